@@ -1,0 +1,3 @@
+from gatepress.cli.main import gatepress
+
+gatepress()

@@ -1,0 +1,138 @@
+"""A trace as an argument for a person: asked, read, decided, changed, proved."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gatepress.cli import output
+from gatepress.cli.watching import label
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import printable, shortened
+from gatepress.trace.model import Attempt, Failure, Trace
+
+
+def run(trace: Trace, folder: Path) -> Iterator[str]:
+    yield click.style(printable(f"{trace.title}  {trace.run_id}"), bold=True)
+    yield f"{output.painted(trace.outcome)}: {printable(trace.summary)}"
+    gates = [each for each in trace.steps if each.name in trace.verification]
+    work = [each for each in trace.steps if each.name not in trace.verification]
+    yield from _section("Asked", _asked(trace))
+    yield from _section("Read", (f"{s.name}: {_brief(s.value)}" for s in trace.sources))
+    yield from _section("Decided", (f"{d.what.rstrip('.')}. {d.reason}" for d in trace.decisions))
+    yield from _table("Did", work)
+    yield from _section("Changed", _changed(trace))
+    yield from _table("Proved", gates)
+    yield from _section("Overcame", (f"{each.step}: {each.message}" for each in trace.recovered))
+    if trace.failure:
+        yield from _section("Failed", _failed(trace, trace.failure))
+        yield from _section("Next", [trace.failure.next])
+    where = [str(folder), f"For one step: gatepress show {trace.run_id} STEP"]
+    yield from _section("Evidence", where)
+
+
+def step(attempts: list[Attempt]) -> Iterator[str]:
+    for each in attempts:
+        name = click.style(printable(label(each.name, each.item, each.attempt)), bold=True)
+        took = format_duration(each.duration_ms / 1000)
+        yield f"{name}  {output.painted(each.result or 'running')}  {took}"
+        facts = {
+            "call": f"{each.call_id}, {each.uses} in {each.phase}, at {each.started_at}",
+            **({"reason": each.reason} if each.reason else {}),
+            "before": each.state_change.before,
+            "after": each.state_change.after,
+            "evidence": each.evidence,
+        }
+        yield from (printable(f"  {line}") for line in _outline(facts))
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+    body = [textwrap.indent(printable(line), "  ") for line in lines]
+    if body:
+        yield from ("", click.style(title, bold=True), *body)
+
+
+def _table(title: str, attempts: list[Attempt]) -> Iterator[str]:
+    names = [printable(label(each.name, each.item, each.attempt)) for each in attempts]
+    if not attempts:
+        return
+    yield from ("", click.style(title, bold=True))
+    name_width = max(map(len, names))
+    result_width = max(len(each.result or "running") for each in attempts)
+    for name, each in zip(names, attempts, strict=True):
+        took = format_duration(each.duration_ms / 1000) if each.result != "skipped" else ""
+        said = printable(shortened(each.state_change.after, 300))
+        result = output.painted(each.result or "running", result_width)
+        yield f"  {result}  {name:{name_width}}  {took:>6}  {said}"
+
+
+def _asked(trace: Trace) -> Iterator[str]:
+    start = datetime.fromisoformat(trace.started_at)
+    trigger = trace.trigger
+    when = f"{trigger.kind} {'dry run' if trace.dry_run else 'run'} of {trace.workflow_key}"
+    when += f" for the slot {trigger.slot}" if trigger.slot else ""
+    when += f", at {start.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    if trace.finished_at:
+        elapsed = datetime.fromisoformat(trace.finished_at) - start
+        when += f", for {format_duration(max(elapsed.total_seconds(), 0))}"
+    yield trace.intent.goal
+    yield when
+    if trace.intent.approval:
+        yield f"approval: {trace.intent.approval}"
+    if trace.intent.inputs:
+        yield f"inputs: {_brief(trace.intent.inputs)}"
+
+
+def _changed(trace: Trace) -> Iterator[str]:
+    scope = trace.scope
+    yield from scope.files[:20]
+    if len(scope.files) > 20:
+        yield f"and {len(scope.files) - 20} more files"
+    if scope.commit and scope.base and scope.tree:
+        yield f"commit {scope.commit[:12]}, with tree {scope.tree[:7]}, on {scope.base[:7]}"
+    for effect in trace.effects:
+        yield f"{effect.kind} {effect.status}: {effect.target}"
+
+
+def _failed(trace: Trace, failure: Failure) -> Iterator[str]:
+    yield f"{failure.step}: {failure.message}"
+    yield f"{failure.point}, {failure.recoverability}, {failure.blast_radius}"
+    ended = [
+        s for s in trace.steps if s.name == failure.step and s.result in ("fail", "inconclusive")
+    ]
+    tail = str(ended[-1].evidence.get("output_tail") or "") if ended else ""
+    yield from (f"| {line}" for line in tail.splitlines()[-15:])
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key} {_brief(each)}" for key, each in value.items() if each not in (None, []))
+        return shortened(", ".join(pairs), 300)
+    if isinstance(value, list):
+        return shortened(f"[{', '.join(map(_brief, value))}]")
+    return _scalar(value)
+
+
+def _scalar(value: Any) -> str:
+    if value is None or value in ([], {}):
+        return "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _outline(value: Any) -> Iterator[str]:
+    """Any evidence as indented lines, with no knowledge of its kind."""
+    entries = value.items() if isinstance(value, dict) else (("-", each) for each in value)
+    for key, each in entries:
+        head = key if key == "-" and isinstance(value, list) else f"{key}:"
+        if isinstance(each, dict | list) and each:
+            lines = list(_outline(each))
+        elif "\n" in _scalar(each):
+            lines = [f"| {line}" for line in _scalar(each).splitlines()]
+        else:
+            yield f"{head} {_scalar(each)}"
+            continue
+        yield f"- {lines.pop(0)}" if head == "-" else head
+        yield from (f"  {line}" for line in lines)

@@ -1,0 +1,98 @@
+"""The two installed commands. A subcommand's module is imported only when it is wanted."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from gatepress import __version__
+from gatepress.errors import GatepressError, Stopped, UsageError
+
+_COMMANDS = {
+    "demo": ("demo:demo", "Publish to a local site for real, and show the trace."),
+    "list": ("reading:list_runs", "List runs, newest first."),
+    "logs": ("reading:logs", "Print the output of a run's commands."),
+    "run": ("running:run", "Run a workflow once."),
+    "schema": ("project:schema", "Print the JSON Schema of the workflow file or of a trace."),
+    "show": ("reading:show", "Explain a run, or one of its steps."),
+    "validate": ("project:validate", "Check the workflow file without running anything."),
+}
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _load(cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, _COMMANDS[name][1]) for name in self.list_commands(ctx)])
+
+
+def _load(name: str) -> click.Command:
+    module, _, attribute = _COMMANDS[name][0].partition(":")
+    command: click.Command = getattr(import_module(f"gatepress.cli.{module}"), attribute)
+    return command
+
+
+_version = click.version_option(__version__, "--version", message="gatepress %(version)s")
+
+
+@click.group(cls=_LazyGroup, context_settings=_SETTINGS)
+@_version
+def root() -> None:
+    """Publish to a git-backed site unattended, and prove that it did."""
+
+
+def gatepress() -> NoReturn:
+    _calm_collector()
+    _main(root, "gatepress")
+
+
+def run_workflow() -> NoReturn:
+    _calm_collector()
+    _main(_version(_load("run")), "run-workflow")
+
+
+def _calm_collector() -> None:
+    """Start-up makes many objects and no garbage, so collecting during it only costs time."""
+    gc.set_threshold(200_000)
+
+
+def _main(command: click.Command, name: str) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # cron's locale may not hold a title's letters.
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        code = command.main(prog_name=name, standalone_mode=False, **_SETTINGS) or 0  # type: ignore[call-overload]
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        code = _report(UsageError(error.format_message()), said=True)
+    except GatepressError as error:
+        code = _report(error)
+    except Stopped as stopped:
+        code = 128 + stopped.signal
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    gc.freeze()
+    sys.exit(code)
+
+
+def _report(error: GatepressError, *, said: bool = False) -> int:
+    from gatepress.cli import output
+
+    if not said:
+        output.say(str(error), to_stderr=True)
+    if "--json" in sys.argv[1:]:
+        output.print_json(output.error_document(error))
+    return 2 if isinstance(error, UsageError) else 1

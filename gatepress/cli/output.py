@@ -1,0 +1,69 @@
+"""Options and ways of printing that the commands share."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from gatepress.errors import GatepressError
+from gatepress.text.wording import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+COLOURS = {
+    **dict.fromkeys(("pass", "success", "dry_run", "verified", "done"), "green"),
+    **dict.fromkeys(("fail", "failed", "reverted", "missed"), "red"),
+    **dict.fromkeys(("warn", "inconclusive", "interrupted", "cancelled", "unknown"), "yellow"),
+}
+
+
+def common_options(command: F) -> F:
+    as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+    file = click.option(
+        "-f",
+        "--file",
+        type=click.Path(path_type=Path, readable=False),
+        default=Path("workflows.yaml"),
+        envvar="GATEPRESS_FILE",
+        metavar="FILE",
+        help="The workflow file.  [default: $GATEPRESS_FILE, or ./workflows.yaml]",
+    )
+    return file(as_json(command))
+
+
+def project_folder(file: Path) -> Path:
+    return file.absolute().parent.resolve()
+
+
+def painted(word: str, width: int = 0) -> str:
+    return click.style(word.ljust(width), fg=COLOURS.get(word), dim=word == "skipped")
+
+
+def say(text: str, *, to_stderr: bool = False) -> None:
+    """Print text that may come from anywhere, so that it cannot steer the terminal."""
+    emit(printable(text), to_stderr=to_stderr)
+
+
+def emit(styled: str, *, to_stderr: bool = False) -> None:
+    """A closed terminal or a full log disk must not change what a run does or returns."""
+    with suppress(OSError):
+        click.echo(styled, err=to_stderr)
+
+
+def print_json(document: Any) -> None:
+    with suppress(OSError):
+        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+
+
+def error_document(error: GatepressError) -> dict[str, Any]:
+    document: dict[str, Any] = {"error": printable(str(error))}
+    if problems := getattr(error, "problems", None):
+        file = str(getattr(error, "file", ""))
+        document["errors"] = [
+            {"file": file, "line": p.line, "key": p.key, "message": p.cause, "next": p.remedy}
+            for p in problems
+        ]
+    return document

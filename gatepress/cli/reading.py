@@ -1,0 +1,121 @@
+"""`list`, `show` and `logs`. They read `traces/` alone, so a broken workflow file is no bar."""
+
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from gatepress.cli import explaining, output
+from gatepress.cli.watching import label
+from gatepress.errors import RecordError, UsageError, suggest
+from gatepress.text.wording import printable, shortened
+from gatepress.trace import store
+from gatepress.trace.model import Attempt, Trace
+
+
+def find_run(file: Path, reference: str) -> tuple[Path, Trace]:
+    folder = store.Store(output.project_folder(file)).find(reference)
+    return folder, store.load(folder)
+
+
+def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
+    found = [each for each in trace.steps if step in (None, each.name, each.call_id)]
+    if step and not found:
+        names = {each.name for each in trace.steps}
+        raise UsageError(f'Run {trace.run_id} has no step "{step}".', suggest(step, names))
+    return found
+
+
+@click.command(name="list")
+@click.argument("key", required=False)
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N runs.")
+@output.common_options
+def list_runs(key: str | None, limit: int | None, file: Path, as_json: bool) -> None:
+    """List runs, newest first: all of them, or those of the workflow KEY."""
+    traces = store.Store(output.project_folder(file))
+    rows = []
+    for folder in traces.folders(key)[:limit]:
+        try:
+            rows.append(_row(store.load(folder)))
+        except RecordError as error:
+            output.say(str(error), to_stderr=True)
+    if as_json:
+        output.print_json(rows)
+        return
+    if not rows:
+        others = f" {suggest(key, traces.keys())}" if key and traces.keys() else ""
+        output.say(f"No runs{f' of {key}' if key else ''} in {traces.root}.{others}")
+    key_width = max((len(str(row["workflow_key"])) for row in rows), default=0)
+    outcome_width = max((len(str(row["outcome"])) for row in rows), default=0)
+    for row in rows:
+        start = datetime.fromisoformat(str(row["started_at"])).astimezone()
+        output.emit(
+            printable(f"{row['run_id']}  {start:%a %H:%M}  {row['workflow_key']!s:{key_width}}  ")
+            + output.painted(str(row["outcome"]), outcome_width)
+            + printable(f"  {shortened(str(row['summary']), 120)}")
+        )
+
+
+def _row(trace: Trace) -> dict[str, object]:
+    fields = (
+        "run_id",
+        "workflow_key",
+        "outcome",
+        "started_at",
+        "finished_at",
+        "dry_run",
+        "summary",
+    )
+    return {name: getattr(trace, name) for name in fields} | {
+        "slot": trace.trigger.slot,
+        "commit": trace.scope.commit,
+    }
+
+
+@click.command()
+@click.argument("run")
+@click.argument("step", required=False)
+@output.common_options
+def show(run: str, step: str | None, file: Path, as_json: bool) -> None:
+    """Explain RUN: what was asked, read, decided, changed and proved.
+
+    RUN is a run id, a unique prefix of one, or `last`. With STEP, show that step's evidence.
+    """
+    folder, trace = find_run(file, run)
+    attempts = attempts_of(trace, step)
+    if as_json:
+        output.print_json(attempts if step else trace)
+    else:
+        lines = explaining.step(attempts) if step else explaining.run(trace, folder)
+        output.emit("\n".join(lines))
+
+
+@click.command()
+@click.argument("run")
+@click.argument("step", required=False)
+@output.common_options
+def logs(run: str, step: str | None, file: Path, as_json: bool) -> None:
+    """Print the output of RUN's commands, or of one STEP's."""
+    folder, trace = find_run(file, run)
+    found = [
+        (attempt, log.read_bytes().decode(errors="replace"))
+        for attempt in attempts_of(trace, step)
+        for log in store.logs_of(folder, attempt.call_id)
+    ]
+    if as_json:
+        output.print_json(
+            [
+                {"call_id": each.call_id, "name": each.name, "attempt": each.attempt, "text": text}
+                for each, text in found
+            ]
+        )
+        return
+    found = [(attempt, text) for attempt, text in found if text]
+    if not found:
+        output.say(f"{step or 'The run'} printed nothing.", to_stderr=True)
+    for attempt, text in found:
+        if len(found) > 1 or not step:
+            heading = f"== {label(attempt.name, attempt.item, attempt.attempt)}"
+            output.emit(click.style(printable(heading), bold=True))
+        output.emit((printable(text) if sys.stdout.isatty() else text).removesuffix("\n"))

@@ -1,0 +1,1 @@
+"""A local site, remote and host to publish to."""

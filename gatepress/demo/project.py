@@ -1,0 +1,111 @@
+"""Lays out the demo: the project's files, a bare remote, and a checkout with unfinished work."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatepress import files
+from gatepress.engine.environment import Environment
+from gatepress.errors import GatepressError, UsageError
+from gatepress.git.command import Git
+from gatepress.process.children import Children
+from gatepress.process.locks import Place
+from gatepress.process.stopping import Stop
+from gatepress.workflow import loader
+
+WORKFLOW = "study"
+_HERE = Path(__file__).parent
+_SITE = ".demo/site"
+_PROJECT_FILES = ("workflows.yaml", "jobs", "gates")
+# Kept in the demo's own repository, so that the user's signing and hooks do not come into it.
+_SITE_CONFIG = {
+    "user.name": "Gatepress demo",
+    "user.email": "demo@localhost",
+    "commit.gpgsign": "false",
+    "core.autocrlf": "false",
+    "core.hooksPath": os.devnull,
+}
+
+
+@dataclass
+class Demo:
+    project: loader.Project
+    git: Git
+
+    @property
+    def site(self) -> Path:
+        return self.project.folder / _SITE
+
+    @property
+    def remote(self) -> Path:
+        return self.site.with_name("remote.git")
+
+
+@contextmanager
+def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
+    try:
+        project = _project_in(folder)
+        place = Place("demo", folder)
+    except OSError as error:
+        raise UsageError(
+            f"The demo cannot be set up: {files.describe(error)}.",
+            "Name a folder that you can write.",
+        ) from None
+    try:
+        if place.try_take("a demo") is None:
+            raise GatepressError(f"{folder} is in use by {place.holder()}.", "Stop that one first.")
+        demo = Demo(
+            project, Git(Children(stop, place.ledger), folder, Environment([]).whole([]), 60)
+        )
+        if not demo.site.exists():
+            _build(demo)
+        yield demo
+    finally:
+        place.release()
+
+
+def _project_in(folder: Path) -> loader.Project:
+    file = folder / "workflows.yaml"
+    if not file.exists():
+        packaged = _HERE / "project"
+        source = packaged if packaged.exists() else _HERE.parents[1]  # An editable install.
+        for name in _PROJECT_FILES:
+            for path in [source / name, *sorted((source / name).rglob("*"))]:
+                target = folder / path.relative_to(source)
+                if path.is_file() and not target.exists():
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, target)
+    project = loader.load(file)
+    workflow = project.workflows.get(WORKFLOW)
+    if not (workflow and workflow.repo and workflow.repo.path == _SITE):
+        raise UsageError(
+            f"{file} is not the demo's, and running it could publish to a real site.",
+            "Name a new folder.",
+        )
+    return project
+
+
+def _build(demo: Demo) -> None:
+    files.make_ignored_folder(demo.site.parent)
+    partial = demo.site.with_name("site.partial")
+    files.remove(partial)
+    files.remove(demo.remote)
+    shutil.copytree(_HERE / "site", partial, ignore=shutil.ignore_patterns("__pycache__"))
+    (partial / ".gitignore").write_text("public/\n__pycache__/\n")
+    demo.git.must("init", "-q", "--bare", "--initial-branch=main", str(demo.remote))
+    demo.git.must("init", "-q", "--initial-branch=main", str(partial))
+    demo.git.at(demo.remote).must("--git-dir=.", "config", "core.hooksPath", "hooks")
+    site = demo.git.at(partial)
+    for key, value in _SITE_CONFIG.items():
+        site.must("config", key, value)
+    site.must("remote", "add", "origin", "../remote.git")
+    site.must("add", "--all")
+    site.must("commit", "-q", "-m", "Start the site")
+    site.must("push", "-q", "-u", "origin", "main")
+    with (partial / "content/index.md").open("a") as page:
+        page.write("\nA half-written paragraph that must never be publi\n")
+    (partial / "ideas.txt").write_text("Untracked notes, which stay where they are.\n")
+    partial.rename(demo.site)

@@ -1,0 +1,1 @@
+"""Takes one workflow through its phases."""

@@ -1,0 +1,168 @@
+"""Tries one step, for one item, until it passes or has no retries or time left."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from gatepress.engine import endings
+from gatepress.engine.run import Run, judged
+from gatepress.kinds import registry
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.registry import Phase
+from gatepress.net.polling import pause_after
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import counted, listed
+from gatepress.trace import events
+from gatepress.trace.calls import Call
+from gatepress.trace.model import Failure
+from gatepress.workflow import rendering
+from gatepress.workflow.model import PROBE_TIMEOUT, STEP_TIMEOUT, Step
+
+
+def timeout_of(step: Step, phase: str) -> float:
+    return step.timeout or (PROBE_TIMEOUT if phase == "probes" else STEP_TIMEOUT)
+
+
+@dataclass
+class Item:
+    index: int
+    value: Any
+
+
+def names_for(run: Run, step: Step, item: Item | None) -> dict[str, Any]:
+    return run.names(step) | ({"item": item.value} if item else {})
+
+
+def kind_of(step: Step, phase: Phase) -> type[Kind]:
+    kind = registry.find(phase, step.uses)
+    assert kind
+    return kind
+
+
+def context(
+    run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
+) -> StepContext:
+    return StepContext(
+        call=call,
+        root=run.root,
+        project=run.plan.project,
+        scratch=run.scratch,
+        env=run.env(step),
+        children=run.children,
+        deadline=deadline,
+        timeout=timeout,
+        interval=step.interval,
+        render_file=lambda name: rendering.template_file(run.plan.project, name, names),
+        written_in_this_attempt=run.window.wrote,
+        site=run.site,
+    )
+
+
+def state_before(run: Run, phase: str) -> str:
+    site = run.site
+    if site is None:
+        return "The step had not run."
+    draft = site.draft
+    match phase:
+        case "setup":
+            return f"The worktree was at {draft.base[:7]}."
+        case "draft":
+            return f"The draft changed {counted(len(draft.changes), 'file')}."
+        case "checks":
+            return f"This gate had not judged tree {draft.tree[:7]}."
+    if site.commit and not run.plan.dry_run:
+        return f"{site.commit[:7]} was pushed, and this gate had not observed it."
+    return "Nothing was pushed."
+
+
+@dataclass
+class Attempts:
+    """`alone` is false among parallel checks, where undoing would harm a neighbour's work."""
+
+    run: Run
+    step: Step
+    phase: Phase
+    item: Item | None
+    deadline: float
+    optional: bool
+    alone: bool
+
+    def verdict(self) -> Verdict:
+        overcome: list[Failure] = []
+        while True:
+            verdict, pause = self._attempt(len(overcome) + 1)
+            if pause is None:
+                break
+            trace = self.run.recorder.head
+            overcome.append(endings.classify(trace, self.step.name, self.phase, verdict))
+            self.run.stop.sleep(pause)
+        for failure in overcome if verdict.result == "pass" else ():
+            recovered = replace(failure, recoverability="retried_and_succeeded")
+            self.run.recorder.emit(events.Recovered(recovered))
+        return verdict
+
+    def _attempt(self, number: int) -> tuple[Verdict, float | None]:
+        """The verdict, and the pause before another attempt if there is to be one."""
+        run, step = self.run, self.step
+        index = self.item.index if self.item else None
+        before = state_before(run, self.phase)
+        call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
+        began = run.window.now()
+        verdict = judged(call, lambda: self._work(call))
+        pause = self._pause(verdict, number)
+        handed_over = verdict.result == "inconclusive" and step.fallback is not None
+        forgiven = verdict.stops and pause is None and self.optional and not handed_over
+        if verdict.stops and self.alone:
+            run.window.disown(began)
+        undo = verdict.stops and (pause is not None or handed_over or forgiven)
+        verdict = judged(call, lambda: self._tidy(verdict, undo))
+        if forgiven:
+            verdict.result = "warn"
+            verdict.outputs = rendering.Nulls(verdict.outputs)
+        if self.item:
+            verdict.evidence = verdict.evidence | {"item": self.item.value}
+        if pause is not None:
+            verdict.evidence = verdict.evidence | {"retry_in": format_duration(pause)}
+        call.finish(verdict.result, verdict.message, verdict.evidence)
+        return verdict, pause
+
+    def _work(self, call: Call) -> Verdict:
+        run, step = self.run, self.step
+        run.environment.require(step.secrets)
+        names = names_for(run, step, self.item)
+        kind = rendering.options(kind_of(step, self.phase), step.options, names)
+        may_be_undone = step.retries or self.optional or step.fallback
+        if may_be_undone and self._may_undo() and self.phase != "draft":
+            assert run.site
+            run.site.draft.note_leftovers()
+            run.site.draft.note_ignored()
+        timeout = timeout_of(step, self.phase)
+        return kind.run(context(run, call, step, names, timeout, self.deadline))
+
+    def _pause(self, verdict: Verdict, number: int) -> float | None:
+        pause = pause_after(number, self.step.interval)
+        hopeless = verdict.recoverability == "blocked_on_auth"
+        if not verdict.stops or hopeless or number > self.step.retries:
+            return None
+        return pause if time.monotonic() + pause < self.deadline else None
+
+    def _may_undo(self) -> bool:
+        return bool(self.run.site) and self.alone and self.phase in ("setup", "draft", "checks")
+
+    def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
+        """Undo the attempt's changes, or take them into the draft. A last failure's are kept."""
+        if not (site := self.run.site):
+            return verdict
+        if undo and self._may_undo():
+            site.draft.undo()
+        elif self.phase == "draft":
+            before = {change.path: change.new_blob for change in site.draft.changes}
+            site.draft.capture()
+            paths = [c.path for c in site.draft.changes if before.get(c.path) != c.new_blob]
+            verdict.evidence = verdict.evidence | {"changed": paths[:100]}
+            if paths and verdict.result == "pass" and not any(p in verdict.message for p in paths):
+                verdict.message += f" It changed {listed(paths, 3)}."
+        return verdict

@@ -1,0 +1,139 @@
+"""How a run ends: its outcome, its failure's classes, its summary and its exit code."""
+
+import signal
+import traceback
+
+from gatepress import files
+from gatepress.errors import Fault, Point
+from gatepress.kinds.base import Verdict
+from gatepress.text.wording import counted, listed, sentence, shortened
+from gatepress.trace.model import Failure, Outcome, Trace, blast_radius, may_have_pushed
+from gatepress.workflow.model import Workflow
+
+_POINT_OF_PHASE: dict[str, Point] = {
+    "isolate": "discovery",
+    "setup": "dependency_install",
+    "draft": "tool_execution",
+    "checks": "verification",
+    "commit": "tool_execution",
+    "push": "external_service",
+    "deploy": "external_service",
+    "probes": "verification",
+}
+
+
+class Ending(Exception):
+    """Leaves the phases. `why_skipped` is the reason given to the steps never reached."""
+
+    def __init__(
+        self, outcome: Outcome, summary: str, why_skipped: str, failure: Failure | None = None
+    ) -> None:
+        super().__init__(summary)
+        self.outcome = outcome
+        self.summary = summary
+        self.why_skipped = why_skipped
+        self.failure = failure
+
+
+def verdict_of(error: Exception) -> Verdict:
+    if isinstance(error, Fault):
+        return Verdict.of(error)
+    if isinstance(error, OSError):
+        remedy = "Check that path, its permissions and the free disk space."
+        message = sentence(files.describe(error))
+        return Verdict("fail", message, remedy=remedy, point="tool_execution")
+    return Verdict(
+        "fail",
+        sentence(f"Gatepress itself failed: {type(error).__name__}: {error}"),
+        {"traceback": "".join(traceback.format_exception(error))},
+        remedy="This is a bug. Report it with this step's evidence.",
+        point="tool_execution",
+    )
+
+
+def classify(trace: Trace, step: str, phase: str, verdict: Verdict) -> Failure:
+    undecided = verdict.result == "inconclusive"
+    return Failure(
+        step=step,
+        message=sentence(verdict.message),
+        next=verdict.remedy or "Read the step's evidence, mend the cause, and run again.",
+        point=verdict.point or _POINT_OF_PHASE[phase],
+        recoverability=verdict.recoverability
+        or ("safe_to_retry" if undecided else "requires_change"),
+        blast_radius=blast_radius(trace),
+    )
+
+
+def failed(trace: Trace, step: str, phase: str, verdict: Verdict) -> Ending:
+    failure = classify(trace, step, phase, verdict)
+    how = "was inconclusive" if verdict.result == "inconclusive" else "failed"
+    summary = f"{step} {how}{_after(trace)}: {shortened(failure.message, 300)}"
+    return Ending("failed", summary, f"{step} {how}.", failure)
+
+
+def interrupted(trace: Trace, step: str, number: int) -> Ending:
+    name = signal.Signals(number).name
+    failure = Failure(
+        step=step,
+        message=f"The run was stopped by {name}.",
+        next="Look at the site." if may_have_pushed(trace) else "Run the workflow again.",
+        point="tool_execution",
+        recoverability="safe_to_retry",
+        blast_radius=blast_radius(trace),
+    )
+    return Ending("interrupted", f"Stopped by {name} at {step}{_after(trace)}.", "", failure)
+
+
+def _after(trace: Trace) -> str:
+    pushes = {effect.status for effect in trace.effects if effect.kind == "push"}
+    if "done" in pushes:
+        return f" after {(trace.scope.commit or '')[:7]} was pushed"
+    if "unknown" in pushes:
+        return ", and the push may have landed"
+    return ", and nothing was pushed" if trace.scope.repo else ""
+
+
+def completed(trace: Trace, workflow: Workflow) -> Ending:
+    """A good ending, which says what was proved and what was not."""
+    scope = trace.scope
+    passed = {
+        phase: [
+            step.name
+            for step in workflow.steps(phase)
+            if any(trace.verification.get(each.name) == "pass" for each in step.with_fallbacks())
+        ]
+        for phase in ("checks", "deploy", "probes")
+    }
+    changed = counted(len(scope.files), "file")
+    checks = f"{counted(len(passed['checks']), 'check')} passed"
+    probes = f"{counted(len(passed['probes']), 'probe')} passed"
+    if trace.dry_run:
+        parts = [f"Dry run: {checks} on {changed}" if scope.repo else f"Dry run: {checks}"]
+        parts.append("nothing was pushed or probed")
+    elif not workflow.commit:
+        parts = [f"{trace.title} ran"]
+        parts += [text for text, phase in ((checks, "checks"), (probes, "probes")) if passed[phase]]
+        parts.append("it publishes nothing")
+    else:
+        parts = [
+            f"Published {(scope.commit or '')[:7]} ({changed}) to {scope.branch}",
+            checks if passed["checks"] else "the site's checks were not run",
+            "its deploy finished" if passed["deploy"] else "its deploy was not checked",
+            probes if passed["probes"] else "the public page was not checked",
+        ]
+    summary = f"{parts[0]}; {', '.join(parts[1:])}{warnings(trace)}."
+    return Ending("dry_run" if trace.dry_run else "success", summary, "This is a dry run.")
+
+
+def warnings(trace: Trace) -> str:
+    last = {(step.name, step.item): step.result for step in trace.steps}
+    names = list(dict.fromkeys(name for (name, _), result in last.items() if result == "warn"))
+    return f"; {listed(names)} warned" if names else ""
+
+
+def exit_code(trace: Trace, stopped_by: int | None = None) -> int:
+    if trace.outcome in ("success", "no_change", "skipped", "dry_run"):
+        return 0
+    if trace.outcome == "interrupted" and stopped_by:
+        return 128 + stopped_by
+    return 3 if may_have_pushed(trace) else 1

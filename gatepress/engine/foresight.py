@@ -1,0 +1,101 @@
+"""Looks at steps before their turn, or in place of it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from gatepress.engine import attempts, steps
+from gatepress.engine.run import Run
+from gatepress.errors import BadValue
+from gatepress.kinds import registry
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import inside
+from gatepress.kinds.registry import Phase
+from gatepress.text.wording import listed
+from gatepress.workflow import rendering
+from gatepress.workflow.model import Step
+
+_KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
+
+
+def needed_secrets(run: Run, phases: tuple[Phase, ...]) -> list[str]:
+    needed = list(run.workflow.secrets)
+    for phase in phases:
+        for step in run.workflow.steps(phase):
+            if not step.optional and not _surely_skipped(run, step):
+                needed += [name for each in step.with_fallbacks() for name in each.secrets]
+    return needed
+
+
+def _surely_skipped(run: Run, step: Step) -> bool:
+    if step.name in run.plan.skip:
+        return True
+    with suppress(BadValue):
+        return not _KNOWN_ONLY_LATER.search(step.condition or "") and bool(steps.why_not(run, step))
+    return False
+
+
+def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:
+    items = steps.items_of(run, step)
+    for item in [None] if items is None else items:
+        if not steps.why_not(run, step, item):
+            names = attempts.names_for(run, step, item)
+            yield rendering.options(attempts.kind_of(step, phase), step.options, names)
+
+
+def clear_stale_files(run: Run) -> None:
+    """Without this, a builder that skips unchanged files could never pass `output` again."""
+    assert run.site
+    for step in run.workflow.checks:
+        if attempts.kind_of(step, "checks").stale_files is Kind.stale_files:
+            continue
+        with suppress(BadValue):  # The step reports this itself, when its turn comes.
+            for name in (n for kind in _rendered(run, step, "checks") for n in kind.stale_files()):
+                file = inside(run.root, name)
+                if file.is_file() and not run.window.wrote(file):
+                    real = file.relative_to(run.root).as_posix()
+                    if not run.site.draft.is_tracked(real):
+                        file.unlink()
+
+
+def describe_unsent(run: Run, phase: Phase, step: Step) -> Verdict:
+    """What a dry run says in place of a deploy wait or a probe."""
+    try:
+        urls = [url for kind in _rendered(run, step, phase) if (url := kind.target())]
+    except BadValue as error:
+        # It may need a secret or an output that only a real run has. Otherwise it is a mistake.
+        later = [each.name for each in (*run.workflow.deploy, *run.workflow.probes)]
+        excusable = bool(step.secrets) or not (run.site and run.site.commit)
+        if excusable or any(re.search(rf"steps\W+{re.escape(n)}\b", str(step)) for n in later):
+            return Verdict("skipped", f"Dry run: not sent, and not rendered ({error.message})")
+        verdict = Verdict.of(error)
+        verdict.result = "warn" if step.optional else "fail"
+        return verdict
+    if not urls:
+        return Verdict("skipped", "Dry run: not run.")
+    verb = "probe" if phase == "probes" else "poll"
+    return Verdict("skipped", f"Dry run: would {verb} {listed(urls, 20)}", {"urls": urls})
+
+
+def skip_the_rest(run: Run, reason: str) -> None:
+    """Give each step that was never reached its place in the trace, with the reason."""
+    publishes = run.workflow.commit is not None
+
+    def automatic(moment: registry.Moment) -> list[Step]:
+        return [steps.automatic_step(name) for name in registry.AUTOMATIC[moment] if publishes]
+
+    order: list[tuple[str, list[Step]]] = [
+        ("setup", run.workflow.setup),
+        ("draft", run.workflow.draft),
+        ("checks", automatic("before_checks") + run.workflow.checks),
+        ("push", automatic("after_push")),
+        ("deploy", run.workflow.deploy),
+        ("probes", run.workflow.probes),
+    ]
+    for phase, listed_steps in order:
+        for step in listed_steps:
+            if step.name not in run.reached:
+                verdict = Verdict("skipped", f"Not reached: {reason}")
+                decided = steps.record_without_running(run, phase, step, verdict)
+                if phase in steps.GATE_PHASES:
+                    steps.conclude(run, phase, [decided])

@@ -1,0 +1,133 @@
+"""The isolate phase: take the branch's lock, fetch it, and find the worktree."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatepress.engine.run import Run
+from gatepress.errors import Fault
+from gatepress.git import checkout, remote, repository
+from gatepress.git.command import Git
+from gatepress.git.draft import Draft
+from gatepress.git.remote import RemoteBranch
+from gatepress.git.repository import Repository
+from gatepress.git.worktree import Worktree
+from gatepress.kinds.site import Site
+from gatepress.process.locks import Place
+from gatepress.text.wording import counted, listed
+from gatepress.trace.calls import Call
+from gatepress.workflow import rendering
+from gatepress.workflow.model import Repo
+
+
+@dataclass
+class Ground:
+    """What a run stands on. `tip` is the remote branch as last fetched."""
+
+    worktree: Worktree
+    remote: RemoteBranch | None
+    tip: str
+
+
+def open_ground(run: Run, repo: Repo, call: Call) -> Ground:
+    names = run.names()
+    git = Git(run.children, Path(os.sep), run.env(), repo.timeout)
+    branch = run.recorder.head.scope.branch or rendering.setting(repo, "branch", names)
+    own: Repository | None = None
+    if repo.url:
+        name = "origin"
+        url = repository.locate(rendering.setting(repo, "url", names), run.plan.project)
+        run.set_scope(repo=url)
+    else:
+        path = run.plan.repo_path or os.path.expanduser(rendering.setting(repo, "path", names))
+        folder = (run.plan.project / path).resolve()
+        run.set_scope(repo=str(folder))
+        own = repository.open_checkout(git, folder)
+        if run.plan.base:
+            return _offline_ground(run, own, run.plan.base, call)
+        url = own.remote_url(name := rendering.setting(repo, "remote", names))
+    if password := repository.password_in(url):
+        run.recorder.masker.add("URL_PASSWORD", password)
+    if branch is None:
+        branch = remote.look_up(own.git if own else git, name if own else url, url, None).branch
+    run.set_scope(branch=branch)
+    place = _take(run, call, repository.identity(url), branch)
+    holder = own or repository.open_managed(
+        git, place.folder, url, lambda: remote.look_up(git, url, url, branch).object_format
+    )
+    worktree = _recovered_worktree(run, holder, place, call)
+    tracked = RemoteBranch(holder, name, url, branch, f"refs/gatepress/tips/{worktree.name}")
+    tip = tracked.fetch()
+    call.read("remote branch", {"url": url, "branch": branch, "tip": tip})
+    return Ground(worktree, tracked, tip)
+
+
+def _offline_ground(run: Run, own: Repository, base: str, call: Call) -> Ground:
+    commit = own.resolve(f"{base}^{{commit}}")
+    if commit is None:
+        raise Fault(f'--base: "{base}" is not a commit in {own.git.cwd}.', "Try --base HEAD.")
+    place = _take(run, call, str(own.git.cwd), "")
+    call.read("base", {"ref": base, "commit": commit})
+    return Ground(_recovered_worktree(run, own, place, call), None, commit)
+
+
+def _take(run: Run, call: Call, address: str, branch: str) -> Place:
+    purpose = "dry-run" if run.plan.dry_run else "site"
+    place = Place(f"{purpose}-{os.path.basename(address)}", purpose, address, branch)
+    run.cleanup.callback(place.release)
+    survivors = place.take(
+        f"run {run.id} of {run.plan.key}",
+        run.stop,
+        lambda holder: call.waiting(f"Waiting for {holder}, which holds the branch."),
+    )
+    if survivors:
+        call.decide(
+            f"Ended {counted(len(survivors), 'process group')} of an earlier run",
+            "They outlived it, and an orphaned push could still have landed.",
+        )
+    run.children.ledger = place.ledger
+    return place
+
+
+def _recovered_worktree(run: Run, holder: Repository, place: Place, call: Call) -> Worktree:
+    worktree = Worktree(holder, place.folder)
+    if cleared := worktree.recover():
+        call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
+    run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(holder, call))
+    return worktree
+
+
+def _note_checkout(holder: Repository, call: Call) -> str:
+    if holder.checkout is None:
+        call.decide("Draft in an isolated worktree", "There is no checkout to disturb.")
+        return "none"
+    status = checkout.inspect(holder.git)
+    state, paths = "dirty" if status.entries else "clean", list(status.entries)
+    call.read(
+        "checkout",
+        {"state": state, "branch": status.branch, "head": status.head, "unfinished": paths[:50]},
+    )
+    call.decide(
+        "Draft in an isolated worktree",
+        f"The checkout has unfinished work in {listed(paths, 3)}, and is left as it is."
+        if paths
+        else "The checkout is clean, and nothing is ever drafted in it.",
+    )
+    return state
+
+
+def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | None = None) -> Site:
+    """Put the worktree at `commit`, with an empty draft on `base` (by default, that commit)."""
+    worktree, repo, policy = ground.worktree, run.plan.repo, run.workflow.commit
+    assert repo
+    worktree.reset(commit, offline=ground.remote is None)
+    for path in repo.copy:
+        if not worktree.bring_over(path):
+            call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
+    run.site = None  # Its files are gone, and expressions must not see them.
+    globs = rendering.setting(policy, "paths", run.names()) if policy else []
+    run.site = site = Site(Draft(worktree, base or commit, globs), ground.remote)
+    if policy:
+        site.allowed, site.check_whitespace = policy.allow, policy.whitespace
+    run.window.restart()
+    return site

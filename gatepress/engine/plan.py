@@ -1,0 +1,93 @@
+"""What a run was asked to do. It is fixed at the start and kept in the journal."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepress import clock
+from gatepress.errors import UsageError, suggest
+from gatepress.trace.model import Trigger
+from gatepress.workflow.loader import Project
+from gatepress.workflow.model import Repo, Workflow
+
+
+class Plan(Struct, kw_only=True):
+    key: str
+    file: str
+    workflow: Workflow
+    variables: dict[str, Any]
+    secret_names: list[str]
+    time: str
+    trigger: Trigger
+    dry_run: bool = False
+    repo_path: str | None = None
+    base: str | None = None
+    skip: list[str] = []
+
+    @property
+    def project(self) -> Path:
+        return Path(self.file).parent
+
+    @property
+    def title(self) -> str:
+        return self.workflow.title or self.key
+
+    @property
+    def repo(self) -> Repo | None:
+        if self.repo_path is None or self.workflow.repo is None:
+            return self.workflow.repo
+        return replace(self.workflow.repo, path=self.repo_path, url=None)
+
+
+def zone_of(workflow: Workflow) -> tzinfo:
+    if workflow.timezone == "UTC":
+        return UTC
+    import zoneinfo
+
+    return zoneinfo.ZoneInfo(workflow.timezone)
+
+
+def make_plan(
+    project: Project,
+    key: str,
+    *,
+    variables: Mapping[str, str] | None = None,
+    dry_run: bool = False,
+    repo: Path | None = None,
+    base: str | None = None,
+    skip: Sequence[str] = (),
+) -> Plan:
+    workflow = project.workflow(key)
+    moment: datetime = clock.now()
+    return Plan(
+        key=key,
+        file=str(project.file),
+        workflow=workflow,
+        variables=workflow.vars | dict(variables or {}),
+        secret_names=project.secret_names,
+        time=moment.astimezone(zone_of(workflow)).isoformat(timespec="seconds"),
+        trigger=Trigger("manual"),
+        dry_run=dry_run,
+        repo_path=str(repo.resolve()) if repo else None,
+        base=base,
+        skip=list(skip),
+    )
+
+
+def check_plans(plans: list[Plan]) -> None:
+    """Refuse options that would do nothing, before any of the runs starts."""
+    first = plans[0]
+    if (first.base or first.skip) and not first.dry_run:
+        raise UsageError("--base and --skip are for dry runs only.", "Add --dry-run.")
+    steps = {step.name for plan in plans for step in plan.workflow.every_step()}
+    for name in first.skip:
+        if name not in steps:
+            raise UsageError(f'--skip: there is no step "{name}".', suggest(name, steps))
+    if (first.repo_path or first.base) and not any(plan.repo for plan in plans):
+        raise UsageError("--repo and --base need a workflow with `repo`.", "Leave them out.")
+    if first.base and any(plan.repo and plan.repo.url for plan in plans):
+        raise UsageError("--base needs a checkout, and repo.url has none.", "Add --repo PATH.")

@@ -1,0 +1,84 @@
+"""Expected failures. Each says what went wrong and what to do next."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+Point = Literal[
+    "discovery",
+    "tool_execution",
+    "dependency_install",
+    "verification",
+    "external_service",
+    "permission_auth",
+    "report_delivery",
+]
+Recoverability = Literal[
+    "retried_and_succeeded", "blocked_on_auth", "safe_to_retry", "requires_change"
+]
+BlastRadius = Literal[
+    "no_file_changed", "local_draft_only", "committed_not_pushed", "external_side_effect"
+]
+
+
+class GatepressError(Exception):
+    def __init__(self, message: str, remedy: str = "") -> None:
+        super().__init__(f"{message} {remedy}".strip())
+        self.message = message
+        self.remedy = remedy
+
+
+class UsageError(GatepressError):
+    """The command line or the workflow file is wrong, and nothing ran."""
+
+
+class RecordError(GatepressError):
+    """The trace cannot be written or read, so nothing more may be done."""
+
+
+class Fault(GatepressError):
+    """Ends the step that raises it. A class left out is taken from the step's phase."""
+
+    def __init__(
+        self,
+        message: str,
+        remedy: str = "",
+        *,
+        point: Point | None = None,
+        recoverability: Recoverability | None = None,
+        evidence: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message, remedy)
+        self.point = point
+        self.recoverability = recoverability
+        self.evidence = evidence or {}
+
+
+class BadValue(Fault):
+    """A value that a person typed, or that an expression gave, cannot be used."""
+
+    def __init__(self, message: str, remedy: str = "", *, line: int | None = None) -> None:
+        super().__init__(message, remedy, recoverability="requires_change")
+        self.line = line
+
+
+class Stopped(BaseException):
+    """A signal asked the run to stop. No step's error handling may swallow it."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A remedy for a name that is not known: the nearest one, or else all of them."""
+    from difflib import get_close_matches
+
+    names = sorted(known)
+    if not names:
+        return "There are none."
+    if near := get_close_matches(word.lower(), names, n=1):
+        return f'Did you mean "{near[0]}"?'
+    nearest = get_close_matches(word.lower(), names, n=1, cutoff=0)[0]
+    if len(names) > 25:
+        return f'The nearest is "{nearest}".'
+    return f'The nearest is "{nearest}"; use one of: {", ".join(names)}.'

@@ -1,0 +1,66 @@
+"""Small file-system helpers, and the state folder."""
+
+import hashlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+MIB = 1024 * 1024
+
+
+def state_home() -> Path:
+    """Where worktrees and locks live: outside every checkout."""
+    if chosen := os.environ.get("GATEPRESS_HOME"):
+        return Path(chosen).expanduser().resolve()
+    import platformdirs
+
+    return platformdirs.user_state_path("gatepress").resolve()
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:12]
+
+
+def safe_name(text: str) -> str:
+    """A short stretch of `text` that is safe as part of a file name."""
+    return re.sub(r"[^\w.-]+", "-", text).strip("-.")[-50:].lstrip("-.") or "unnamed"
+
+
+def replace_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    except OSError:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def make_ignored_folder(path: Path) -> None:
+    """A folder that ignores itself, so that a project inside its site never dirties it."""
+    path.mkdir(parents=True, exist_ok=True)
+    ignore = path / ".gitignore"
+    if not ignore.exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n")
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or folder if it is there. A link is never followed."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def describe(error: OSError) -> str:
+    cause = error.strerror or str(error)
+    return f"{error.filename}: {cause}" if error.filename else cause

@@ -1,0 +1,1 @@
+"""Kinds that wait for a commit's deploy."""

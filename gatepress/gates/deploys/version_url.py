@@ -1,0 +1,78 @@
+"""Waits for a URL of the site to name our commit."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from gatepress.errors import Fault
+from gatepress.gates.deploys.base import Reading, await_deploy
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Headers, Url, doc
+from gatepress.kinds.site import Site
+from gatepress.net.client import Unreachable
+from gatepress.text.decoding import decode
+from gatepress.text.wording import quoted
+
+_HASH = re.compile(r"(?<![0-9a-z])g?([0-9a-f]{7,64})(?![0-9a-z])")
+_MOST_CANDIDATES = 10
+
+
+class VersionUrl(Kind, kw_only=True):
+    """Polls a URL whose body holds the deployed commit's SHA (seven digits or more). A later
+    commit counts if it descends from ours and has not taken our change back."""
+
+    url: Annotated[Url, doc("A file that each deploy writes, such as `/version.txt`.")]
+    headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}
+
+    gives: ClassVar[Mapping[str, str]] = {"commit": "The commit that is deployed."}
+
+    def target(self) -> str:
+        return self.url
+
+    def run(self, step: StepContext) -> Verdict:
+        judged: dict[tuple[str, ...], Reading] = {}
+        return await_deploy(step, lambda: self._read(step, judged), self.url)
+
+    def _read(self, step: StepContext, judged: dict[tuple[str, ...], Reading]) -> Reading:
+        assert step.site
+        try:
+            response = step.get(self.url, {"cache-control": "no-cache"} | self.headers)
+        except Unreachable as error:
+            late = error.timed_out and step.time_left <= 0
+            return Reading("unreadable", error.message, final=error.lasting, cut_short=late)
+        if response.blocked and response.status != 429:
+            return Reading("forbidden", f"{self.url} answered with {response.blocked}")
+        if response.status != 200:
+            return Reading("unreadable", f"{self.url} answered {response.status}")
+        body = decode(response.body, "replace")
+        names = tuple(dict.fromkeys(_HASH.findall(body.lower())))
+        if not names:
+            return Reading("unreadable", f"{self.url} names no commit: {quoted(body)}")
+        if names not in judged:
+            try:
+                judged[names] = _compare(step.site, names)
+            except Fault as fault:
+                return Reading("unreadable", fault.message)
+        return judged[names]
+
+
+def _compare(site: Site, names: tuple[str, ...]) -> Reading:
+    ours, remote = site.commit, site.remote
+    assert ours
+    assert remote
+    if any(ours.startswith(name) for name in names):
+        return Reading("done", "the site names it", outputs={"commit": ours})
+    if any(site.draft.base.startswith(name) for name in names):
+        return Reading("running", f"the site still serves {site.draft.base[:7]}")
+    remote.fetch()
+    for name in sorted(names, key=len, reverse=True)[:_MOST_CANDIDATES]:
+        served = remote.repository.resolve(f"{name}^{{commit}}")
+        if served and site.carries_our_change(served):
+            detail = f"the site serves {served[:7]}, which came after it and holds its change"
+            return Reading("done", detail, {"superseded_by": served}, {"commit": served})
+        if served and remote.repository.contains(served, ours):
+            return Reading("failed", f"the site serves {served[:7]}, which took our change back")
+        if served:
+            return Reading("running", f"the site still serves {served[:7]}")
+    return Reading("running", f"the site serves {names[0][:12]}, which is no commit of {remote}")

@@ -1,0 +1,189 @@
+"""Reads a public page back."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar
+
+from gatepress.gates.fresh import FreshProse
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
+from gatepress.net.client import Response, Unreachable
+from gatepress.text.pages import Page, check_selector, holds
+from gatepress.text.wording import quoted, sentence, shortened
+
+_CACHE_HEADERS = (
+    "age",
+    "cache-control",
+    "cf-cache-status",
+    "etag",
+    "last-modified",
+    "x-cache",
+    "x-vercel-cache",
+)
+_GATEWAY_ERRORS = (408, 502, 503, 504, *range(520, 531))
+
+
+class PageProbe(Kind, kw_only=True):
+    """Sends a browser-like GET, again and again until the page passes or the step times out.
+    A wrong page or a 404 is `fail`; a host that is unreachable or blocks us is `inconclusive`."""
+
+    url: Annotated[Url, doc("The page.")]
+    status: Annotated[int, doc("The status expected after redirects.", ge=100, le=599)] = 200
+    title: Annotated[Text | None, doc("Whole words that the document's title must have.")] = None
+    contains: Annotated[
+        list[Text], doc("Visible text that must be there; the whole body, where it is not HTML.")
+    ] = []
+    absent: Annotated[list[Text], doc("Visible text that must not be there.")] = []
+    selector: Annotated[
+        Annotated[str, formatted("CSS selector", check_selector)] | None,
+        doc("Must match at least one element."),
+    ] = None
+    headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}
+    fresh: Annotated[
+        bool | SitePath,
+        doc("Prose that this commit added must be on the page: any one file's, or this file's."),
+    ] = False
+
+    gives: ClassVar[Mapping[str, str]] = {
+        "url": "The URL after redirects.",
+        "status": "The status.",
+        "title": "The document's title.",
+    }
+
+    def target(self) -> str:
+        return self.url
+
+    @classmethod
+    def objections(
+        cls, options: Mapping[str, Any], publishes: bool
+    ) -> Iterator[tuple[str, str, str]]:
+        if not publishes and str(options.get("fresh")).lower() not in (
+            "none",
+            "false",
+            "no",
+            "off",
+        ):
+            yield "fresh", "without a `commit` there is no new prose.", "Use `contains` here."
+
+    def run(self, step: StepContext) -> Verdict:
+        fresh = None
+        if self.fresh and step.site:
+            fresh = FreshProse(step.site, None if self.fresh is True else self.fresh)
+        seen: Counter[str] = Counter()
+        latest: list[tuple[Verdict, Response | None]] = []
+
+        def look() -> bool:
+            response = None
+            try:
+                response = step.get(self.url, self.headers)
+                verdict, final = self._judge(response, fresh)
+            except Unreachable as error:
+                if latest and error.timed_out and step.time_left <= 0:
+                    return True  # Our own deadline cut it short; the last real answer stands.
+                verdict, final = self._unreachable(error), error.lasting
+            seen[str(response.status) if response else "unreachable"] += 1
+            latest[:] = [(verdict, response)]
+            if not final:
+                step.call.waiting(verdict.message)
+            return final
+
+        step.poll(look, bool)
+        verdict, response = latest[0]
+        verdict.evidence["answers"] = dict(seen)
+        public = verdict.result == "pass" and not self.headers and "@" not in self.url
+        step.call.link("url", self.url, safe_to_share=public)
+        if response:
+            name = "page.html" if "html" in response.headers.get("content-type", "") else "page.txt"
+            saved = step.call.save("report", name, response.body, safe_to_share=public)
+            verdict.evidence["body"] = saved
+        return verdict
+
+    def _unreachable(self, error: Unreachable) -> Verdict:
+        return Verdict(
+            "inconclusive",
+            sentence(f"{self.url} could not be read: {error.message}"),
+            {"url": self.url, "error": error.message},
+            remedy="Check the URL, the host and this machine's network.",
+            point="external_service",
+            recoverability="requires_change" if error.lasting else "safe_to_retry",
+        )
+
+    def _judge(self, response: Response, fresh: FreshProse | None) -> tuple[Verdict, bool]:
+        """The verdict on one answer, and whether it is the last word."""
+        page = Page(response.body, response.headers.get("content-type", ""))
+        assertions = list(self._assertions(response, page, fresh))
+        outputs = {"url": response.url, "status": response.status, "title": page.title}
+        evidence = {
+            "url": self.url,
+            "final_url": response.url,
+            "status": response.status,
+            "title": page.title,
+            "cache": {
+                key: response.headers[key] for key in _CACHE_HEADERS if key in response.headers
+            },
+            "assertions": assertions,
+        }
+        verdict = Verdict("inconclusive", "", evidence, outputs)
+        unexpected = response.status != self.status
+        failed = [each for each in assertions if not each["holds"]]
+        if response.blocked and (unexpected or "cf-mitigated" in response.headers):
+            verdict.message = f"{self.url} blocked the probe with {response.blocked}."
+            verdict.remedy = "Let this machine through, or send the host's bypass in `headers`."
+            verdict.point, verdict.recoverability = "permission_auth", "blocked_on_auth"
+        elif unexpected and response.status in _GATEWAY_ERRORS:
+            verdict.message = f"{self.url} could not be read: its host answered {response.status}."
+            verdict.remedy = "Check the host's status."
+            verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
+        elif failed:
+            verdict.result, verdict.message = "fail", f"{self.url} {_describe(failed[0])}."
+            verdict.remedy = "Open the page, and compare it with the saved body and the probe."
+        elif fresh and not fresh.by_file:
+            where = "" if self.fresh is True else f" to {self.fresh}"
+            verdict.message = f"The commit added no prose{where}, so `fresh` cannot be judged."
+            verdict.remedy = "Probe this change with `contains`, or give the step a `fallback`."
+            verdict.recoverability = "requires_change"
+            return verdict, True
+        else:
+            proved = ", ".join(dict.fromkeys(each["assertion"] for each in assertions))
+            verdict.result, verdict.message = "pass", f"{self.url} is as expected ({proved})."
+        return verdict, verdict.result == "pass"
+
+    def _assertions(
+        self, response: Response, page: Page, fresh: FreshProse | None
+    ) -> Iterator[dict[str, Any]]:
+        yield _assertion("status", self.status, response.status, response.status == self.status)
+        if self.title is not None:
+            right = holds(page.title or "", self.title, whole_words=True)
+            yield _assertion("title", self.title, page.title, right)
+        for text in self.contains:
+            yield _assertion("contains", text, there := holds(page.visible_text, text), there)
+        for text in self.absent:
+            yield _assertion("absent", text, there := holds(page.visible_text, text), not there)
+        if self.selector:
+            yield _assertion(
+                "selector", self.selector, count := page.count(self.selector), count > 0
+            )
+        if fresh and fresh.by_file:
+            yield fresh.judge(page.delivered_text)
+
+
+def _assertion(name: str, expected: object, found: object, right: bool) -> dict[str, Any]:
+    return {"assertion": name, "expected": expected, "found": found, "holds": right}
+
+
+def _describe(failed: dict[str, Any]) -> str:
+    expected, found = failed["expected"], failed["found"]
+    match failed["assertion"]:
+        case "status":
+            return f"answered {found}, not {expected}"
+        case "title":
+            has = f"the title {quoted(found)}" if found else "no title"
+            return f"has {has}, not {quoted(expected)}"
+        case "contains":
+            return f"does not show {quoted(expected)}"
+        case "absent":
+            return f"shows {quoted(expected)}"
+        case "selector":
+            return f"has no element that matches {quoted(expected)}"
+    return f'is not fresh: it lacks "{shortened(expected[0], 80)}" from {failed["file"]}'

@@ -1,0 +1,83 @@
+"""What a draft changes: its files, their added lines, and the patch."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gatepress.git.command import Git
+
+Action = Literal["add", "modify", "delete"]
+_ACTIONS: dict[str, Action] = {"A": "add", "D": "delete"}
+_HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
+
+
+@dataclass
+class Change:
+    path: str
+    action: Action
+    mode: str
+    old_blob: str
+    new_blob: str
+    patch: bytes
+
+    @property
+    def is_file(self) -> bool:
+        """Neither a link nor a submodule, and still there."""
+        return self.mode.startswith("100")
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\nGIT binary patch\n" in self.patch
+
+    @property
+    def adds_last_line(self) -> bool:
+        """A patch ends in context lines unless the change reaches the file's end."""
+        lines = self.patch.removesuffix(b"\n\\ No newline at end of file\n").removesuffix(b"\n")
+        return lines.rpartition(b"\n")[2].startswith(b"+")
+
+    def added_lines(self) -> Iterator[tuple[int, str]]:
+        number = None
+        for line in () if self.is_binary else self.patch.split(b"\n"):
+            if hunk := _HUNK.match(line):
+                number = int(hunk[1])
+            elif line.startswith(b"diff --git "):
+                number = None
+            elif number is not None and line[:1] in (b"+", b" "):
+                if line.startswith(b"+"):
+                    yield number, line[1:].decode(errors="surrogateescape")
+                number += 1
+
+
+def read_changes(git: Git, base: str, tree: str) -> list[Change]:
+    out = (
+        git.configured({"diff.suppressBlankEmpty": "false"})
+        .must("diff-tree", "-r", "-z", "--no-renames", "--raw", "--patch", "--binary", base, tree)
+        .out
+    )
+    listing, _, patch = out.partition(b"\0\0")
+    fields = os.fsdecode(listing).split("\0") if listing else []
+    sections = iter(re.split(rb"(?m)^(?=diff --git )", patch)[1:])
+    changes = []
+    for summary, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, old_blob, new_blob, letter = summary.split()
+        # A file that became a link is shown as a removal and then an addition.
+        section = next(sections) + (next(sections) if letter == "T" else b"")
+        changes.append(
+            Change(path, _ACTIONS.get(letter, "modify"), mode, old_blob, new_blob, section)
+        )
+    return changes
+
+
+def as_pathspecs(globs: Sequence[str]) -> list[str]:
+    return [f":(glob){glob}" for glob in globs]
+
+
+def changed_paths(git: Git, base: str, tree: str, globs: Sequence[str] = ()) -> set[str]:
+    listing = ("diff-tree", "-r", "-z", "--no-renames", "--name-only", base, tree)
+    return set(git.must(*listing, "--", *as_pathspecs(globs)).fields)
+
+
+def nul_joined(paths: Sequence[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)

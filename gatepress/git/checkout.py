@@ -1,0 +1,34 @@
+"""The user's own checkout, which we look at and at most fast-forward."""
+
+from gatepress.git.command import NO_HOOKS, Git
+from gatepress.git.status import Status, read_status
+
+# Stopping git half-way would leave the user's files half-updated, so it may finish first.
+_MERGE_GRACE = 30.0
+
+
+def inspect(git: Git) -> Status:
+    """Without optional locks, or `git status` would rewrite the user's index."""
+    return read_status(git.with_env(GIT_OPTIONAL_LOCKS="0"), "--untracked-files=normal")
+
+
+def why_not_fast_forward(git: Git, branch: str) -> str | None:
+    status = inspect(git)
+    if status.entries:
+        return "it has unfinished work"
+    if status.branch != branch:
+        return f"it is on {status.branch or 'a detached HEAD'}, not {branch}"
+    return None
+
+
+def fast_forward(git: Git, branch: str, commit: str) -> str | None:
+    """Gives git's complaint if it declined. Hooks stay off: they run installs and builds."""
+    settings = {**NO_HOOKS, f"branch.{branch}.mergeOptions": "", "submodule.recurse": "false"}
+    answer = git.configured(settings).ask(
+        *("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore"),
+        *("--no-verify-signatures", commit),
+        grace=_MERGE_GRACE,
+    )
+    if answer.code == 0:
+        return None
+    return "its index.lock exists" if "index.lock" in answer.err else answer.complaint.rstrip(".")

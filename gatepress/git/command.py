@@ -1,0 +1,175 @@
+"""Calls the git command line through GitPython, unattended."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from gatepress.errors import Fault
+from gatepress.process.children import PIPE, Children, Sink
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import printable, sentence, shortened
+
+OLDEST_GIT = (2, 31)
+NO_HOOKS = {"core.hooksPath": os.devnull}
+
+# Set when we are started from a hook or an alias; they would aim git at another repository.
+LOCATING_VARIABLES = frozenset(
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_PREFIX", "GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_CONFIG", "GIT_IMPLICIT_WORK_TREE", "GIT_QUARANTINE_PATH", "GIT_LITERAL_PATHSPECS", "GIT_GLOB_PATHSPECS", "GIT_NOGLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_DIFF_OPTS"]
+)
+NO_PROMPTS = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+}
+# Housekeeping would outlive the run, in a repository that is not ours.
+_ALWAYS = {"gc.auto": "0", "maintenance.auto": "false", "core.fsmonitor": "false"}
+_KEPT_STDERR = 65536
+
+
+@dataclass
+class Answer:
+    command: str
+    code: int | None
+    out: bytes
+    err: str
+    timeout: float
+
+    @property
+    def text(self) -> str:
+        return os.fsdecode(self.out).rstrip("\n")
+
+    @property
+    def fields(self) -> list[str]:
+        """Output made with `-z`, in which no path is escaped."""
+        return os.fsdecode(self.out).split("\0")[:-1]
+
+    @property
+    def complaint(self) -> str:
+        if self.code is None:
+            return f"no answer within {format_duration(self.timeout)}."
+        lines = [
+            re.sub(r"^(?:remote: *)?(?:(?:fatal|error): )?", "", line).strip()
+            for line in self.err.splitlines()
+            if not line.startswith(("hint:", "To ", "error: failed to push some refs"))
+        ]
+        said = " ".join(sentence(line) for line in [line for line in lines if line][-5:])
+        return shortened(said, 500) or f"exit code {self.code}."
+
+    def evidence(self) -> dict[str, Any]:
+        output = (self.err + printable(self.out[-_KEPT_STDERR:].decode(errors="replace"))).rstrip()
+        tail = "\n".join(output.split("\n")[-30:])
+        return {"command": self.command, "exit_code": self.code, "output_tail": tail}
+
+
+@dataclass(frozen=True)
+class Git:
+    children: Children
+    cwd: Path
+    env: Mapping[str, str]
+    timeout: float
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    def at(self, cwd: Path) -> "Git":
+        """git must never climb out of `cwd` and take a repository above it for ours."""
+        return replace(self, cwd=cwd, env={**self.env, "GIT_CEILING_DIRECTORIES": str(cwd.parent)})
+
+    def configured(self, settings: Mapping[str, str]) -> "Git":
+        return replace(self, settings={**self.settings, **settings})
+
+    def with_env(self, **changes: str | None) -> "Git":
+        merged = {**self.env, **changes}
+        return replace(self, env={k: v for k, v in merged.items() if v is not None})
+
+    def must(self, *args: str, stdin: bytes = b"") -> Answer:
+        answer = self.ask(*args, stdin=stdin)
+        if answer.code != 0:
+            raise Fault(
+                f"git {args[0]} failed in {self.cwd}: {answer.complaint}",
+                "Mend what git reports, and run again.",
+                point="tool_execution",
+                evidence=answer.evidence(),
+            )
+        return answer
+
+    def ask(
+        self, *args: str, stdin: bytes = b"", grace: float = 0, log: Sink | None = None
+    ) -> Answer:
+        out, err = bytearray(), bytearray()
+
+        def keep_error(chunk: bytes) -> None:
+            err.extend(chunk)
+            del err[:-_KEPT_STDERR]
+            if log:
+                log(chunk)
+
+        code = self.children.supervise(
+            lambda mark: self._launch(args, mark, bool(stdin)),
+            timeout=self.timeout,
+            stdout=out.extend,
+            stderr=keep_error,
+            stdin=stdin,
+            grace=grace,
+        )
+        shown = shlex.join(["git", *args])
+        return Answer(
+            shown, code, bytes(out), printable(err.decode(errors="replace")), self.timeout
+        )
+
+    def _launch(self, args: tuple[str, ...], mark: dict[str, str], has_input: bool) -> Any:
+        library, program = _library()
+        # GitPython forces LC_ALL=C, which would reach the site's hooks. Its LANGUAGE=C stays,
+        # and keeps git's messages in English.
+        env = {"LC_ALL": "", **self.env, **mark, "LANGUAGE": "C", **self._settings_as_env()}
+        # It also starts from our whole environment, and can only add to it.
+        unset = [part for name in os.environ if name not in env for part in ("-u", name)]
+        prefix = ["/usr/bin/env", *unset] if unset else []
+        # With -C a missing folder is an error. GitPython would fall back to the current one.
+        handle = library.execute(
+            [*prefix, program, "-C", str(self.cwd), *args],
+            env=env,
+            istream=PIPE if has_input else None,
+            as_process=True,
+            start_new_session=True,
+        )
+        process, handle.proc = handle.proc, None
+        return process
+
+    def _settings_as_env(self) -> dict[str, str]:
+        """Not `-c`: a setting may hold a password, and every user can read a command line."""
+        given = self.env.get("GIT_CONFIG_COUNT", "")
+        first = int(given) if given.isdigit() else 0
+        settings = {**_ALWAYS, **self.settings}
+        env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+        for index, (key, value) in enumerate(settings.items(), first):
+            env[f"GIT_CONFIG_KEY_{index}"], env[f"GIT_CONFIG_VALUE_{index}"] = key, value
+        return env
+
+
+_loaded: dict[str, tuple[Any, str]] = {}
+
+
+def _library() -> tuple[Any, str]:
+    path = os.environ.get("PATH", os.defpath)
+    if path not in _loaded:
+        program = shutil.which("git", path=path)
+        if not program:
+            raise Fault(
+                f"git was not found on PATH ({path}).",
+                "Install git, or add its folder to the PATH that Gatepress starts with.",
+                point="dependency_install",
+            )
+        try:
+            from git.cmd import Git as Library
+        except Exception as error:
+            raise Fault(
+                f"{program} does not run: {shortened(str(error))}",
+                "Reinstall git.",
+                point="dependency_install",
+            ) from None
+        _loaded[path] = (Library(os.sep), os.path.abspath(program))
+    return _loaded[path]

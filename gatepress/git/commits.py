@@ -1,0 +1,91 @@
+"""Commits through the command line, so that the site's hooks, signing and identity apply."""
+
+import re
+from dataclasses import dataclass
+
+from gatepress.errors import Fault
+from gatepress.git.command import Answer, Git
+from gatepress.git.draft import Draft
+from gatepress.git.repository import read_config
+from gatepress.process.children import Sink
+
+_DEFAULT_IDENTITY = {"name": "Gatepress", "email": "gatepress@localhost"}
+_SIGNING = re.compile(r"failed to sign|failed to write commit object|signingkey|cannot run gpg")
+
+
+@dataclass
+class Commit:
+    sha: str
+    tree: str
+    author: str
+    message: str
+    answer: Answer
+    absent_hooks: str | None
+
+
+def with_trailers(message: str, trailers: list[str]) -> str:
+    """Text that looks like one of our trailers is quoted, or a title could claim a slot."""
+    text = re.sub(r"(?im)^(?=[^\S\n]*Gatepress-\w+:)", "> ", message.replace("\0", "").strip())
+    return f"{text}\n\n" + "".join(f"{trailer}\n" for trailer in trailers)
+
+
+def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
+    git = draft.worktree.git
+    config = read_config(git)  # Setup may have installed hooks since the run began.
+    signs = config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1")
+    git = _with_identity(git, config, author)
+    if signs:  # With no terminal or display to ask on, a locked key fails at once.
+        git = git.with_env(GPG_TTY=None, DISPLAY=None, WAYLAND_DISPLAY=None)
+    answer = git.ask(
+        *("commit", "-q", "--cleanup=whitespace", "--file=-"),
+        stdin=message.encode(errors="replace"),
+        log=log,
+    )
+    if answer.code != 0:
+        raise _failure(answer, signs)
+    shown = git.must("log", "-1", "-z", "--no-show-signature", "--format=%H%n%T%n%P%n%an <%ae>%n%B")
+    sha, tree, parents, name, written = shown.fields[0].split("\n", 4)
+    if parents != draft.base:
+        raise Fault(
+            "A hook made or moved commits of its own, which no gate has judged.",
+            "Make the hook skip that when GATEPRESS_RUN_ID is set.",
+            evidence=answer.evidence() | {"head": sha},
+        )
+    hooks = config.get("core.hookspath", "")
+    absent = hooks not in ("", "/dev/null") and not hooks.startswith("~")
+    absent = absent and not (draft.worktree.root / hooks).is_dir()
+    return Commit(sha, tree, name, written, answer, hooks if absent else None)
+
+
+def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
+    env = {}
+    fallback = dict(_DEFAULT_IDENTITY)
+    if author:
+        name, _, email = author.strip().removesuffix(">").rpartition("<")
+        fallback = {"name": name.strip(), "email": email}
+        env |= {"GIT_AUTHOR_NAME": fallback["name"], "GIT_AUTHOR_EMAIL": email}
+    for role in ("author", "committer"):
+        for part, value in fallback.items():
+            variable = f"GIT_{role}_{part}".upper()
+            known = config.get(f"{role}.{part}") or config.get(f"user.{part}")
+            if not (known or git.env.get(variable) or (part == "email" and git.env.get("EMAIL"))):
+                env[variable] = value
+    return git.with_env(**env)
+
+
+def _failure(answer: Answer, signs: bool) -> Fault:
+    if signs and (answer.code is None or _SIGNING.search(answer.err)):
+        return Fault(
+            f"Signing the commit failed (commit.gpgsign is on): {answer.complaint}",
+            "Unlock the signing key for unattended use, or turn commit.gpgsign off for this site.",
+            point="permission_auth",
+            recoverability="blocked_on_auth",
+            evidence=answer.evidence(),
+        )
+    by_hook = answer.code == 1
+    return Fault(
+        f"{'A git hook rejected the commit' if by_hook else 'git commit failed'}: {answer.complaint}",
+        "Change the draft or commit.message to meet the hook." if by_hook else "Mend that first.",
+        point="verification" if by_hook else "tool_execution",
+        evidence=answer.evidence(),
+    )

@@ -1,0 +1,227 @@
+"""The draft: what the draft steps changed in the worktree, apart from what other tools left."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from gatepress import files
+from gatepress.errors import Fault
+from gatepress.git.changes import Change, as_pathspecs, nul_joined, read_changes
+from gatepress.git.status import Status, read_status
+from gatepress.git.worktree import Worktree
+from gatepress.text.wording import listed
+
+Fingerprint = tuple[int, ...] | None
+
+_OURSELVES = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Gatepress"), ("EMAIL", "gatepress@localhost"))
+}
+
+
+class Draft:
+    """HEAD stays at `base`, and the index holds `tree`.
+
+    Leftovers are known by their size and times, so that a large `vendor/` is never hashed.
+    """
+
+    def __init__(self, worktree: Worktree, base: str, globs: Sequence[str]) -> None:
+        self.worktree = worktree
+        self.base = base
+        self.globs = globs
+        self.tree = self.base_tree = worktree.git.must("rev-parse", f"{base}^{{tree}}").text
+        self.changes: list[Change] = []
+        self.dirty_submodules: list[str] = []
+        self._leftovers: dict[str, Fingerprint] = {}
+        self._ignored: dict[str, Fingerprint] = {}
+
+    @property
+    def patch(self) -> bytes:
+        return b"".join(change.patch for change in self.changes)
+
+    def note_leftovers(self) -> list[str]:
+        """Set aside whatever differs from the draft now. Gives the paths that are new in that."""
+        status = self._status()
+        drafted = {change.path for change in self.changes}
+        paths = [path for path in _unstaged(status) if path not in drafted]
+        new = [path for path in paths if path not in self._leftovers]
+        self._leftovers = self._fingerprints(paths)
+        return new
+
+    def note_ignored(self) -> None:
+        self._ignored = self._fingerprints(self._ignored_in_scope())
+
+    def capture(self) -> bool:
+        """Take what has changed into the draft. Ignored files come too, for `scope` to find."""
+        status = self._status(keep_index=True)
+        swept = [p for p, e in status.entries.items() if e.staged and self._is_leftover(p)]
+        if swept:  # A step's `git add -A` must not turn setup's leftovers into the draft.
+            self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1").must(
+                *("reset", "-q", self.tree, "--pathspec-from-file=-", "--pathspec-file-nul"),
+                stdin=nul_joined(swept),
+            )
+        touched = self._touched(status)
+        self.dirty_submodules = [
+            path
+            for path in touched
+            if path.endswith("/")
+            or (path in status.entries and status.entries[path].dirty_submodule)
+        ]
+        touched = [path for path in touched if not path.endswith("/")]
+        if touched:
+            staging = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self.worktree.plumbing.must(*staging, stdin=nul_joined(touched))
+            for path in touched:
+                self._leftovers.pop(path, None)
+        elif self._index_is_draft(status):
+            return False
+        before = self.tree
+        self.adopt(self.worktree.plumbing.must("write-tree").text)
+        return self.tree != before
+
+    def undo(self) -> None:
+        """Put back whatever has changed since the last capture."""
+        status = self._status()
+        restore = []
+        for path in self._touched(status):
+            entry = status.entries.get(path)
+            if entry and not entry.untracked:
+                restore.append(path)
+            elif path not in self._leftovers and path not in self._ignored:
+                self._remove(path)
+        self._check_out(restore)
+        self.note_leftovers()
+        self.note_ignored()
+
+    def look_after_checks(self) -> tuple[list[str], list[str]]:
+        """The drafted files that are no longer as drafted, and the other files that changed."""
+        drafted = {change.path for change in self.changes}
+        paths = _unstaged(self._status())
+        return (
+            [path for path in paths if path in drafted],
+            [path for path in paths if path not in drafted and not self._is_leftover(path)],
+        )
+
+    def adopt(self, tree: str) -> None:
+        if tree != self.tree:
+            self.tree, self.changes = tree, read_changes(self.worktree.git, self.base, tree)
+
+    def restore(self, tree: str) -> None:
+        """Make `tree`, which stands on the same base, the draft."""
+        self.worktree.plumbing.must("read-tree", "--reset", "-u", tree)
+        self.adopt(tree)
+
+    def reopen(self, tree: str) -> None:
+        """Take a commit back, leaving its `tree` staged and its files as committed."""
+        self.adopt(tree)
+        altered, _ = self.look_after_checks()
+        self._check_out(
+            [c.path for c in self.changes if c.path in altered and c.action != "delete"]
+        )
+
+    def stand_on(self, commit: str) -> None:
+        self.worktree.plumbing.must("update-ref", "--no-deref", "HEAD", commit)
+
+    def transplant(self, commit: str, branch: str) -> None:
+        """Apply a draft made on another base. The worktree must be freshly reset."""
+        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        merging = git.configured({"rerere.enabled": "false", "merge.directoryRenames": "false"})
+        answer = merging.ask("cherry-pick", "--no-commit", commit)
+        if answer.code != 0:
+            entries = read_status(git, "--untracked-files=no").entries
+            conflicts = [path for path, entry in entries.items() if entry.staged == "unmerged"]
+            git.must("reset", "-q", "--hard", self.base)
+            raise Fault(
+                f"The draft conflicts with a newer commit on {branch}"
+                + (f" in {listed(conflicts)}." if conflicts else f": {answer.complaint}"),
+                "Run again to draft on the new tip, or merge the kept draft by hand.",
+                point="verification",
+                evidence={"conflicts": conflicts, "tip": self.base, "draft": commit},
+            )
+        self.adopt(git.must("write-tree").text)
+
+    def pin(self, ref: str) -> str:
+        """Keep the draft as a commit under `ref`, whatever happens to the worktree."""
+        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        message = f"Gatepress draft {ref.rpartition('/')[2]}"
+        commit = git.must("commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree)
+        (self.worktree.repository.common_dir / f"{ref}.lock").unlink(missing_ok=True)
+        git.must("update-ref", ref, commit.text)
+        return commit.text
+
+    def ignore_rules(self) -> dict[str, str]:
+        """For each added file that git would ignore, the rule as `file:line:pattern`."""
+        added = [f"./{change.path}" for change in self.changes if change.action == "add"]
+        if not added:
+            return {}
+        asking = ("check-ignore", "--no-index", "-v", "-z", "--stdin")
+        found = self.worktree.git.ask(*asking, stdin=nul_joined(added)).fields
+        return {
+            path.removeprefix("./"): f"{source}:{line}:{pattern}"
+            for source, line, pattern, path in zip(*[iter(found)] * 4, strict=True)
+            if not pattern.startswith("!")
+        }
+
+    def attribute(self, name: str, paths: Sequence[str]) -> dict[str, str]:
+        asking = ("check-attr", "-z", "--stdin", name)
+        found = self.worktree.git.must(*asking, stdin=nul_joined(paths)).fields
+        return dict(zip(found[::3], found[2::3], strict=True))
+
+    def is_tracked(self, path: str) -> bool:
+        return bool(self.worktree.git.must("ls-files", "-z", "--", f":(literal){path}").out)
+
+    def _check_out(self, paths: list[str]) -> None:
+        if paths:
+            restoring = ("checkout-index", "--force", "-u", "-z", "--stdin")
+            self.worktree.plumbing.must(*restoring, stdin=nul_joined(paths))
+
+    def _status(self, *, keep_index: bool = False) -> Status:
+        """The status, after taking back any commit, branch switch or staging by a step."""
+        git = self.worktree.plumbing
+        status = read_status(git, "--untracked-files=all")
+        if status.head != self.base or status.branch:
+            self.stand_on(self.base)
+            status = read_status(git, "--untracked-files=all")
+        if not keep_index and not self._index_is_draft(status):
+            git.must("read-tree", "--reset", self.tree)
+            status = read_status(git, "--untracked-files=all")
+        return status
+
+    def _index_is_draft(self, status: Status) -> bool:
+        staged = {path: entry.staged for path, entry in status.entries.items() if entry.staged}
+        return staged == {c.path: f"{c.mode} {c.new_blob}" for c in self.changes}
+
+    def _touched(self, status: Status) -> list[str]:
+        paths = [path for path in _unstaged(status) if not self._is_leftover(path)]
+        ignored = self._fingerprints(self._ignored_in_scope())
+        return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
+
+    def _is_leftover(self, path: str) -> bool:
+        return path in self._leftovers and self._leftovers[path] == self._fingerprint(path)
+
+    def _ignored_in_scope(self) -> list[str]:
+        if not self.globs:
+            return []
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+        return self.worktree.git.must(*listing, *as_pathspecs(self.globs)).fields
+
+    def _fingerprints(self, paths: Iterable[str]) -> dict[str, Fingerprint]:
+        return {path: self._fingerprint(path) for path in paths}
+
+    def _fingerprint(self, path: str) -> Fingerprint:
+        try:
+            found = os.lstat(self.worktree.root / path)
+        except OSError:
+            return None
+        return (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+
+    def _remove(self, path: str) -> None:
+        target = self.worktree.root / path
+        files.remove(target)
+        with suppress(OSError):
+            os.removedirs(target.parent)
+
+
+def _unstaged(status: Status) -> list[str]:
+    return [path for path, entry in status.entries.items() if entry.unstaged or entry.untracked]

@@ -1,0 +1,141 @@
+"""The remote branch: fetching it, searching it, and pushing to it by compare-and-swap."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from gatepress.errors import Fault
+from gatepress.git import diagnosis
+from gatepress.git.command import Answer, Git
+from gatepress.git.repository import Repository
+from gatepress.process.children import Sink
+
+# A push that is under way gets this long to finish after a signal, so that its fate is known.
+_PUSH_GRACE = 2.0
+
+
+@dataclass
+class Head:
+    branch: str
+    commit: str
+
+    @property
+    def object_format(self) -> str:
+        return "sha256" if len(self.commit) == 64 else "sha1"
+
+
+@dataclass
+class Push:
+    status: Literal["done", "rejected", "failed", "unknown"]
+    answer: Answer
+    rejection: str = ""
+
+
+def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
+    """The tip of `branch`, or of the remote's default branch."""
+    wanted = f"refs/heads/{branch}" if branch else "HEAD"
+    answer = git.ask("ls-remote", "--symref", "--", remote, wanted)
+    if answer.code != 0:
+        raise diagnosis.remote_fault(answer, "read", url)
+    commit = None
+    for line in answer.text.splitlines():
+        value, _, name = line.partition("\t")
+        if name == wanted and value.startswith("ref: "):
+            branch = branch or value.removeprefix("ref: refs/heads/")
+        elif name == wanted:
+            commit = value
+    if not (branch and commit):
+        raise _no_branch(url, branch)
+    return Head(branch, commit)
+
+
+def _no_branch(url: str, branch: str | None) -> Fault:
+    missing = f'no branch "{branch}"' if branch else "no default branch"
+    return Fault(
+        f"The remote {url} has {missing}.",
+        "Set repo.branch to a branch that exists, or push the site's first commit.",
+        point="discovery",
+    )
+
+
+@dataclass
+class RemoteBranch:
+    repository: Repository
+    remote: str
+    url: str
+    branch: str
+    tracking_ref: str
+
+    def __str__(self) -> str:
+        return f"{self.remote}/{self.branch}"
+
+    def tip(self) -> str:
+        return look_up(self.repository.git, self.remote, self.url, self.branch).commit
+
+    def fetch(self, *options: str) -> str:
+        """Fetch into our own ref. `--refmap=` keeps git from moving the user's as well."""
+        repository = self.repository
+        (repository.common_dir / f"{self.tracking_ref}.lock").unlink(missing_ok=True)
+        answer = repository.git.ask(
+            *("fetch", "-q", "--refmap=", "--no-prune", "--no-write-fetch-head"),
+            *("--no-recurse-submodules", "--no-auto-gc"),
+            *(() if repository.managed else ("--no-tags",)),
+            *options,
+            *("--", self.remote, f"+refs/heads/{self.branch}:{self.tracking_ref}"),
+        )
+        if "couldn't find remote ref" in answer.err:
+            raise _no_branch(self.url, self.branch)
+        if answer.code != 0:
+            raise diagnosis.remote_fault(answer, "fetch", self.url)
+        return repository.git.must("rev-parse", "--verify", self.tracking_ref).text
+
+    def commit_with(self, line: str, tip: str, since: str | None = None) -> str | None:
+        """The oldest commit in `tip`, and not in `since`, whose message has this whole line."""
+        answer = self.repository.git.must(
+            *("log", "-z", "--no-show-signature", "--format=%H%n%B", "--fixed-strings"),
+            *(f"--grep={line}", tip, *([f"^{since}"] if since else []), "--"),
+        )
+        for entry in reversed(answer.fields):
+            commit, *message = (text.strip() for text in entry.split("\n"))
+            if line in message:
+                return commit
+        return None
+
+    def push(self, git: Git, commit: str, base: str, log: Sink) -> Push:
+        """Move the branch from `base` to `commit`, or not at all.
+
+        A plain push would also succeed if the owner had just removed `base`, and bring it back.
+        """
+        ref = f"refs/heads/{self.branch}"
+        answer = git.configured({f"remote.{self.remote}.mirror": "false"}).ask(
+            *("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no"),
+            *(f"--force-with-lease={ref}:{base}", "--", self.remote, f"{commit}:{ref}"),
+            grace=_PUSH_GRACE,
+            log=log,
+        )
+        if answer.code == 0:
+            return Push("done", answer)
+        if found := re.search(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", answer.text, re.MULTILINE):
+            return Push("rejected", answer, found[1])
+        return Push("failed" if diagnosis.nothing_was_sent(answer) else "unknown", answer)
+
+    def refusal(self, push: Push) -> Fault:
+        """Why a push failed although the branch had not moved."""
+        answer = push.answer
+        if push.status == "rejected":
+            return Fault(
+                f"{self.url} refused the push {push.rejection}: {answer.complaint}",
+                f"Allow this identity to push to {self.branch}, or meet the remote's rule.",
+                point="permission_auth",
+                recoverability="requires_change",
+                evidence=answer.evidence(),
+            )
+        if diagnosis.is_about_the_connection(answer):
+            return diagnosis.remote_fault(answer, "push to", self.url)
+        return Fault(
+            f"The site's pre-push hook stopped the push: {answer.complaint}",
+            "Mend what the hook reports, and run again.",
+            point="verification",
+            recoverability="requires_change",
+            evidence=answer.evidence(),
+        )

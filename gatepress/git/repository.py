@@ -1,0 +1,142 @@
+"""The repository that holds a run's objects: the user's own, or a clone that we manage."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from gatepress import files
+from gatepress.errors import Fault, suggest
+from gatepress.git.command import NO_HOOKS, OLDEST_GIT, Git
+
+_CREDENTIALS = re.compile(r"^(https?://)([^/]*)@")
+
+
+@dataclass
+class Repository:
+    git: Git
+    common_dir: Path
+    checkout: Path | None
+    config: dict[str, str]
+    managed: bool = False
+
+    def remote_url(self, remote: str) -> str:
+        url = self.config.get(f"remote.{remote}.url")
+        if url is None:
+            names = [k[7:-4] for k in self.config if k.startswith("remote.") and k.endswith(".url")]
+            raise Fault(
+                f'{self.git.cwd} has no remote named "{remote}".',
+                f"Set repo.remote. {suggest(remote, names)}"
+                if names
+                else f"Add one with `git remote add {remote} URL`.",
+            )
+        located = locate(url, self.git.cwd)
+        if located != url and (self.git.cwd / url).exists():
+            # A relative path would mean another place from inside the worktree.
+            self.git = self.git.configured({f"url.{located}.insteadOf": url})
+            return located
+        return url
+
+    def resolve(self, revision: str) -> str | None:
+        answer = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
+        return answer.text if answer.code == 0 else None
+
+    def contains(self, descendant: str, ancestor: str) -> bool:
+        return self.git.ask("merge-base", "--is-ancestor", ancestor, descendant).code == 0
+
+    def unpin(self, ref: str) -> None:
+        self.git.configured(NO_HOOKS).ask("update-ref", "-d", ref)
+
+    def tidy(self) -> None:
+        """Pack a managed clone when git finds it due. The user's repository is theirs to keep."""
+        if self.managed:
+            self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).ask("gc", "--auto")
+
+    def read_blobs(self, names: list[str]) -> list[bytes]:
+        if not names:
+            return []
+        out = self.git.must("cat-file", "--batch", stdin="\n".join([*names, ""]).encode()).out
+        blobs, at = [], 0
+        for _ in names:
+            start = out.index(b"\n", at) + 1
+            size = int(out[at:start].split()[2])
+            blobs.append(out[start : start + size])
+            at = start + size + 1
+        return blobs
+
+
+def locate(url: str, folder: Path) -> str:
+    """A remote's address, with a local path made absolute."""
+    if "://" in url or re.match(r"[^/]*:", url):
+        return url
+    return os.path.realpath(folder / os.path.expanduser(url))
+
+
+def identity(url: str) -> str:
+    """One name for a remote, however its address is spelled."""
+    url = url.removeprefix("file://")
+    if not url.startswith("/"):
+        url = re.sub(r"^(?:\w+://)?(?:[^/]*@)?([^/:]+)(?::\d+(?=/))?[:/]+", r"\1/", url).lower()
+    else:
+        url = os.path.realpath(url)
+    return url.rstrip("/").removesuffix(".git").rstrip("/")
+
+
+def password_in(url: str) -> str | None:
+    """A password too short to be a real one is masked only where it stands in a URL."""
+    found = _CREDENTIALS.match(url)
+    password = unquote(found[2].partition(":")[2]) if found else ""
+    return password if len(password) >= 6 else None
+
+
+def open_checkout(git: Git, path: Path) -> Repository:
+    if not path.is_dir():
+        raise Fault(
+            f"The repository {path} does not exist.",
+            "Correct repo.path, which is relative to the workflow file, or pass --repo PATH.",
+        )
+    git = git.at(path)
+    answer = git.ask(
+        "rev-parse", "--is-bare-repository", "--path-format=absolute", "--git-common-dir"
+    )
+    if answer.code != 0:
+        raise Fault(
+            f"{path} is not the top folder of a git repository that can be used: {answer.complaint}",
+            "Point repo.path at the folder that holds .git.",
+            evidence=answer.evidence(),
+        )
+    bare, _, common_dir = answer.text.partition("\n")
+    if common_dir.startswith("--"):
+        raise Fault(
+            "This git is too old.",
+            f"Install git {OLDEST_GIT[0]}.{OLDEST_GIT[1]} or later.",
+            point="dependency_install",
+        )
+    return Repository(git, Path(common_dir), None if bare == "true" else path, read_config(git))
+
+
+def open_managed(git: Git, home: Path, url: str, object_format: Callable[[], str]) -> Repository:
+    """A bare clone in the state folder. Credentials in `url` are never stored in it."""
+    stored = _CREDENTIALS.sub(r"\1", url)
+    folder = home / f"clone-{files.short_hash(stored)}.git"
+    if not (folder / "HEAD").exists():
+        partial = folder.with_suffix(".partial")
+        files.remove(partial)
+        git.must("init", "-q", "--bare", f"--object-format={object_format()}", str(partial))
+        git.at(partial).must("config", "remote.origin.url", stored)
+        files.remove(folder)
+        partial.rename(folder)
+    for lock in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:
+        lock.unlink()
+    # safe.bareRepository=explicit refuses a bare repository that git finds by itself.
+    git = git.at(folder).configured({"safe.bareRepository": "all"})
+    if stored != url:
+        git = git.configured({f"url.{url}.insteadOf": stored})
+    return Repository(git, folder, None, read_config(git), managed=True)
+
+
+def read_config(git: Git) -> dict[str, str]:
+    entries = (entry.partition("\n") for entry in git.must("config", "-z", "--list").fields)
+    return {key: value if separator else "true" for key, separator, value in entries}

@@ -1,0 +1,140 @@
+"""The isolated, detached worktree. It is kept between runs so that ignored caches survive."""
+
+import os
+import shutil
+from pathlib import Path
+
+from gatepress import files
+from gatepress.errors import Fault
+from gatepress.git import diagnosis
+from gatepress.git.command import NO_HOOKS, Git
+from gatepress.git.repository import Repository
+
+_LFS_FILTER = {
+    "filter.lfs.clean": "git-lfs clean -- %f",
+    "filter.lfs.smudge": "git-lfs smudge -- %f",
+    "filter.lfs.process": "git-lfs filter-process",
+    "filter.lfs.required": "true",
+}
+# The user's checkout may be sparse; the site's checks need all of it.
+_WHOLE = {"core.sparseCheckout": "false", "index.sparse": "false", "submodule.recurse": "false"}
+_UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
+_READY = "gatepress-ready"
+
+
+class Worktree:
+    def __init__(self, repository: Repository, folder: Path) -> None:
+        self.repository = repository
+        self.name = f"gatepress-{files.short_hash(repository.common_dir, folder)}"
+        self.root = folder / self.name
+        self.uses_lfs = False
+        self._admin = repository.common_dir / "worktrees" / self.name
+
+    @property
+    def git(self) -> Git:
+        settings = _WHOLE | (_LFS_FILTER if self.uses_lfs else {})
+        return self.repository.git.at(self.root).configured(settings)
+
+    @property
+    def plumbing(self) -> Git:
+        """For our own moves, which are none of the site's hooks' business."""
+        return self.git.configured(NO_HOOKS)
+
+    def recover(self) -> list[str]:
+        """Clear what a crash left in our worktree, and name it. The caller holds the lock.
+
+        This comes before the fetch, which a half-made worktree would break.
+        """
+        if not self._is_sound():
+            existed = self._admin.exists() or self.root.exists()
+            self._discard()
+            return ["a broken worktree"] if existed else []
+        debris = [*self._admin.glob("*.lock"), *self._admin.glob("modules/**/index.lock")]
+        debris += [path for name in _UNFINISHED_OPERATIONS if (path := self._admin / name).exists()]
+        for path in debris:
+            files.remove(path)
+        return [path.name for path in debris]
+
+    def reset(self, commit: str, *, offline: bool = False) -> None:
+        """Make the files those of `commit`, plus whatever git ignores."""
+        self._require_lfs(commit)
+        switch = ("checkout", "-q", "--force", "--detach", commit, "--")
+        if not self._is_sound() or self.plumbing.ask(*switch).code != 0:
+            self._create(commit)
+            self.plumbing.must(*switch)
+        self.plumbing.must("clean", "-q", "-ffd")
+        if (self.root / ".gitmodules").exists():
+            self._update_submodules(offline)
+
+    def bring_over(self, relative: str) -> bool:
+        """Copy an ignored file or folder from the checkout. A link would let tools write back."""
+        assert self.repository.checkout
+        source, target = self.repository.checkout / relative, self.root / relative
+        if not source.exists():
+            return False
+        files.remove(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, ignore_dangling_symlinks=True)
+        else:
+            shutil.copy2(source, target)
+        return True
+
+    def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
+        """LFS's own pre-push hook cannot be relied on: husky and managed clones lack it."""
+        answer = self.plumbing.ask("lfs", "push", remote, commit)
+        if answer.code != 0:
+            raise diagnosis.remote_fault(answer, "upload the LFS objects to", url)
+
+    def _is_sound(self) -> bool:
+        try:
+            link = (self.root / ".git").read_text().removeprefix("gitdir:").strip()
+            whole = all(
+                (self._admin / name).stat().st_size for name in ("HEAD", "commondir", _READY)
+            )
+            return whole and (self.root / link).resolve() == self._admin.resolve()
+        except (OSError, ValueError):
+            return False
+
+    def _discard(self) -> None:
+        """By hand, since `git worktree prune` would also drop the user's absent worktrees."""
+        files.remove(self._admin)
+        files.remove(self.root)
+
+    def _create(self, commit: str) -> None:
+        self._discard()
+        self.repository.git.configured(_WHOLE | NO_HOOKS).must(
+            "worktree", "add", "-q", "--detach", "--no-checkout", str(self.root), commit
+        )
+        (self._admin / _READY).write_text("This worktree belongs to Gatepress.\n")
+
+    def _require_lfs(self, commit: str) -> None:
+        search = ("grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+        self.uses_lfs = self.repository.git.ask(*search).code == 0
+        if self.uses_lfs and self.repository.git.ask("lfs", "version").code != 0:
+            path = self.repository.git.env.get("PATH", os.defpath)
+            raise Fault(
+                f"The site keeps files in Git LFS, but git-lfs was not found on PATH ({path}).",
+                "Install git-lfs.",
+                point="dependency_install",
+            )
+
+    def _update_submodules(self, offline: bool) -> None:
+        # `--init` would write to the config that the user's checkout shares with us.
+        git = self.plumbing.configured({"submodule.active": "."})
+        if offline:
+            git = git.configured(self._local_submodules())
+        answer = git.ask("submodule", "-q", "update", "--checkout", "--force", "--recursive")
+        if answer.code != 0:
+            raise diagnosis.remote_fault(answer, "fetch the submodules of", "the site")
+        git.must("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
+
+    def _local_submodules(self) -> dict[str, str]:
+        """Settings that take submodules from the checkout's copies, and not from the network."""
+        checkout, settings = self.repository.checkout, {}
+        listing = self.git.ask("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+        for key, _, path in (entry.partition("\n") for entry in listing.fields):
+            if checkout and (checkout / path / ".git").exists():
+                settings[key.removesuffix("path") + "url"] = str(checkout / path)
+                settings["protocol.file.allow"] = "always"
+        return settings

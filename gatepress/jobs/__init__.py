@@ -1,0 +1,1 @@
+"""Built-in kinds that make or read content."""

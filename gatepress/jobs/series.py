@@ -1,0 +1,71 @@
+"""Finds the next number of a numbered series of posts."""
+
+import glob
+import re
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal
+
+from gatepress.errors import BadValue
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import doc, formatted, site_path
+from gatepress.text.decoding import decode
+from gatepress.text.wording import quoted
+
+
+def _pattern(text: str) -> str:
+    if "{n}" not in text:
+        raise BadValue(f"{quoted(text)} has no {{n}}.", 'Mark the number, as in "posts/day{n}.md".')
+    return site_path(text)
+
+
+class Series(Kind, kw_only=True):
+    """Finds the number after the highest one on the remote branch. Gaps are not filled."""
+
+    pattern: Annotated[
+        Annotated[str, formatted("site path", _pattern)],
+        doc("The posts' path, with `{n}` for the number."),
+    ]
+    start: Annotated[int, doc("The first number.", ge=0)] = 1
+    width: Annotated[int, doc("Pad the number with zeros to this many digits.", ge=0, le=20)] = 1
+    max: Annotated[int | None, doc("The last number. Past it the series is exhausted.")] = None
+    on_empty: Annotated[
+        Literal["skip", "continue"],
+        doc("When the series is exhausted: end the run as `skipped`, or skip only this step."),
+    ] = "skip"
+
+    gives: ClassVar[Mapping[str, str]] = {
+        "next": "The next number.",
+        "path": "The next post's path.",
+        "previous": "The latest post's path, or null.",
+        "previous_text": "Its text, or null.",
+    }
+
+    def run(self, step: StepContext) -> Verdict:
+        existing = self._existing(step)
+        latest = max(existing, default=None)
+        previous = None if latest is None else existing[latest]
+        number = self.start if latest is None else max(latest + 1, self.start)
+        evidence = {"pattern": self.pattern, "found": len(existing), "latest": previous}
+        step.call.read("latest post", previous)
+        if self.max is not None and number > self.max:
+            message = f"The series is complete: {number} would pass its `max` of {self.max}."
+            return Verdict("skipped", message, evidence, end_run=self.on_empty == "skip")
+        path = self.pattern.replace("{n}", str(number).zfill(self.width))
+        step.call.decide(
+            f"Number {number} is next",
+            f"The latest is {previous}." if previous else f"Nothing matches {self.pattern} yet.",
+        )
+        text = None
+        if previous and (file := step.path(previous)).is_file():
+            text = decode(file.read_bytes(), "replace")
+        outputs = {"next": number, "path": path, "previous": previous, "previous_text": text}
+        return Verdict("pass", f"Next is {path}.", evidence | {"next": number}, outputs)
+
+    def _existing(self, step: StepContext) -> dict[int, str]:
+        pieces = self.pattern.split("{n}")
+        first, *rest = map(re.escape, pieces)
+        numbered = re.compile(first + "(?P<n>[0-9]{1,18})" + "(?P=n)".join(rest))
+        candidates = glob.glob("[0-9]*".join(map(glob.escape, pieces)), root_dir=step.root)
+        matches = (numbered.fullmatch(path) for path in sorted(candidates))
+        return {int(found["n"]): found[0] for found in matches if found}

@@ -1,0 +1,1 @@
+"""The door that every job and gate comes in by."""

@@ -1,0 +1,66 @@
+"""What a kind is: a struct whose fields are its options, with a `run` that gives a verdict."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import Struct
+
+from gatepress.errors import Fault, Point, Recoverability
+from gatepress.trace.model import Result
+
+if TYPE_CHECKING:
+    from gatepress.kinds.context import StepContext
+
+
+class Verdict(Struct):
+    """`message` is one sentence on what was done or found; `remedy` says what to do about it."""
+
+    result: Result
+    message: str
+    evidence: dict[str, Any] = {}
+    outputs: dict[str, Any] = {}
+    remedy: str = ""
+    point: Point | None = None
+    recoverability: Recoverability | None = None
+    end_run: bool = False
+
+    @property
+    def stops(self) -> bool:
+        return self.result in ("fail", "inconclusive")
+
+    @classmethod
+    def of(cls, fault: Fault) -> "Verdict":
+        return cls(
+            "fail",
+            fault.message,
+            fault.evidence,
+            remedy=fault.remedy,
+            point=fault.point,
+            recoverability=fault.recoverability,
+        )
+
+
+class Kind(Struct):
+    """The class's docstring and `gives` go into the reference page."""
+
+    gives: ClassVar[Mapping[str, str]] = {}
+
+    @abstractmethod
+    def run(self, step: "StepContext") -> Verdict:
+        """Do the work. Raising a Fault is the same as returning a failed verdict."""
+
+    def stale_files(self) -> list[str]:
+        """Build products to remove before the checks begin, if an earlier attempt left them."""
+        return []
+
+    def target(self) -> str | None:
+        """The URL that this step would read, for a dry run to show."""
+        return None
+
+    @classmethod
+    def objections(
+        cls, options: Mapping[str, Any], publishes: bool
+    ) -> Iterator[tuple[str, str, str]]:
+        """The key, cause and remedy of each mistake that the options' types cannot catch."""
+        yield from ()

@@ -1,0 +1,68 @@
+"""Everything that a kind may use while it runs."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gatepress.errors import BadValue
+from gatepress.kinds.options import site_path
+from gatepress.kinds.site import Site
+from gatepress.net import client, polling
+from gatepress.process.children import Children
+from gatepress.trace.calls import Call
+
+T = TypeVar("T")
+
+
+def inside(folder: Path, relative: str) -> Path:
+    """A place in the site. Links are followed, to see that none leads out of it."""
+    root = os.path.realpath(folder)
+    real = os.path.realpath(os.path.join(root, site_path(relative)))
+    try:
+        site_path(os.path.relpath(real, root))
+    except BadValue:
+        raise BadValue(
+            f'"{relative}" leads out of the site through a link, to {real}.',
+            "Give a path that stays inside the site.",
+        ) from None
+    return Path(real)
+
+
+@dataclass
+class StepContext:
+    """`root` is the worktree, or the project's folder in a workflow without `repo`."""
+
+    call: Call
+    root: Path
+    project: Path
+    scratch: Path
+    env: Mapping[str, str]
+    children: Children
+    deadline: float
+    timeout: float
+    interval: float
+    render_file: Callable[[str], str]
+    written_in_this_attempt: Callable[[Path], bool]
+    site: Site | None
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def path(self, relative: str) -> Path:
+        return inside(self.root, relative)
+
+    def get(self, url: str, headers: Mapping[str, str]) -> client.Response:
+        return client.get(url, headers, deadline=self.deadline, stop=self.children.stop)
+
+    def poll(self, look: Callable[[], T], done: Callable[[T], Any]) -> T:
+        return polling.poll(
+            look,
+            lambda answer: bool(done(answer)),
+            deadline=self.deadline,
+            interval=self.interval,
+            stop=self.children.stop,
+        )

@@ -1,0 +1,117 @@
+"""Types for options. Validation, the JSON Schema and the reference page all derive from them."""
+
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from msgspec import Meta
+
+from gatepress.errors import BadValue
+from gatepress.text import durations
+from gatepress.text.wording import quoted
+
+
+@dataclass(frozen=True)
+class Format:
+    """A rule for a piece of text. `parse` gives its value, or raises BadValue."""
+
+    name: str
+    parse: Callable[[str], Any]
+    pattern: str | None = None
+
+
+def doc(text: str, **limits: Any) -> Meta:
+    return Meta(description=text, **limits)
+
+
+def formatted(name: str, parse: Callable[[str], Any], pattern: str | None = None) -> Meta:
+    return Meta(extra={"format": Format(name, parse, pattern)})
+
+
+def matching(name: str, pattern: str, remedy: str) -> Meta:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise BadValue(f"{quoted(text)} is not a valid {name}.", remedy)
+        return text
+
+    return formatted(name, parse)
+
+
+def not_blank(text: str) -> str:
+    if not text.strip():
+        raise BadValue("this is empty.", "Give it a value, or remove it.")
+    return _without_nul(text)
+
+
+def site_path(text: str) -> str:
+    path = posixpath.normpath(not_blank(text))
+    if path.startswith(("/", "~/")) or path.split("/")[0] == "..":
+        raise BadValue(f"{quoted(text)} leaves the site.", "Give a path from the site's root.")
+    if ".git" in path.lower().split("/"):
+        raise BadValue(f"{quoted(text)} enters .git.", "Give a path among the site's own files.")
+    return path
+
+
+def web_address(text: str) -> str:
+    text = text.strip()
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or re.search(r"[\x00-\x1f]", text):
+        raise BadValue(
+            f"{quoted(text)} is not a web address.",
+            'Write it whole, as "https://example.com/post/".',
+        )
+    return text
+
+
+def _positive_duration(text: str) -> float:
+    seconds = durations.parse_duration(text)
+    if not seconds:
+        raise BadValue(f"{quoted(text)} is no time at all.", 'Try "1s".')
+    return seconds
+
+
+def _header_value(text: str) -> str:
+    if re.search(r"[\x00-\x08\x0a-\x1f]", text.strip()):
+        raise BadValue("a header cannot hold a line break.", "Keep it on one line.")
+    return text.strip()
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise BadValue("this holds a NUL character.", "Remove it.")
+    return text
+
+
+PROJECT_FILE = "template file"
+SHELL = "shell command"
+URL = "URL"
+EXPRESSION = "expression"
+
+Text = Annotated[str, formatted("text", not_blank)]
+Duration = Annotated[float, formatted("duration", _positive_duration, durations.PATTERN)]
+SitePath = Annotated[str, formatted("site path", site_path)]
+TemplateFile = Annotated[str, formatted(PROJECT_FILE, not_blank)]
+ShellCommand = Annotated[str, formatted(SHELL, not_blank)]
+Expression = Annotated[str, formatted(EXPRESSION, not_blank)]
+Url = Annotated[str, formatted(URL, web_address)]
+VariableName = Annotated[
+    str,
+    matching(
+        "variable name",
+        r"[A-Za-z_][A-Za-z0-9_]*",
+        "Give the name of an environment variable, such as API_TOKEN, and not its value.",
+    ),
+]
+Argument = Annotated[str, formatted("text", _without_nul)]
+Environment = dict[VariableName, Argument]
+Headers = dict[
+    Annotated[str, matching("header name", r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "Remove the spaces.")],
+    Annotated[str, formatted("text", _header_value)],
+]

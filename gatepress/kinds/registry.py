@@ -1,0 +1,58 @@
+"""Which kinds exist, and where each may be used. A kind's module is imported on first use."""
+
+from importlib import import_module
+from typing import Literal
+
+from gatepress.kinds.base import Kind
+
+Phase = Literal["setup", "draft", "checks", "deploy", "probes"]
+PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes")
+
+_KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
+    ("command", ("setup", "draft", "checks", "probes"), "gatepress.jobs.command:Command"),
+    ("series", ("draft",), "gatepress.jobs.series:Series"),
+    ("template", ("setup", "draft"), "gatepress.jobs.template:Template"),
+    ("output", ("checks",), "gatepress.gates.output:Output"),
+    ("command", ("deploy",), "gatepress.gates.deploys.command:DeployCommand"),
+    ("version_url", ("deploy",), "gatepress.gates.deploys.version_url:VersionUrl"),
+    ("page", ("probes",), "gatepress.gates.page:PageProbe"),
+)
+
+Moment = Literal["before_checks", "after_checks", "after_push"]
+
+# Gates that need no declaring.
+AUTOMATIC: dict[Moment, dict[str, str]] = {
+    "before_checks": {
+        "scope": "gatepress.gates.scope:Scope",
+        "whitespace": "gatepress.gates.whitespace:Whitespace",
+        "secrets": "gatepress.gates.secrets:Secrets",
+    },
+    "after_checks": {"scope": "gatepress.gates.scope:DraftUntouched"},
+    "after_push": {"remote_head": "gatepress.gates.remote_head:RemoteHead"},
+}
+RESERVED_NAMES = frozenset({"rules"}.union(*AUTOMATIC.values()))
+
+
+def load(address: str) -> type[Kind]:
+    module, _, name = address.partition(":")
+    kind: type[Kind] = getattr(import_module(module), name)
+    return kind
+
+
+def names(phase: Phase) -> list[str]:
+    return [name for name, phases, _ in _KINDS if phase in phases]
+
+
+def find(phase: Phase, name: str) -> type[Kind] | None:
+    found = [address for each, phases, address in _KINDS if each == name and phase in phases]
+    return load(found[0]) if found else None
+
+
+def everything() -> list[tuple[str, tuple[Phase, ...], type[Kind]]]:
+    return [(name, phases, load(address)) for name, phases, address in _KINDS]
+
+
+def default_kind(phase: Phase, keys: "set[str]") -> str | None:
+    if "run" in keys:
+        return "command"
+    return "page" if phase == "probes" else None

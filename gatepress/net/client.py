@@ -1,0 +1,178 @@
+"""A GET with a total deadline, a cap on its size, and headers that stay with their origin."""
+
+import functools
+import sys
+import threading
+import time
+import zlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import msgspec
+
+from gatepress import __version__
+from gatepress.errors import Fault
+from gatepress.files import MIB
+from gatepress.process.stopping import GLANCE, Stop
+from gatepress.text.durations import format_duration
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+BODY_LIMIT = 20 * MIB
+REDIRECT_LIMIT = 10
+_LONGEST_REQUEST = 60.0
+
+# Hosts turn libraries' own user agents away; this one is a browser's in form, and says who asks.
+_HEADERS = {
+    "user-agent": f"Mozilla/5.0 (compatible; Gatepress/{__version__})",
+    "accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+    "accept-language": "*",
+    "accept-encoding": "gzip",
+}
+
+
+class Unreachable(Fault):
+    """No usable answer came. `lasting` means that asking again will not help."""
+
+    def __init__(self, message: str, *, lasting: bool = False, timed_out: bool = False) -> None:
+        super().__init__(message, point="external_service")
+        self.lasting = lasting
+        self.timed_out = timed_out
+
+
+class Response(msgspec.Struct):
+    url: str
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    @property
+    def blocked(self) -> str | None:
+        """Why the host will not let us look, if it will not."""
+        if self.headers.get("cf-mitigated") == "challenge":
+            return f"a Cloudflare challenge (status {self.status})"
+        if "vercel.com/sso-api" in self.headers.get("location", ""):
+            return "Vercel's deployment protection"
+        return f"status {self.status}" if self.status in (401, 403, 407, 429, 451) else None
+
+
+def load_libraries() -> None:
+    # Otherwise httpx imports its own command line, and rich with it.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    import httpx  # noqa: F401
+
+
+def get(url: str, headers: Mapping[str, str], *, deadline: float, stop: Stop) -> Response:
+    """httpx's timeouts are per read, so the request runs in a thread that we can walk away from."""
+    load_libraries()
+    allowed = min(max(deadline - time.monotonic(), 0.5), _LONGEST_REQUEST)
+    until = time.monotonic() + allowed
+    outcome: list[Response | Exception] = []
+
+    def request() -> None:
+        try:
+            outcome.append(_follow(url, headers, until))
+        except Exception as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=request, daemon=True)
+    thread.start()
+    while thread.is_alive() and time.monotonic() < until:
+        stop.check()
+        thread.join(GLANCE)
+    if not outcome or isinstance(outcome[0], TimeoutError):
+        raise Unreachable(f"no whole answer within {format_duration(allowed)}", timed_out=True)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
+
+
+def _follow(url: str, headers: Mapping[str, str], until: float) -> Response:
+    import httpx
+
+    try:
+        first = target = httpx.URL(url)
+        cookies = httpx.Cookies()
+        for _ in range(REDIRECT_LIMIT + 1):
+            own = headers if _same_origin(first, target) else {}
+            response = _request(target, own, cookies, until)
+            location = response.headers.get("location")
+            redirects = response.status in (301, 302, 303, 307, 308) and not response.blocked
+            if not (redirects and location):
+                return response
+            target = target.join(location)
+    except httpx.TimeoutException:
+        raise TimeoutError from None
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError) as error:
+        raise Unreachable(f"the request cannot be sent ({error})", lasting=True) from None
+    except (httpx.HTTPError, zlib.error, ValueError, ImportError, OSError) as error:
+        if isinstance(error, TimeoutError):
+            raise
+        raise Unreachable(str(error) or type(error).__name__) from None
+    raise Unreachable(f"more than the limit of {REDIRECT_LIMIT} redirects", lasting=True)
+
+
+def _same_origin(first: "httpx.URL", other: "httpx.URL") -> bool:
+    upgraded = (first.scheme, other.scheme, first.port) == ("http", "https", None)
+    return (first.host, first.port) == (other.host, other.port) and (
+        first.scheme == other.scheme or upgraded
+    )
+
+
+def _request(
+    url: "httpx.URL", headers: Mapping[str, str], cookies: "httpx.Cookies", until: float
+) -> Response:
+    import httpx
+
+    sent = _HEADERS | {name.lower(): value for name, value in headers.items()}
+    with (
+        httpx.Client(
+            verify=_tls_context() if url.scheme == "https" else False,
+            trust_env=not is_loopback(str(url)),  # Proxy variables would apply to loopback too.
+            cookies=cookies.jar,
+            timeout=max(until - time.monotonic(), 0.01),
+        ) as client,
+        client.stream("GET", url, headers={k: v.encode() for k, v in sent.items()}) as answer,
+    ):
+        body = _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
+        return Response(str(url), answer.status_code, dict(answer.headers), body)
+
+
+def _read(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:
+    """Inflates here, a bounded piece at a time, since httpx puts no cap on it."""
+    encoding = encoding.strip().lower()
+    if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
+        raise Unreachable(f'the body has the unknown encoding "{encoding}"', lasting=True)
+    inflater = None if encoding in ("", "identity") else zlib.decompressobj(zlib.MAX_WBITS | 32)
+    body = bytearray()
+    for chunk in chunks:
+        body += inflater.decompress(chunk, BODY_LIMIT + 1 - len(body)) if inflater else chunk
+        if len(body) > BODY_LIMIT:
+            raise Unreachable("the body is larger than the limit of 20 MiB", lasting=True)
+        if inflater and inflater.eof:
+            break
+        if time.monotonic() > until:
+            raise TimeoutError
+    return bytes(body)
+
+
+def is_loopback(url: str) -> bool:
+    import ipaddress
+
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+@functools.cache
+def _tls_context() -> "ssl.SSLContext":
+    """Built once, and only for https: it costs more than the rest of a run's HTTP."""
+    import httpx
+
+    return httpx.create_ssl_context()

@@ -1,0 +1,44 @@
+"""Asking again until there is an answer or no more time."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from gatepress.process.stopping import Stop
+
+T = TypeVar("T")
+
+_GROWTH = 1.5
+_LONGEST_PAUSE = 15.0
+
+
+def pause_after(attempt: int, interval: float) -> float:
+    """Pauses grow from `interval` to ten times it, but not past 15 s unless it starts there."""
+    longest = max(interval, min(interval * 10, _LONGEST_PAUSE))
+    return min(interval * _GROWTH ** min(attempt - 1, 50), longest)
+
+
+def poll(
+    look: Callable[[], T],
+    done: Callable[[T], bool],
+    *,
+    deadline: float,
+    interval: float,
+    stop: Stop,
+) -> T:
+    """The first answer that is `done`, or the last one before the (monotonic) deadline."""
+    import tenacity
+
+    def pause(state: tenacity.RetryCallState) -> float:
+        # The pause shrinks near the end, so that the last look is close to the deadline.
+        left = deadline - time.monotonic()
+        return max(min(pause_after(state.attempt_number, interval), left / 2), min(interval, 0.5))
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda answer: not done(answer)),
+        stop=tenacity.stop_before_delay(deadline - time.monotonic()),
+        wait=pause,
+        sleep=stop.sleep,
+        retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+    )
+    return retrying(look)

@@ -1,0 +1,1 @@
+"""Child processes, the locks that they run under, and requests to stop."""

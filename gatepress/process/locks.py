@@ -1,0 +1,63 @@
+"""Locks that the kernel releases when their holder dies, so that none is ever stale."""
+
+import fcntl
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from gatepress import files
+from gatepress.process.ledger import Ledger
+from gatepress.process.stopping import GLANCE, Stop
+
+
+def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class Place:
+    """A folder in the state home that one run holds at a time, with the children it starts."""
+
+    def __init__(self, label: str, *identity: object) -> None:
+        name = f"{files.safe_name(label)}-{files.short_hash(*identity)}"
+        self.folder = files.state_home() / name
+        self.scratch: Path = self.folder / "scratch"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.ledger = Ledger(self.folder / "children")
+        self._lock = os.open(self.folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._held = False
+
+    def holder(self) -> str:
+        return os.pread(self._lock, 500, 0).decode(errors="replace") or "another process"
+
+    def try_take(self, holder: str) -> list[int] | None:
+        """The groups of an earlier holder that had to be ended; None if the place is held."""
+        if not try_lock(self._lock):
+            return None
+        self._held = True
+        os.ftruncate(self._lock, 0)
+        os.pwrite(self._lock, f"{holder} (process {os.getpid()})".encode(), 0)
+        survivors = self.ledger.end_survivors()
+        files.remove(self.scratch)
+        self.scratch.mkdir()
+        return survivors
+
+    def take(self, holder: str, stop: Stop, on_wait: Callable[[str], None]) -> list[int]:
+        announced = ""
+        while (survivors := self.try_take(holder)) is None:
+            if (current := self.holder()) != announced:
+                on_wait(announced := current)
+            stop.sleep(GLANCE)
+        return survivors
+
+    def release(self) -> None:
+        try:
+            if self._held:
+                self.ledger.end_survivors()
+                files.remove(self.scratch)
+        finally:
+            self.ledger.close()
+            os.close(self._lock)

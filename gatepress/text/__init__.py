@@ -1,0 +1,1 @@
+"""Reading and comparing text: encodings, YAML, front matter, prose and pages."""

@@ -1,0 +1,56 @@
+"""Text files as editors really save them."""
+
+import codecs
+from pathlib import Path
+
+from gatepress.errors import BadValue
+from gatepress.files import MIB
+
+SIZE_LIMIT = 5 * MIB
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """The text without a byte-order mark, and with LF line ends."""
+    encoding = encoding_of(data)
+    try:
+        text = data.decode(encoding, errors)
+    except UnicodeDecodeError as error:
+        raise BadValue(
+            f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}.",
+            "Save the file as UTF-8.",
+            line=data.count(b"\n", 0, error.start) + 1,
+        ) from None
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_typed_file(path: Path) -> str:
+    """Read a file that a person typed: a workflow file or a template."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(SIZE_LIMIT + 1)
+    except FileNotFoundError:
+        raise BadValue("the file does not exist.", "Create it, or correct the path.") from None
+    except OSError as error:
+        raise BadValue(
+            f"the file cannot be read ({error.strerror}).", "Check the path and its permissions."
+        ) from None
+    if len(data) > SIZE_LIMIT:
+        raise BadValue("the file is larger than the limit of 5 MiB.", "Split it.")
+    return decode(data)

@@ -1,0 +1,79 @@
+"""The prose in a source file: stretches of words that any generator leaves as they are.
+
+Whatever a generator might drop or rewrite is cut out, and cuts the stretch in two. That loses
+some prose, but what is left can all be demanded of the page.
+"""
+
+import html
+import re
+import unicodedata
+
+from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
+
+_HTML_SUFFIXES = (".html", ".htm")
+PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", ".qmd", ".org")
+_SHORTEST = 3
+_SPAN = r"[\s\S]{0,20000}?"
+
+_MARKUP = re.compile(
+    "|".join(
+        (
+            r"(?P<ticks>`{1,4})[^\n]{0,2000}?(?P=ticks)_{0,2}",
+            rf"<!--{_SPAN}-->",
+            # Elements, components and shortcodes that may not show what they enclose.
+            r"<(?P<tag>(?i:script|style|template|noscript|svg|head|title|textarea|iframe|video|audio|pre)"
+            rf"|[A-Z][\w.]*)\b(?![^<>]{{0,2000}}/>){_SPAN}</(?P=tag)\s*>",
+            rf"\{{\{{[<%]\s*(?P<code>[\w/-]+)\b{_SPAN}\{{\{{[<%]\s*/\s*(?P=code)\s*[>%]\}}\}}",
+            rf"\{{%-?\s*(?P<block>\w+)\b{_SPAN}\{{%-?\s*end(?P=block)\s*-?%\}}",
+            r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,2000}\}){0,2000}\}){0,2000}\}",
+            r"</?[A-Za-z!?](?:\"[^\"]{0,2000}\"|\{[^{}]{0,2000}\}|[^<>\"{]){0,2000}>",
+            rf"\$\${_SPAN}\$\$|\$[^$\n]{{1,500}}\$|\\\({_SPAN}\\\)|\\\[{_SPAN}\\\]",
+            r"!\[(?:[^\[\]]|\[[^\[\]]{0,500}\]){0,2000}(?=\])",
+            r"\[\[[^\]\n]{0,500}\]\]|\[[\^!@][^\]\n]{0,500}\]|\[(?:TOC|toc|[xX ])\]",
+            r"\]\((?:[^()]|\([^()]{0,500}\)){0,2000}\)|\]\[[^\]\n]{0,500}\]|[\[\]|]",
+            # Whole lines: imports, link and footnote definitions, directives.
+            r"^(?:import|export) .*(?:\n.+)*",
+            r"^[ \t]*(?:!!!|\?\?\?|:::|///|===|--8<--|#\+|:[\w-]+:).*",
+            r"^[ \t]*\.\. .*(?:\n(?:[ \t].*)?$)*|^[\w-]+::.*",
+            r"^[ \t>]*(?:[-*+][ \t]+)?[0-9]{1,9}[.)][ \t]",
+            r"(?<![\w.+-])(?:[\w.+-]{1,99}@[\w.-]+|[a-z]{2,9}://\S+)",
+            r":[a-z0-9_+-]{1,60}:|\((?i:c|r|tm|p)\)|\+\+[\w+-]{1,40}\+\+",
+        )
+    ),
+    re.MULTILINE,
+)
+_DEFINITION = re.compile(r"^ {0,3}\*?\[[^\]\n]{1,500}\]:.*(?:\n+[ \t]+\S.*)*", re.MULTILINE)
+# Pelican's and MultiMarkdown's metadata has no fence.
+_BARE_METADATA = re.compile(r"\A(?i:title):.*\n(?:.+\n)*")
+
+
+def letters(text: str) -> str:
+    """Letters, marks and digits alone: generators respell punctuation and spaces freely."""
+    return "".join(
+        character
+        for character in unicodedata.normalize("NFKC", text)
+        if character.isalnum()
+        or (unicodedata.category(character)[0] == "M" and character != "\ufe0f")
+    )
+
+
+def stretches(path: str, text: str) -> list[str]:
+    body = read_post(text).body
+    if not path.lower().endswith(_HTML_SUFFIXES):
+        body = without_code_blocks(_BARE_METADATA.sub("", body))
+    return _trimmed(html.unescape(_MARKUP.sub("\n", _DEFINITION.sub("", body))))
+
+
+def new_prose(path: str, text: str, earlier: str) -> list[str]:
+    """The stretches of `text` whose letters `earlier` (given as letters) lacks."""
+    fresh = {
+        key: stretch
+        for stretch in stretches(path, text)
+        if len(key := letters(stretch)) >= _SHORTEST and key not in earlier
+    }
+    return list(fresh.values())
+
+
+def _trimmed(text: str) -> list[str]:
+    lines = (line.strip(" \t#>*_-=") for line in text.split("\n"))
+    return [line for line in lines if line]

@@ -1,0 +1,154 @@
+"""The lines of `events.jsonl`."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from gatepress.trace.model import (
+    Artifact,
+    Decision,
+    Effect,
+    Failure,
+    Intent,
+    Outcome,
+    Result,
+    Scope,
+    Source,
+    SourceRef,
+    StateChange,
+    Trigger,
+)
+
+
+class Line(Struct, kw_only=True, tag_field="type"):
+    """The journal fills these in. `prev` is the SHA-256 of the line before, less its newline."""
+
+    seq: int = 0
+    time: str = ""
+    prev: str | None = None
+
+
+class Sealed(Struct):
+    """Masked data that a resumed run needs. `whole`: putting the secrets back restores it."""
+
+    data: Any
+    whole: bool
+
+
+class Checkpoint(Struct):
+    """A draft as git objects: `commit`, if one was needed, has the parent `base` and this tree."""
+
+    base: str
+    tree: str
+    commit: str | None
+
+
+class RunStarted(Line, tag="run_started"):
+    format: int
+    run_id: str
+    workflow_key: str
+    title: str
+    dry_run: bool
+    source_ref: SourceRef
+    trigger: Trigger
+    intent: Intent
+    plan: Sealed
+
+
+class Read(Line, tag="read"):
+    call_id: str
+    source: Source
+
+
+class Decided(Line, tag="decided"):
+    call_id: str
+    decision: Decision
+
+
+class SkillsUsed(Line, tag="skills_used"):
+    call_id: str
+    skills: list[Any]
+
+
+class ScopeChanged(Line, tag="scope_changed"):
+    scope: Scope
+
+
+class CallStarted(Line, tag="call_started"):
+    call_id: str
+    name: str
+    phase: str
+    uses: str
+    attempt: int
+    reason: str | None
+    item: int | None
+    before: str
+
+
+class CallWaiting(Line, tag="call_waiting"):
+    call_id: str
+    message: str
+
+
+class CallFinished(Line, tag="call_finished"):
+    call_id: str
+    result: Result
+    duration_ms: int
+    state_change: StateChange
+    evidence: dict[str, Any]
+
+
+class StepSettled(Line, tag="step_settled"):
+    """A step is over, with all its items, retries and fallback."""
+
+    name: str
+    phase: str
+    result: Result
+    verdicts: dict[str, Result]
+    outputs: Sealed
+    checkpoint: Checkpoint | None = None
+
+
+class DraftFinished(Line, tag="draft_finished"):
+    checkpoint: Checkpoint
+
+
+class ArtifactSaved(Line, tag="artifact_saved"):
+    """`judged_by` is the phase whose gates judge the artifact; by default its own step does."""
+
+    artifact: Artifact
+    judged_by: str | None = None
+
+
+class EffectChanged(Line, tag="effect"):
+    effect_id: str
+    effect: Effect
+
+
+class Recovered(Line, tag="recovered"):
+    failure: Failure
+
+
+class RunFinished(Line, tag="run_finished"):
+    outcome: Outcome
+    summary: str
+    failure: Failure | None
+    signal: int | None = None
+
+
+Event = (
+    RunStarted
+    | Read
+    | Decided
+    | SkillsUsed
+    | ScopeChanged
+    | CallStarted
+    | CallWaiting
+    | CallFinished
+    | StepSettled
+    | DraftFinished
+    | ArtifactSaved
+    | EffectChanged
+    | Recovered
+    | RunFinished
+)

@@ -1,0 +1,111 @@
+"""`events.jsonl`: append-only, hash-chained, with one writer at a time."""
+
+import fcntl
+import hashlib
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from gatepress import clock
+from gatepress.errors import RecordError
+from gatepress.process.locks import try_lock
+from gatepress.trace.events import Event, RunStarted
+from gatepress.trace.model import FORMAT
+
+FILE_NAME = "events.jsonl"
+_decoder = msgspec.json.Decoder[Event](Event)
+
+
+class Contents(msgspec.Struct):
+    events: list[Event]
+    last_hash: str | None
+    size: int
+
+
+class DamagedJournal(RecordError):
+    def __init__(self, path: Path, line: int, cause: str) -> None:
+        super().__init__(
+            f"{path}:{line}: the journal is damaged: {cause}.",
+            "Restore the run's folder from a backup, or move it out of traces/.",
+        )
+
+
+def read(folder: Path) -> Contents:
+    """Every whole line, checked against the chain. Only a torn last line is dropped."""
+    path = folder / FILE_NAME
+    contents = Contents([], None, 0)
+    with path.open("rb") as stream:
+        for number, line in enumerate(stream, 1):
+            if not line.endswith(b"\n"):
+                break
+            try:
+                event = _decoder.decode(line)
+            except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+                raise DamagedJournal(path, number, f"the line cannot be read ({error})") from None
+            if event.seq != number or event.prev != contents.last_hash:
+                raise DamagedJournal(path, number, "it does not follow from the line before")
+            if isinstance(event, RunStarted) != (number == 1):
+                raise DamagedJournal(path, number, "the run must start on line 1, and only there")
+            if isinstance(event, RunStarted) and event.format > FORMAT:
+                raise RecordError(
+                    f"{path} has the newer format {event.format}.", "Upgrade Gatepress."
+                )
+            contents.events.append(event)
+            contents.last_hash = hashlib.sha256(line[:-1]).hexdigest()
+            contents.size += len(line)
+    return contents
+
+
+def has_writer(folder: Path) -> bool:
+    with (folder / FILE_NAME).open("rb") as stream:
+        return not try_lock(stream.fileno(), fcntl.LOCK_SH)
+
+
+class Journal:
+    """Holds the file's lock while it is open, which is how readers know that a run is alive."""
+
+    def __init__(self, folder: Path) -> None:
+        self._descriptor = os.open(
+            folder / FILE_NAME, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666
+        )
+        try:
+            self._lock(folder)
+            earlier = read(folder)
+            os.ftruncate(self._descriptor, earlier.size)
+        except BaseException:
+            self.close()
+            raise
+        self.earlier = earlier.events
+        self.seq, self.last_hash, self._size = len(earlier.events), earlier.last_hash, earlier.size
+
+    def append(self, event: Event) -> None:
+        event.seq, event.time, event.prev = self.seq + 1, clock.stamp(), self.last_hash
+        line = msgspec.json.encode(event)
+        unwritten = memoryview(line + b"\n")
+        try:
+            while unwritten:
+                unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+        except OSError:
+            # Half a line in the middle of the file would break the chain for good.
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, self._size)
+            raise
+        self.seq, self.last_hash = event.seq, hashlib.sha256(line).hexdigest()
+        self._size += len(line) + 1
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _lock(self, folder: Path) -> None:
+        # A reader holds the lock for an instant to see whether there is a writer.
+        deadline = time.monotonic() + 1
+        while not try_lock(self._descriptor):
+            if time.monotonic() > deadline:
+                raise RecordError(f"Run {folder.name} is still running.", "Wait for it to end.")
+            time.sleep(0.01)

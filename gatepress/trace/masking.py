@@ -1,0 +1,172 @@
+"""Takes secrets out of text before it is written anywhere."""
+
+import base64
+import codecs
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+import msgspec
+
+from gatepress.text.decoding import decode, encoding_of
+from gatepress.trace.events import Sealed
+from gatepress.trace.model import Source
+
+MASK = "***"
+# A password, or a token that stands alone before the host. ssh's `git@` is only a name.
+_URL_PASSWORD = re.compile(r"(://[^\s/:@\"'<>]{0,256}:)[^\s/\"<>]{1,1024}(?=@)")
+_URL_TOKEN = re.compile(r"(https?://)[^\s/:@\"'<>]{1,1024}(?=@)")
+_LONGEST_URL_START = 1300
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# A shorter piece of a secret would match ordinary text.
+_SHORTEST_PIECE = 8
+
+# Our own identifiers. A secret as short as "1" or "pass" must not be allowed to garble them.
+_VERBATIM_FIELDS = frozenset(
+    ["time", "run_id", "workflow_key", "call_id", "effect_id", "artifact_id", "source_task", "created_by", "sha256", "kind", "phase", "uses", "result", "verdicts", "outcome", "status", "checkout", "base", "tree", "commit", "point", "recoverability", "blast_radius", "verification_status", "freshness", "judged_by", "slot", "step"]
+)
+
+
+def _label(name: str) -> str:
+    return f"{MASK}{name}{MASK}"
+
+
+def _encodings(value: str) -> Iterator[str]:
+    raw = value.encode(errors="surrogateescape")
+    for encoded in (quote(raw), quote(raw, safe=""), quote_plus(raw)):
+        yield encoded
+        yield re.sub("%..", lambda escape: escape[0].lower(), encoded)
+    yield json.dumps(value)[1:-1]
+    yield json.dumps(value, ensure_ascii=False)[1:-1]
+    yield value.replace("'", "'\"'\"'")  # As shlex.join shows it in a command.
+    yield value.strip()
+    yield " ".join(value.split())
+    yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_PIECE)
+    whole = base64.b64encode(raw).decode()
+    # Inside longer data it may start at any of three offsets; the edges mix with its neighbours.
+    pieces = [whole]
+    for offset, skip in enumerate((0, 2, 3)):
+        encoded = base64.b64encode(bytes(offset) + raw).decode()
+        pieces.append(encoded[skip : (offset + len(raw)) * 4 // 3])
+    pieces += [whole[at : at + width] for width in (64, 76) for at in range(0, len(whole), width)]
+    for piece in pieces:
+        if len(piece) >= _SHORTEST_PIECE:
+            yield piece
+            yield piece.replace("+", "-").replace("/", "_")
+
+
+class Masker:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._values: dict[str, str] = {}
+        self._names: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+        for name, value in secrets.items():
+            self.add(name, value)
+
+    def add(self, name: str, value: str) -> None:
+        if not value.strip():
+            return
+        self._values[name] = value
+        self._names |= dict.fromkeys([value, *_encodings(value)], name)
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, longest_first)))
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._values)
+
+    def found_in(self, text: str) -> list[str]:
+        """The names of the secrets whose values are in `text`, in any encoding."""
+        return sorted({name for form, name in self._names.items() if form in text})
+
+    def found_in_file(self, content: bytes) -> list[str]:
+        return self.found_in(content.decode(errors="surrogateescape") + decode(content, "replace"))
+
+    def text(self, text: str) -> str:
+        if self._pattern and self.found_in(text):
+            text = self._pattern.sub(lambda found: _label(self._names[found[0]]), text)
+        if "@" in text and "://" in text:
+            text = _URL_TOKEN.sub(_hide_in_url, _URL_PASSWORD.sub(_hide_in_url, text))
+        return text
+
+    def file(self, content: bytes) -> bytes:
+        if encoding_of(content) != "utf-8" and self.found_in(text := decode(content, "replace")):
+            content = text.encode()
+        return self.text(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def data(self, value: Any) -> Any:
+        """A masked copy that JSON can hold."""
+        return _map_text(value, lambda text: _SURROGATE.sub("\ufffd", self.text(text)))
+
+    def seal(self, value: Any) -> Sealed:
+        masked = self.data(value)
+        return Sealed(masked, whole=self.unseal(masked) == value)
+
+    def unseal(self, masked: Any) -> Any:
+        def restore(text: str) -> str:
+            for name, value in self._values.items():
+                text = text.replace(_label(name), value)
+            return text
+
+        return _map_text(masked, restore)
+
+    def safe_cut(self, text: str) -> int:
+        """How much of a stream's start can be masked without seeing what comes next."""
+        cut = max(text.rfind("\n"), text.rfind("\r")) + 1
+        reach = max([_LONGEST_URL_START, *map(len, self._names)])
+        if len(text) - cut > 4 * reach:
+            cut = len(text) - reach
+            if (url := text.rfind("://", cut - reach, cut + 2)) >= 0:
+                cut = url - len("https")
+        moved = True
+        while moved:
+            starts = [_start_across(form, text, cut) for form in self._names]
+            moved = min(starts, default=cut) < cut
+            cut = min(starts, default=cut)
+        return cut
+
+
+def _hide_in_url(found: re.Match[str]) -> str:
+    hidden = found[0][len(found[1]) :]
+    return found[0] if re.fullmatch(r"\*\*\*\w+\*\*\*", hidden) else found[1] + MASK
+
+
+def _start_across(form: str, text: str, cut: int) -> int:
+    """Where `form` starts if it lies across `cut`, or may once more text comes; else `cut`."""
+    start = text.find(form[0], max(cut - len(form) + 1, 0), cut)
+    while start >= 0 and not form.startswith(text[start : start + len(form)]):
+        start = text.find(form[0], start + 1, cut)
+    return cut if start < 0 else start
+
+
+def _map_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, dict):
+        return {_map_text(key, change): _map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_text(item, change) for item in value]
+    if isinstance(value, msgspec.Struct) and not isinstance(value, Sealed):
+        fields = set(value.__struct_fields__) - _VERBATIM_FIELDS
+        if not isinstance(value, Source):
+            fields.discard("name")  # A step's name; a source's is an agent's free text.
+        changed = {name: _map_text(getattr(value, name), change) for name in fields}
+        return msgspec.structs.replace(value, **changed)
+    return value
+
+
+class StreamMasker:
+    """Masks output that arrives in pieces, wherever the pieces happen to be cut."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._held = ""
+
+    def feed(self, chunk: bytes, *, last: bool = False) -> bytes:
+        text = self._held + self._decoder.decode(chunk, last)
+        cut = len(text) if last else self._masker.safe_cut(text)
+        self._held = text[cut:]
+        return self._masker.text(text[:cut]).encode(errors="surrogateescape")

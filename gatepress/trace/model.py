@@ -1,0 +1,184 @@
+"""The shape of `trace.json`. Its JSON Schema and reference page are derived from these types."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from gatepress.errors import BlastRadius, Point, Recoverability
+
+FORMAT = 1
+
+Result = Literal["pass", "fail", "warn", "inconclusive", "skipped"]
+Outcome = Literal[
+    "running",
+    "waiting",
+    "success",
+    "no_change",
+    "skipped",
+    "dry_run",
+    "failed",
+    "reverted",
+    "interrupted",
+    "cancelled",
+    "missed",
+]
+ArtifactKind = Literal["draft", "patch", "commit", "image", "report", "log", "url", "trace"]
+EffectStatus = Literal["unknown", "done", "rejected", "failed"]
+TriggerKind = Literal["manual", "schedule", "catch_up", "api"]
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class SourceRef(Struct):
+    """Where the workflow was defined."""
+
+    file: Annotated[str, _doc("The workflow file.")]
+    sha256: Annotated[str, _doc("Hash of this workflow's definition, with `defaults` applied.")]
+
+
+class Trigger(Struct):
+    """What started the run."""
+
+    kind: Annotated[TriggerKind, _doc("Who asked.")]
+    slot: Annotated[str | None, _doc("The scheduled time that the run stands for, in UTC.")] = None
+
+
+class Intent(Struct):
+    """What was asked."""
+
+    goal: Annotated[str, _doc("The workflow's `intent`, or else its title.")]
+    approval: Annotated[str | None, _doc("The workflow's `standing_approval`.")]
+    inputs: Annotated[dict[str, Any], _doc("The variables, after `--var`.")]
+
+
+class Source(Struct):
+    """Something that the run read."""
+
+    name: Annotated[str, _doc("What it is.")]
+    value: Annotated[Any, _doc("What was found.")] = None
+
+
+class Decision(Struct):
+    """A choice that the run, or an agent in it, made."""
+
+    what: Annotated[str, _doc("The choice.")]
+    reason: Annotated[str, _doc("Why.")] = ""
+
+
+class Scope(Struct):
+    """Where the run worked and what it changed."""
+
+    repo: Annotated[str | None, _doc("The checkout's path, or the URL of a managed clone.")] = None
+    branch: Annotated[str | None, _doc("The remote branch.")] = None
+    checkout: Annotated[
+        Literal["clean", "dirty", "none"], _doc("The state of the user's checkout at the start.")
+    ] = "none"
+    worktree: Annotated[str | None, _doc("The isolated worktree.")] = None
+    base: Annotated[str | None, _doc("The commit that the draft stands on.")] = None
+    tree: Annotated[str | None, _doc("The git tree that the checks judged.")] = None
+    commit: Annotated[str | None, _doc("The run's commit, whether or not it was pushed.")] = None
+    files: Annotated[list[str], _doc("Paths added, modified or deleted.")] = []
+
+
+class StateChange(Struct):
+    """A short sentence on each side of a step."""
+
+    before: Annotated[str, _doc("How things stood.")]
+    after: Annotated[str, _doc("What the step did or found.")]
+
+
+class Attempt(Struct):
+    """One attempt at one step."""
+
+    call_id: Annotated[str, _doc("Shared by this attempt's events in the journal.")]
+    name: Annotated[str, _doc("The step's name.")]
+    phase: Annotated[
+        str, _doc("`isolate`, `setup`, `draft`, `checks`, `commit`, `push`, `deploy` or `probes`.")
+    ]
+    uses: Annotated[str, _doc("The step's kind.")]
+    attempt: Annotated[int, _doc("Counts from 1, over retries and repeated checks.")]
+    reason: Annotated[str | None, _doc("Why the step is needed.")]
+    item: Annotated[int | None, _doc("The position in the `for_each` list, from 0.")]
+    started_at: Annotated[str, _doc("When it began.")]
+    result: Annotated[Result | None, _doc("Null only while the attempt is running.")]
+    duration_ms: Annotated[int, _doc("How long it took.")]
+    state_change: Annotated[StateChange, _doc("Before and after.")]
+    evidence: Annotated[dict[str, Any], _doc("Why the result holds. Never empty.")]
+
+
+class Artifact(Struct):
+    """Something that the run made or saw."""
+
+    artifact_id: Annotated[str, _doc("Unique in the run.")]
+    kind: Annotated[ArtifactKind, _doc("What it is.")]
+    path_or_url: Annotated[str, _doc("A path relative to the run's folder, a URL or a commit.")]
+    sha256: Annotated[str | None, _doc("Of the stored file; null for a URL, commit or trace.")]
+    created_by: Annotated[str, _doc("The name of the step that made it.")]
+    source_task: Annotated[str, _doc("That step's `call_id`.")]
+    verification_status: Annotated[
+        Literal["verified", "failed", "unverified"], _doc("By the gates that judged it.")
+    ]
+    freshness: Annotated[str, _doc("When it was last observed.")]
+    safe_to_share: Annotated[bool, _doc("True if it is public already, or its step says so.")]
+
+
+class Effect(Struct):
+    """A change outside the worktree."""
+
+    kind: Annotated[str, _doc("`push` or `fast_forward`.")]
+    target: Annotated[str, _doc("What it changes.")]
+    status: Annotated[EffectStatus, _doc("`unknown` from just before it until its answer.")]
+
+
+class Failure(Struct):
+    """What went wrong, and what to do."""
+
+    step: Annotated[str, _doc("The step's name.")]
+    message: Annotated[str, _doc("What went wrong.")]
+    next: Annotated[str, _doc("What to do.")]
+    point: Annotated[Point, _doc("Where it broke.")]
+    recoverability: Annotated[Recoverability, _doc("Whether trying again can help.")]
+    blast_radius: Annotated[BlastRadius, _doc("How far the run had come.")]
+
+
+class Trace(Struct, kw_only=True):
+    """One run, folded from its journal."""
+
+    format: Annotated[int, _doc("The version of this format: 1.")]
+    run_id: Annotated[str, _doc("Sorts by time.")]
+    workflow_key: Annotated[str, _doc("The workflow's key in its file.")]
+    title: Annotated[str, _doc("The workflow's title, or else its key.")]
+    dry_run: Annotated[bool, _doc("Whether `--dry-run` was given.")]
+    started_at: Annotated[str, _doc("ISO 8601, in UTC like every time here.")]
+    finished_at: Annotated[str | None, _doc("Null until the run ends.")] = None
+    source_ref: Annotated[SourceRef, _doc("Where the workflow was defined.")]
+    trigger: Annotated[Trigger, _doc("What started the run.")]
+    outcome: Annotated[Outcome, _doc("How it ended.")] = "running"
+    summary: Annotated[str, _doc("One sentence for a person.")] = "The run is in progress."
+    intent: Annotated[Intent, _doc("What was asked.")]
+    sources: Annotated[list[Source], _doc("What was read.")] = []
+    decisions: Annotated[list[Decision], _doc("What was decided.")] = []
+    scope: Annotated[Scope, _doc("What was changed.")] = field(default_factory=Scope)
+    steps: Annotated[list[Attempt], _doc("Every attempt, in the order they began.")] = []
+    verification: Annotated[dict[str, Result], _doc("Each gate's last result.")] = {}
+    artifacts: Annotated[list[Artifact], _doc("What was made or seen.")] = []
+    effects: Annotated[list[Effect], _doc("Each external effect.")] = []
+    failure: Annotated[Failure | None, _doc("Why the run ended badly.")] = None
+    recovered: Annotated[list[Failure], _doc("Failures overcome within the run.")] = []
+    rules: Annotated[list[Any], _doc("Rules loaded for this run.")] = []
+    skills: Annotated[list[Any], _doc("Skills that an agent reported.")] = []
+    lessons: Annotated[list[Any], _doc("Candidates for new rules.")] = []
+
+
+def may_have_pushed(trace: Trace) -> bool:
+    return any(e.kind == "push" and e.status in ("done", "unknown") for e in trace.effects)
+
+
+def blast_radius(trace: Trace) -> BlastRadius:
+    if may_have_pushed(trace):
+        return "external_side_effect"
+    if trace.scope.commit:
+        return "committed_not_pushed"
+    return "local_draft_only" if trace.scope.files else "no_file_changed"

@@ -1,0 +1,154 @@
+"""The one way into a run's folder: events are masked, journalled, folded and announced."""
+
+import hashlib
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from gatepress import clock, files
+from gatepress.trace import events, store
+from gatepress.trace.journal import Journal
+from gatepress.trace.masking import Masker
+from gatepress.trace.model import Artifact, ArtifactKind, Effect, EffectStatus, Trace
+
+Listener = Callable[[events.Event], None]
+
+
+class Recorder:
+    def __init__(self, folder: Path, journal: Journal, masker: Masker, listener: Listener) -> None:
+        self.folder = folder
+        self.masker = masker
+        self.history = journal.earlier
+        self._journal = journal
+        self._listener = listener
+        self._lock = threading.RLock()
+        self._fold = store.fold_all(self.history)
+        self._next_snapshot = 0.0
+        self._attempts: Counter[tuple[str, str, int | None]] = Counter()
+        for event in self.history:
+            if isinstance(event, events.CallStarted):
+                self._attempts[event.name, event.phase, event.item] += 1
+
+    @classmethod
+    def begin(
+        cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
+    ) -> "Recorder":
+        hidden = traces.create(start.workflow_key, start.run_id)
+        start = masker.data(start)
+        with store.writing(hidden):
+            journal = Journal(hidden)
+            try:
+                journal.append(start)
+            except OSError:
+                journal.close()
+                files.remove(hidden)
+                raise
+        journal.earlier.append(start)
+        recorder = cls(traces.reveal(hidden), journal, masker, listener)
+        listener(start)
+        return recorder
+
+    @property
+    def head(self) -> Trace:
+        return self._fold.head
+
+    @property
+    def position(self) -> str:
+        """The last line's number and hash, which vouch for every line before it."""
+        return f"{self._journal.seq} {self._journal.last_hash}"
+
+    def trace(self) -> Trace:
+        return self._fold.trace()
+
+    def emit(self, event: events.Event) -> None:
+        event = self.masker.data(event)
+        with self._lock, store.writing(self.folder):
+            self._journal.append(event)
+            self._fold.apply(event)
+            if isinstance(event, events.RunFinished):
+                self._journal.sync()
+                self._snapshot()
+            elif isinstance(event, events.CallStarted) and time.monotonic() >= self._next_snapshot:
+                self._snapshot()
+            self._listener(event)
+
+    def unrecorded(self, ending: events.RunFinished) -> Trace:
+        """The trace with an ending that could not be written."""
+        ending.seq, ending.time = self._journal.seq + 1, clock.stamp()
+        self._fold.apply(self.masker.data(ending))
+        return self.trace()
+
+    def start_call(
+        self, name: str, phase: str, uses: str, reason: str | None, item: int | None, before: str
+    ) -> events.CallStarted:
+        with self._lock:
+            self._attempts[name, phase, item] += 1
+            call_id = f"c{self._attempts.total():03}"
+            attempt = self._attempts[name, phase, item]
+            call = events.CallStarted(call_id, name, phase, uses, attempt, reason, item, before)
+            self.emit(call)
+        return call
+
+    def effect(self, effect_id: str, kind: str, target: str, status: EffectStatus) -> None:
+        """Record an effect as `unknown` before it is tried, and again with its answer."""
+        self.emit(events.EffectChanged(effect_id, Effect(kind, target, status)))
+        with self._lock, store.writing(self.folder):
+            self._journal.sync()
+            if status == "unknown":
+                files.sync_folder(self.folder)
+                files.sync_folder(self.folder.parent)
+                self._snapshot()
+
+    def artifact_path(self, call_id: str, name: str) -> Path:
+        stem = f"{call_id}-{files.safe_name(self.masker.text(name))}"
+        path, count = self.folder / "artifacts" / stem, 1
+        while path.exists():
+            count += 1
+            path = path.with_name(f"{call_id}-{count}-{stem.partition('-')[2]}")
+        return path
+
+    def save_file(self, call_id: str, name: str, content: bytes) -> Path:
+        path = self.artifact_path(call_id, name)
+        with store.writing(path):
+            path.write_bytes(self.masker.file(content))
+        return path
+
+    def add_artifact(
+        self,
+        call: events.CallStarted,
+        kind: ArtifactKind,
+        what: Path | str,
+        *,
+        judged_by: str | None = None,
+        safe_to_share: bool = False,
+    ) -> str:
+        """List a file in the run's folder, or a URL or commit. Gives its `path_or_url`."""
+        sha256 = None
+        if isinstance(what, Path):
+            with store.writing(what), what.open("rb") as stream:
+                sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+            what = what.relative_to(self.folder).as_posix()
+        artifact = Artifact(
+            artifact_id=f"{kind}-{files.short_hash(self.masker.text(what))}",
+            kind=kind,
+            path_or_url=what,
+            sha256=sha256,
+            created_by=call.name,
+            source_task=call.call_id,
+            verification_status="unverified",
+            freshness=clock.stamp(),
+            safe_to_share=safe_to_share,
+        )
+        self.emit(events.ArtifactSaved(artifact, judged_by))
+        return what
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _snapshot(self) -> None:
+        # Spacing snapshots by their own cost keeps a run with many steps linear.
+        began = time.monotonic()
+        files.replace_atomically(self.folder / store.TRACE_FILE, store.encode(self.trace()))
+        self._next_snapshot = began + 50 * (time.monotonic() - began)

@@ -1,0 +1,158 @@
+"""The `traces/` folder: naming runs, finding them, and reading them back."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from gatepress import clock, files
+from gatepress.errors import RecordError, UsageError
+from gatepress.text.wording import listed
+from gatepress.trace import events, journal
+from gatepress.trace.fold import Fold
+from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
+
+TRACE_FILE = "trace.json"
+_RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RecordError(
+            f"The trace cannot be written: {error.filename or path}: {error.strerror}.",
+            "Free some disk space, or make traces/ a writable folder, and run again.",
+        ) from None
+
+
+def new_run_id() -> str:
+    now = clock.now()
+    return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{os.urandom(3).hex()}"
+
+
+def encode(trace: Trace) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(trace)) + b"\n"
+
+
+def fold_all(history: list[events.Event]) -> Fold:
+    start = history[0]
+    assert isinstance(start, events.RunStarted)
+    fold = Fold(start)
+    for event in history[1:]:
+        fold.apply(event)
+    return fold
+
+
+def load(folder: Path) -> Trace:
+    """The run as it stands now. One whose process died reads as `interrupted`."""
+    size = -1
+    with suppress(OSError):
+        size = (folder / journal.FILE_NAME).stat().st_size
+    with suppress(OSError, msgspec.MsgspecError, ValueError):
+        trace = msgspec.json.decode((folder / TRACE_FILE).read_bytes(), type=Trace)
+        if trace.format <= FORMAT and (size < 0 or _ends_as(folder, size, trace)):
+            return trace
+    try:
+        alive = journal.has_writer(folder)
+        history = journal.read(folder).events
+    except OSError as error:
+        raise RecordError(
+            f"Run {folder.name} cannot be read: {files.describe(error)}.",
+            "Restore the run's folder from a backup, or move it out of traces/.",
+        ) from None
+    if not history:
+        raise RecordError(f"Run {folder.name} ended before it began.", "Remove its folder.")
+    fold = fold_all(history)
+    if fold.head.outcome == "running" and not alive:
+        fold.apply(_death(fold.trace(), history[-1]))
+    return fold.trace()
+
+
+def _ends_as(folder: Path, size: int, trace: Trace) -> bool:
+    """Whether the journal's last line is the ending that `trace.json` shows."""
+    with (folder / journal.FILE_NAME).open("rb") as stream:
+        stream.seek(max(size - 16384, 0))
+        last = stream.read().rstrip(b"\n").rpartition(b"\n")[2]
+    return msgspec.json.decode(last, type=events.RunFinished).time == trace.finished_at
+
+
+def _death(trace: Trace, last: events.Event) -> events.RunFinished:
+    step = trace.steps[-1].name if trace.steps else "isolate"
+    failure = Failure(
+        step=step,
+        message="The run's process died.",
+        next="Look at the remote branch, then run the workflow again.",
+        point="tool_execution",
+        recoverability="safe_to_retry",
+        blast_radius=blast_radius(trace),
+    )
+    summary = f"Interrupted at {step}: the run's process died."
+    return events.RunFinished("interrupted", summary, failure, seq=last.seq + 1, time=last.time)
+
+
+def logs_of(folder: Path, call_id: str) -> list[Path]:
+    """By name, since a log is listed as an artifact only once its command has ended."""
+    return sorted((folder / "artifacts").glob(f"{glob.escape(call_id)}-*.log"))
+
+
+class Store:
+    def __init__(self, project: Path) -> None:
+        self.root = project / "traces"
+
+    def create(self, key: str, run_id: str) -> Path:
+        """A hidden folder for a new run; `reveal` it once its journal has a first line."""
+        folder = self.root / key / f".{run_id}"
+        with writing(folder):
+            files.make_ignored_folder(self.root)
+            (folder / "artifacts").mkdir(parents=True)
+        return folder
+
+    @staticmethod
+    def reveal(folder: Path) -> Path:
+        with writing(folder):
+            return folder.rename(folder.with_name(folder.name.lstrip(".")))
+
+    def keys(self) -> list[str]:
+        return sorted(name for name in _names(self.root) if (self.root / name).is_dir())
+
+    def folders(self, key: str | None = None) -> list[Path]:
+        """Newest first."""
+        found = [
+            (name, each)
+            for each in self.keys()
+            if key in (None, each)
+            for name in _names(self.root / each)
+            if _RUN_ID.fullmatch(name)
+        ]
+        return [self.root / each / name for name, each in sorted(found, reverse=True)]
+
+    def find(self, reference: str) -> Path:
+        """The run with this id or unique prefix of one, or the `last`."""
+        folders = self.folders()
+        if not folders:
+            raise UsageError(
+                f"There are no runs in {self.root}.",
+                "Run a workflow first, or name its file with --file.",
+            )
+        if reference == "last":
+            return folders[0]
+        matches = [folder for folder in folders if reference and folder.name.startswith(reference)]
+        if not matches:
+            raise UsageError(f'No run id starts with "{reference}".', "See `gatepress list`.")
+        if len(matches) > 1:
+            names = listed([folder.name for folder in matches])
+            raise UsageError(f'"{reference}" fits several runs: {names}.', "Give more of the id.")
+        return matches[0]
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []

@@ -1,0 +1,1 @@
+"""From YAML to a typed workflow, and the expressions in it."""

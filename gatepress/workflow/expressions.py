@@ -1,0 +1,162 @@
+"""Sandboxed, strict Jinja over plain data. A value is never rendered twice."""
+
+import functools
+import re
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from gatepress.errors import BadValue
+from gatepress.text.decoding import read_typed_file
+from gatepress.text.wording import quoted, sentence
+from gatepress.workflow.filters import FILTERS
+
+Names = Mapping[str, Any]
+RAW_HINT = (
+    "If the braces are meant for the site's generator, put them between {% raw %} and {% endraw %}."
+)
+_SINGLE = re.compile(r"\{\{-?((?:(?!\{\{).)*?)-?\}\}\n?", re.DOTALL)
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"  # Non-characters, which fence a value inside a URL.
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """Keys come first, or `steps.feed.items` would be the dict's method."""
+        if isinstance(obj, dict):
+            if attribute in obj or (hasattr(obj, "__missing__") and attribute != "get"):
+                return obj[attribute]
+            if not hasattr(obj, attribute):
+                known = ", ".join(map(str, list(obj)[:20])) or "none"
+                return self.undefined(f'there is no "{attribute}" (the keys are: {known})')
+        return super().getattr(obj, attribute)
+
+
+def _shown(value: Any) -> Any:
+    value = _plain(value)
+    if value is None:
+        return ""
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _fenced(value: Any) -> str:
+    if value is None:
+        raise BadValue("a part of the URL is null.", "Guard the step with `if`.")
+    return _OPEN + re.sub(f"[{_OPEN}{_CLOSE}]", "", str(_shown(value))) + _CLOSE
+
+
+def _plain(value: Any) -> Any:
+    """Data alone. Anything undefined inside it raises here, and not far away."""
+    if isinstance(value, jinja2.Undefined):
+        value._fail_with_undefined_error()
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if callable(value):
+        raise BadValue("the expression gives a function.", "Check the name, or call it with ().")
+    return [_plain(item) for item in value] if hasattr(value, "__iter__") else value
+
+
+@functools.cache
+def environment(*, for_urls: bool = False) -> _Sandbox:
+    # `{#id}` is common in Markdown, and would open a comment that swallows the text after it.
+    sandbox = _Sandbox(
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        comment_start_string="{##",
+        comment_end_string="##}",
+        finalize=_fenced if for_urls else _shown,
+    )
+    sandbox.filters.update(FILTERS)
+    return sandbox
+
+
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except BadValue as error:
+        raise BadValue(f"{quoted(source)}: {error.message}", error.remedy) from None
+    except Exception as error:
+        raise BadValue(f"{quoted(source)}: {_cause(error)}", _remedy(error)) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, BadValue):
+        return error.message
+    return sentence(getattr(error, "message", None) or str(error) or type(error).__name__)
+
+
+def _remedy(error: Exception) -> str:
+    if isinstance(error, jinja2.TemplateNotFound):
+        return "Includes are relative to the workflow file."
+    if isinstance(error, jinja2.UndefinedError):
+        return "Correct the name, or give a default with `| default(…)`."
+    return error.remedy if isinstance(error, BadValue) else "Correct the expression."
+
+
+@functools.lru_cache(maxsize=1024)
+def _expression(source: str) -> Any:
+    return environment().compile_expression(source, undefined_to_none=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _template(source: str, for_urls: bool) -> jinja2.Template:
+    return environment(for_urls=for_urls).from_string(source)
+
+
+def evaluate(source: str, names: Names) -> Any:
+    with _explained(source):
+        return _plain(_expression(source)(names))
+
+
+def render(source: str, names: Names) -> Any:
+    """Text, unless `source` is exactly one expression, which keeps its type."""
+    if (single := _SINGLE.fullmatch(source)) and "}}" not in single[1]:
+        return evaluate(single[1].strip(), names)
+    with _explained(source):
+        return _template(source, False).render(names)
+
+
+def render_url(source: str, names: Names) -> str:
+    """Values after the host are percent-encoded, so that a `?` or `#` in one stays text."""
+    with _explained(source):
+        pieces = re.split(f"[{_OPEN}{_CLOSE}]", _template(source, True).render(names))
+    url = ""
+    for index, piece in enumerate(pieces):
+        if index % 2 and re.match(r"[^/]*//[^/?#]*[/?#]", url):
+            safe = "%" if re.search("[?#]", url) else "%/:@+,="
+            piece = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", piece), safe, errors="replace")
+        url += piece
+    return url
+
+
+def render_file(project: Path, name: str, names: Names) -> str:
+    """Render a template of the project's, which may include others."""
+    loaded: set[str] = set()
+
+    def load(path: str) -> tuple[str, str, None]:
+        loaded.add(path)
+        try:
+            return read_typed_file(project / path), path, None
+        except BadValue as error:
+            where = f"{path}:{error.line}" if error.line else path
+            raise BadValue(f"{where}: {error.message}", error.remedy) from None
+
+    try:
+        template = environment().overlay(loader=jinja2.FunctionLoader(load)).get_template(name)
+        return template.render(names)
+    except jinja2.TemplateSyntaxError as error:
+        raise BadValue(f"{error.filename}:{error.lineno}: {_cause(error)}", RAW_HINT) from None
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in loaded]
+        where = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+        raise BadValue(where + _cause(error), _remedy(error)) from None

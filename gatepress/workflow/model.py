@@ -1,0 +1,182 @@
+"""A workflow, typed. The loader, the JSON Schema and the reference page all derive from it."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from gatepress.errors import BadValue, suggest
+from gatepress.kinds.options import (
+    Duration,
+    Environment,
+    Expression,
+    SitePath,
+    Text,
+    VariableName,
+    doc,
+    formatted,
+    matching,
+)
+from gatepress.kinds.registry import PHASES, Phase
+from gatepress.text.wording import quoted
+
+STEP_TIMEOUT = 30 * 60.0
+PROBE_TIMEOUT = 12 * 60.0
+
+# Marks a field whose text may hold expressions.
+TEMPLATED = Meta(extra={"templated": True})
+
+
+def _time_zone(text: str) -> str:
+    if text == "UTC":
+        return text
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(text)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        known = zoneinfo.available_timezones()
+        city = [zone for zone in known if zone.lower().endswith(text.lower().replace(" ", "_"))]
+        remedy = f'Did you mean "{min(city, key=len)}"?' if city and text else suggest(text, known)
+        raise BadValue(f"{quoted(text)} is not an IANA time zone.", remedy) from None
+    return text
+
+
+def _ref_name(text: str) -> str:
+    if not text or re.search(
+        r"^[-/.]|[\x00-\x20~^:?*\[\\\x7f]|\.\.|@\{|//|/\.|[/.]$|\.lock$", text
+    ):
+        raise BadValue(f"{quoted(text)} is not a name that git accepts.", "Check its spelling.")
+    return text
+
+
+Key = Annotated[
+    str, matching("workflow key", r"\w[\w-]{0,59}", "Use up to 60 letters, digits, - and _.")
+]
+StepName = Annotated[
+    str, matching("step name", r"\S[^\x00-\x1f]{0,99}", "Use one line of up to 100 characters.")
+]
+RefName = Annotated[str, formatted("text", _ref_name)]
+Author = Annotated[
+    str, matching("author", r"[^<>\n]*[^<>\s] *<[^<>\s]+>", 'Write it as "Name <address>".')
+]
+
+
+class Step(Struct, kw_only=True):
+    """Keys that every step takes. Its kind's options sit beside them."""
+
+    name: Annotated[StepName, doc("Unique in the workflow. A lone deploy step is `deploy`.")]
+    uses: Annotated[
+        Text, doc("The kind. By default `command` where there is `run`, and `page` in `probes`.")
+    ]
+    reason: Annotated[Text | None, doc("Why the step is needed. Copied to the trace.")] = None
+    condition: Annotated[Expression | None, doc("False skips the step.")] = field(
+        default=None, name="if"
+    )
+    for_each: Annotated[
+        Expression | None,
+        doc(
+            "Gives a list. The step runs once for each `item`, its outputs are the list "
+            "`steps.NAME.each`, and the worst result wins. An empty list is `skipped`, or "
+            "`inconclusive` in `deploy` and `probes`."
+        ),
+    ] = None
+    timeout: Annotated[
+        Duration | None,
+        doc("For the whole step, with all items and retries: 30m, or 12m in `probes`."),
+    ] = None
+    retries: Annotated[int, doc("Further attempts after a failure.", ge=0, le=1000)] = 0
+    interval: Annotated[Duration, doc("The first pause between attempts or polls; it grows.")] = 2.0
+    optional: Annotated[
+        bool, doc("A failure becomes `warn`, the step's changes are undone, and the run goes on.")
+    ] = False
+    fallback: "Annotated[Step | None, doc('Decides when this step is `inconclusive`.')]" = None
+    parallel: Annotated[bool, doc("Neighbouring checks that have it run together.")] = False
+    secrets: Annotated[list[VariableName], doc("Secret variables that this step gets.")] = []
+    options: dict[str, Any] = {}
+
+    def with_fallbacks(self) -> "Iterator[Step]":
+        yield self
+        if self.fallback:
+            yield from self.fallback.with_fallbacks()
+
+
+class Repo(Struct, kw_only=True):
+    """The site's repository. Give `path` or `url`."""
+
+    path: Annotated[Text | None, TEMPLATED, doc("A checkout, relative to the workflow file.")] = (
+        None
+    )
+    url: Annotated[Text | None, TEMPLATED, doc("A remote, for a clone that Gatepress keeps.")] = (
+        None
+    )
+    remote: Annotated[RefName, TEMPLATED, doc("The checkout's remote.")] = "origin"
+    branch: Annotated[RefName | None, TEMPLATED, doc("By default, the remote's own default.")] = (
+        None
+    )
+    copy: Annotated[
+        list[SitePath], doc("Ignored files or folders to copy from the checkout, such as `.env`.")
+    ] = []
+    update: Annotated[bool, doc("Fast-forward a clean checkout after the push.")] = True
+    timeout: Annotated[Duration, doc("For each git command, with its hooks.")] = STEP_TIMEOUT
+
+
+class Commit(Struct, kw_only=True):
+    """What may be committed, and how."""
+
+    paths: Annotated[
+        list[SitePath],
+        TEMPLATED,
+        doc(
+            "git globs for what the draft may change. One that matches nothing is fine.",
+            min_length=1,
+        ),
+    ]
+    message: Annotated[
+        Text | None, TEMPLATED, doc("By default `Publish` and the post's title or the workflow's.")
+    ] = None
+    author: Annotated[Author | None, TEMPLATED, doc("`Name <address>`, in place of git's.")] = None
+    allow: Annotated[
+        list[Literal["add", "modify", "delete"]],
+        doc("What the draft may do to files.", min_length=1),
+    ] = field(default_factory=lambda: ["add", "modify"])
+    whitespace: Annotated[bool, doc("False turns the `whitespace` gate off.")] = True
+    on_empty: Annotated[
+        Literal["no_change", "fail"], doc("The outcome when the draft changes nothing.")
+    ] = "no_change"
+
+
+class Workflow(Struct, kw_only=True):
+    """One workflow. Each of these keys may also stand under `defaults`."""
+
+    title: Annotated[Text | None, doc("A name for people.")] = None
+    intent: Annotated[Text | None, doc("What the workflow is for. Copied to the trace.")] = None
+    standing_approval: Annotated[Text | None, doc("Who allows it to push unattended.")] = None
+    timezone: Annotated[
+        Annotated[str, formatted("time zone", _time_zone)], doc("For `run.date` and `run.time`.")
+    ] = "UTC"
+    repo: Annotated[Repo | None, doc("Without it, steps run in the workflow file's folder.")] = None
+    vars: Annotated[dict[str, Any], doc("Values for expressions. They stay text, as typed.")] = {}
+    env: Annotated[Environment, TEMPLATED, doc("Reaches every step and git hook.")] = {}
+    secrets: Annotated[
+        list[VariableName], doc("Secret variables that every step gets, and git with its hooks.")
+    ] = []
+    setup: Annotated[list[Step], doc("Installs. What they leave is never committed.")] = []
+    draft: Annotated[list[Step], doc("Steps that make the content.")] = []
+    checks: Annotated[list[Step], doc("Gates before the commit. They see the draft staged.")] = []
+    commit: Annotated[Commit | None, doc("Without it, nothing is committed or pushed.")] = None
+    deploy: Annotated[list[Step], doc("One gate, or several in order, that await the deploy.")] = []
+    probes: Annotated[list[Step], doc("Gates that read the site back, after `deploy`.")] = []
+
+    def steps(self, phase: Phase) -> list[Step]:
+        steps: list[Step] = getattr(self, phase)
+        return steps
+
+    def every_step(self) -> Iterator[Step]:
+        for phase in PHASES:
+            for step in self.steps(phase):
+                yield from step.with_fallbacks()
+
+    def secret_names(self) -> set[str]:
+        return set(self.secrets).union(*(step.secrets for step in self.every_step()))

@@ -1,0 +1,127 @@
+"""Checks expressions and templates without running them: their syntax, and the names in them."""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from jinja2 import nodes
+
+from gatepress.errors import BadValue, suggest
+from gatepress.kinds.options import EXPRESSION, PROJECT_FILE
+from gatepress.text.decoding import read_typed_file
+from gatepress.text.wording import sentence
+from gatepress.workflow.convert import Mention, Problem
+from gatepress.workflow.expressions import RAW_HINT, environment
+
+RUN_KEYS = ("id", "date", "time", "dry_run", "project", "commit", "files", "posts")
+_ROOTS = ("run", "vars", "steps", "env", "rules")
+_JINJA_OWN = {"loop", "self", "super", "caller", "varargs", "kwargs"}
+_OPTIONAL = ("default", "d", "defined", "undefined")
+
+
+@dataclass(frozen=True)
+class Visible:
+    """What an expression can refer to at its place in the workflow."""
+
+    steps: Collection[str]
+    every_step: Collection[str]
+    env: Collection[str]
+    has_item: bool = False
+
+
+@dataclass(frozen=True)
+class _Use:
+    line: int
+    root: str
+    key: str | None
+
+
+def check(mention: Mention, visible: Visible, project: Path) -> Iterator[Problem]:
+    source, file = mention.text, mention.text if mention.role == PROJECT_FILE else None
+    try:
+        if file:
+            source = read_typed_file(project / file)
+        elif mention.role == EXPRESSION:
+            if source.lstrip().startswith("{{"):
+                raise BadValue("this key takes an expression without braces.", "Remove {{ and }}.")
+            source = f"{{{{ {source} }}}}"
+        faults = [fault for use in _uses(source) if (fault := _judge(use, visible, bool(file)))]
+    except BadValue as error:
+        faults = [error]
+    for fault in faults:
+        where = f"{file}:{fault.line}: " if fault.line else f"{file}: "
+        yield Problem(
+            mention.line, mention.key, (where if file else "") + fault.message, fault.remedy
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _uses(source: str) -> tuple[_Use, ...]:
+    sandbox = environment()
+    try:
+        tree = sandbox.parse(source)
+        everything = list(tree.find_all(nodes.Node))
+    except jinja2.TemplateSyntaxError as error:
+        message = sentence(f"the expression is not valid: {error.message}")
+        raise BadValue(message, f"Correct it. {RAW_HINT}", line=error.lineno) from None
+    except RecursionError:
+        raise BadValue("the expression nests too deeply.", "Simplify it.") from None
+    own = _JINJA_OWN | set(sandbox.globals)
+    excused: set[int] = set()
+    uses = []
+    for node in everything:
+        if (isinstance(node, nodes.Name) and node.ctx != "load") or isinstance(node, nodes.Macro):
+            own.add(node.name)
+        elif isinstance(node, nodes.Import):
+            own.add(node.target)
+        elif isinstance(node, nodes.FromImport):
+            own.update(name if isinstance(name, str) else name[1] for name in node.names)
+        elif isinstance(node, nodes.Call):
+            excused.add(id(node.node))
+        elif isinstance(node, nodes.Filter | nodes.Test):
+            known = sandbox.filters if isinstance(node, nodes.Filter) else sandbox.tests
+            if node.name not in known:
+                remedy = f"{suggest(node.name, known)} {RAW_HINT}"
+                raise BadValue(
+                    f'there is no filter or test "{node.name}".', remedy, line=node.lineno
+                )
+            if node.name in _OPTIONAL:
+                excused.add(id(node.node))
+    for node in everything:
+        if id(node) in excused:
+            continue
+        if isinstance(node, nodes.Name):
+            uses.append(_Use(node.lineno, node.name, None))
+        elif isinstance(node, nodes.Getattr | nodes.Getitem) and isinstance(node.node, nodes.Name):
+            key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
+            if isinstance(key, str) and node.node.name in _ROOTS:
+                uses.append(_Use(node.lineno, node.node.name, key))
+    return tuple(use for use in uses if use.root not in own)
+
+
+def _judge(use: _Use, visible: Visible, in_file: bool) -> BadValue | None:
+    root, key = use.root, use.key
+    hyphenated = [name for name in visible.every_step if (key or root) in name.split("-")[:-1]]
+    if key is None:
+        if root in _ROOTS or (root == "item" and visible.has_item):
+            return None
+        if any(root in name.split("-")[1:] for name in visible.every_step):
+            return None  # The tail of `steps.my-step`, which is reported by its head.
+        remedy = "Add `for_each` to the step." if root == "item" else suggest(root, _ROOTS)
+        remedy += f" {RAW_HINT}" if in_file else ""
+        return BadValue(f'"{root}" is not defined here.', remedy, line=use.line)
+    if root == "run" and key not in RUN_KEYS:
+        return BadValue(f'`run` has no "{key}".', suggest(key, RUN_KEYS), line=use.line)
+    if root == "env" and key not in visible.env:
+        remedy = "Declare it in the workflow's `env`, or in `secrets`."
+        return BadValue(f"env.{key} is not declared.", remedy, line=use.line)
+    if root != "steps" or key in visible.steps:
+        return None
+    if key in visible.every_step:
+        return BadValue(f'the step "{key}" has not run by then.', "Move it earlier.", line=use.line)
+    if hyphenated:
+        remedy = f"Write steps['{hyphenated[0]}']."
+        return BadValue(f"steps.{hyphenated[0]} is a subtraction.", remedy, line=use.line)
+    return BadValue(f'there is no step "{key}".', suggest(key, visible.every_step), line=use.line)

@@ -1,0 +1,105 @@
+"""The JSON Schema of the workflow file, for editors."""
+
+from typing import Any
+
+import msgspec
+
+from gatepress.kinds import registry
+from gatepress.kinds.registry import Phase
+from gatepress.workflow.loader import VERSION
+from gatepress.workflow.model import Step, Workflow
+from gatepress.workflow.shapes import Shape, fields_of
+
+Schema = dict[str, Any]
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+_EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
+# An editor's YAML guesses types; the loader takes any scalar for text.
+_TEXT = ["string", "number", "boolean"]
+
+
+def workflow_schema() -> Schema:
+    workflow = _object(Workflow, False)
+    definitions = {"workflow": workflow}
+    for phase in registry.PHASES:
+        step = {"$ref": f"#/$defs/{phase}_step"}
+        steps = {"type": ["array", "null"], "items": step}
+        about = {"description": workflow["properties"][phase]["description"]}
+        workflow["properties"][phase] = about | (
+            {"anyOf": [step, steps]} if phase == "deploy" else steps
+        )
+        definitions[f"{phase}_step"] = {
+            "anyOf": [_step(phase, name) for name in registry.names(phase)]
+        }
+    return {
+        "$schema": DIALECT,
+        "title": "Gatepress workflow file",
+        "type": "object",
+        "properties": {
+            "version": {"const": VERSION},
+            "defaults": {"$ref": "#/$defs/workflow"},
+            "workflows": {
+                "type": "object",
+                "minProperties": 1,
+                "additionalProperties": {"$ref": "#/$defs/workflow"},
+            },
+        },
+        "required": ["workflows"],
+        "additionalProperties": False,
+        "$defs": definitions,
+    }
+
+
+def _step(phase: Phase, name: str) -> Schema:
+    kind = registry.find(phase, name)
+    assert kind
+    schema, shared = _object(kind, True), _object(Step, False)["properties"]
+    shared["uses"] = {"const": name}
+    shared["fallback"] = {"$ref": f"#/$defs/{phase}_step"}
+    schema["properties"] |= shared
+    if registry.default_kind(phase, set(schema["required"])) != name:
+        schema["required"].append("uses")
+    return schema
+
+
+def _object(struct: type[msgspec.Struct], templated: bool) -> Schema:
+    fields = fields_of(struct)
+    properties = {}
+    for key, field in fields.items():
+        schema = _schema(field.shape, templated)
+        if not field.required:
+            schema = {"anyOf": [schema, {"type": "null"}]}
+        properties[key] = {"description": field.shape.description} | schema
+    return {
+        "description": " ".join((struct.__doc__ or "").split()),
+        "type": "object",
+        "properties": properties,
+        "required": [key for key, field in fields.items() if field.required],
+        "additionalProperties": False,
+    }
+
+
+def _schema(shape: Shape, templated: bool) -> Schema:
+    schema: Schema
+    match shape.form:
+        case "text":
+            pattern = shape.format and shape.format.pattern
+            return {"type": "string", "pattern": pattern} if pattern else {"type": _TEXT}
+        case "union":
+            return {"anyOf": [_schema(part, templated) for part in shape.parts]}
+        case "list":
+            item = _schema(shape.parts[0], templated)
+            return {"anyOf": [{"type": "array", "items": item, "minItems": shape.least or 0}, item]}
+        case "struct" if shape.struct and shape.struct is not Step:
+            return _object(shape.struct, templated)
+        case "map":
+            schema = {"type": "object", "additionalProperties": _schema(shape.parts[1], templated)}
+        case "int":
+            bounds = {"minimum": shape.least, "maximum": shape.most}
+            schema = {"type": "integer"} | {k: v for k, v in bounds.items() if v is not None}
+        case "bool":
+            schema = {"type": "boolean"}
+        case "choice":
+            schema = {"enum": list(shape.choices)}
+        case _:
+            return {}
+    return {"anyOf": [schema, _EXPRESSION]} if templated else schema

@@ -1,0 +1,89 @@
+"""Reads the annotations of the model and of kinds into one plain description."""
+
+import functools
+import types
+import typing
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from gatepress.kinds.options import Format
+
+Form = Literal["text", "int", "bool", "choice", "list", "map", "struct", "union", "any"]
+_SIMPLE: dict[Any, Form] = {str: "text", float: "text", int: "int", bool: "bool", Any: "any"}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`parts` are a list's item, a map's key and value, or a union's members."""
+
+    form: Form
+    parts: "tuple[Shape, ...]" = ()
+    choices: tuple[str, ...] = ()
+    struct: type[msgspec.Struct] | None = None
+    format: Format | None = None
+    nullable: bool = False
+    templated: bool = False
+    description: str = ""
+    least: int | None = None
+    most: int | None = None
+
+    @property
+    def format_name(self) -> str | None:
+        return self.format.name if self.format else None
+
+    def member_for(self, *, is_list: bool) -> "Shape":
+        """The member of a union that takes a list, or else the last one that does not."""
+        if self.form != "union":
+            return self
+        fitting = [part for part in self.parts if (part.form == "list") == is_list]
+        return (fitting or self.parts)[-1]
+
+
+@dataclass(frozen=True)
+class Field:
+    key: str
+    attribute: str
+    shape: Shape
+    required: bool
+    default: Any
+
+
+@functools.cache
+def fields_of(struct: type[msgspec.Struct]) -> dict[str, Field]:
+    """The fields that users may set, which are those with a description."""
+    hints = typing.get_type_hints(struct, include_extras=True)
+    fields = {}
+    for info in msgspec.structs.fields(struct):
+        shape = shape_of(hints[info.name])
+        has_factory = info.default_factory is not msgspec.NODEFAULT
+        default = info.default_factory() if has_factory else info.default
+        if shape.description:
+            fields[info.encode_name] = Field(
+                info.encode_name, info.name, shape, info.required, default
+            )
+    return fields
+
+
+def shape_of(hint: Any) -> Shape:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return functools.reduce(_annotate, arguments[1:], shape_of(arguments[0]))
+    if origin in (typing.Union, types.UnionType):
+        members = tuple(shape_of(each) for each in arguments if each is not type(None))
+        shape = members[0] if len(members) == 1 else Shape("union", members)
+        return replace(shape, nullable=len(members) < len(arguments))
+    if origin is Literal:
+        return Shape("choice", choices=arguments)
+    if origin in (list, dict):
+        return Shape("list" if origin is list else "map", tuple(map(shape_of, arguments)))
+    if hint in _SIMPLE:
+        return Shape(_SIMPLE[hint])
+    return Shape("struct", struct=hint)
+
+
+def _annotate(shape: Shape, meta: msgspec.Meta) -> Shape:
+    least = meta.min_length if meta.ge is None else meta.ge
+    found = {"description": meta.description, "least": least, "most": meta.le} | (meta.extra or {})
+    return replace(shape, **{key: value for key, value in found.items() if value is not None})

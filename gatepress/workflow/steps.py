@@ -1,0 +1,138 @@
+"""Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gatepress.errors import suggest
+from gatepress.kinds import registry
+from gatepress.kinds.registry import Phase
+from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
+from gatepress.workflow.convert import Converter, Mention
+from gatepress.workflow.model import Step
+from gatepress.workflow.shapes import fields_of
+
+
+@dataclass
+class Placed:
+    """A step's mentions, with the names of the steps that are over when it starts."""
+
+    mentions: list[Mention]
+    earlier: int
+    secrets: list[str]
+    has_item: bool
+
+
+class StepReader:
+    def __init__(self, converter: Converter, publishes: bool) -> None:
+        self.converter = converter
+        self.publishes = publishes
+        self.lines: dict[str, int] = {}
+        self.placed: list[Placed] = []
+
+    def read(self, node: Node, phase: Phase, key: str) -> list[Step]:
+        if isinstance(node, Scalar) and node.null:
+            return []
+        if isinstance(node, Mapping) and phase == "deploy":
+            items = [(node, key)]
+        elif isinstance(node, Sequence):
+            items = [(item, f"{key}[{index}]") for index, item in enumerate(node.items)]
+        else:
+            self.converter.wrong_form(node, "a list", key)
+            return []
+        default_name = "deploy" if phase == "deploy" and len(items) == 1 else None
+        steps: list[Step] = []
+        earlier = len(self.lines)
+        for item, item_key in items:
+            first, named = len(self.placed), len(self.lines)
+            if not (step := self._step(item, phase, item_key, default_name, False)):
+                continue
+            if step.parallel and steps and steps[-1].parallel:
+                self.placed[first].earlier = earlier  # It cannot read its neighbours' outputs.
+            else:
+                earlier = named
+            steps.append(step)
+        return steps
+
+    def _step(
+        self, node: Node, phase: Phase, key: str, default_name: str | None, has_item: bool
+    ) -> Step | None:
+        converter = self.converter
+        if not isinstance(node, Mapping):
+            if isinstance(node, Scalar) and not node.null:
+                remedy = "Write it as {name: …, run: …}."
+                converter.complain(node.line, key, "a step is a mapping, not text.", remedy)
+            else:
+                converter.wrong_form(node, "a mapping", key)
+            return None
+        first_mention = len(converter.mentions)
+        shared = frozenset(fields_of(Step))
+        option_keys = frozenset(node.values) - shared
+        absent = {"name", "uses"} - set(node.values)
+        values = converter.fields(node, Step, key, others=option_keys | absent | {"fallback"})
+        values["uses"], values["options"] = self._kind(node, phase, key, values.get("uses"))
+        if values.get("parallel") and phase != "checks":
+            where = node.key_lines["parallel"]
+            converter.complain(
+                where, f"{key}.parallel", "only checks run in parallel.", "Remove it."
+            )
+        has_item = has_item or "for_each" in node.values
+        mentions = converter.mentions[first_mention:]
+        del converter.mentions[first_mention:]
+        self.placed.append(Placed(mentions, len(self.lines), values.get("secrets", []), has_item))
+        values["name"] = self._name(node, key, values.get("name", default_name))
+        if (fallback := node.values.get("fallback")) and not getattr(fallback, "null", False):
+            name = f"{values['name']}_fallback"
+            values["fallback"] = self._step(fallback, phase, f"{key}.fallback", name, has_item)
+            self._refuse_in_fallback(fallback, f"{key}.fallback")
+        return Step(**values)
+
+    def _refuse_in_fallback(self, node: Node, key: str) -> None:
+        for name in ("for_each", "parallel"):
+            if isinstance(node, Mapping) and name in node.values:
+                cause = f"a fallback follows its step's `{name}`."
+                self.converter.complain(node.key_lines[name], f"{key}.{name}", cause, "Remove it.")
+
+    def _name(self, node: Mapping, key: str, name: str | None) -> str:
+        line, complain = node.key_lines.get("name", node.line), self.converter.complain
+        if name is None:
+            if "name" not in node.values:
+                complain(line, key, '"name" is missing.', "Give the step a name.")
+            return key
+        if name in registry.RESERVED_NAMES:
+            complain(line, f"{key}.name", f'"{name}" is a built-in gate.', "Choose another name.")
+        elif name in self.lines:
+            cause = f'the step on line {self.lines[name]} is also named "{name}".'
+            complain(line, f"{key}.name", cause, "Give each step its own name.")
+        self.lines.setdefault(name, line)
+        return name
+
+    def _kind(
+        self, node: Mapping, phase: Phase, key: str, uses: str | None
+    ) -> tuple[str, dict[str, Any]]:
+        converter, shared = self.converter, frozenset(fields_of(Step))
+        if uses is None and "uses" in node.values:
+            return "", {}
+        uses = uses or registry.default_kind(phase, set(node.values))
+        offered = registry.names(phase)
+        if uses is None:
+            remedy = f"Add `run`, or `uses` with one of: {', '.join(offered)}."
+            converter.complain(node.line, key, "the step does not say what it does.", remedy)
+            known = {name for _, _, kind in registry.everything() for name in fields_of(kind)}
+            for name in node.values.keys() - known - shared:
+                converter.unknown_key(node, name, key, known | shared)
+            return "", {}
+        if not (kind := registry.find(phase, uses)):
+            homes = [other for other in registry.PHASES if uses in registry.names(other)]
+            cause = f'"{uses}" cannot be used in `{phase}`.' if homes else f'unknown kind "{uses}".'
+            remedy = f"Move it to `{homes[-1]}`." if homes else suggest(uses, offered)
+            converter.complain(node.key_lines["uses"], f"{key}.uses", cause, remedy)
+            return uses, {}
+        valid = converter.fields(node, kind, key, templated=True, others=shared)
+        options = {
+            name: converter.as_typed(node.values[name], name)
+            for name, field in fields_of(kind).items()
+            if field.attribute in valid
+        }
+        for name, cause, remedy in kind.objections(options, self.publishes):
+            converter.complain(node.key_lines[name], f"{key}.{name}", cause, remedy)
+        return uses, options
