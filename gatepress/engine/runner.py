@@ -108,7 +108,6 @@ def _ending_of(run: Run) -> Ending:
     except Stopped as stopped:
         step = run.last_call.name if run.last_call else "isolate"
         return endings.interrupted(run.recorder.head, step, stopped.signal)
-    raise AssertionError("failing_as ends the run")
 
 
 def _finish(run: Run, ending: Ending) -> None:

@@ -42,7 +42,8 @@ def run_phase(run: Run, phase: Phase) -> None:
 
 def _groups(steps: list[Step]) -> Iterator[list[Step]]:
     for parallel, neighbours in groupby(steps, key=lambda step: step.parallel):
-        yield from [list(neighbours)] if parallel else ([step] for step in neighbours)
+        group = list(neighbours)
+        yield from [group] if parallel else ([step] for step in group)
 
 
 def decide_all(run: Run, phase: Phase, group: list[Step]) -> list[Decided]:
@@ -91,7 +92,7 @@ def items_of(run: Run, step: Step) -> list[Item] | None:
         return None
     values = rendering.evaluate("for_each", step.for_each, run.names(step))
     if values is not None and not isinstance(values, list):
-        kind = {str: "text", dict: "a mapping"}.get(type(values), "one value")
+        kind = "text" if isinstance(values, str) else "one value"
         raise BadValue(f"for_each: `{step.for_each}` gives {kind}.", "Make it give a list.")
     return [Item(index, value) for index, value in enumerate(values or [])]
 

@@ -58,7 +58,7 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
 
 
 def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
-    env = {}
+    env: dict[str, str] = {}
     fallback = dict(_DEFAULT_IDENTITY)
     if author:
         name, _, email = author.strip().removesuffix(">").rpartition("<")
@@ -83,8 +83,9 @@ def _failure(answer: Answer, signs: bool) -> Fault:
             evidence=answer.evidence(),
         )
     by_hook = answer.code == 1
+    what = "A git hook rejected the commit" if by_hook else "git commit failed"
     return Fault(
-        f"{'A git hook rejected the commit' if by_hook else 'git commit failed'}: {answer.complaint}",
+        f"{what}: {answer.complaint}",
         "Change the draft or commit.message to meet the hook." if by_hook else "Mend that first.",
         point="verification" if by_hook else "tool_execution",
         evidence=answer.evidence(),

@@ -103,7 +103,7 @@ def open_checkout(git: Git, path: Path) -> Repository:
     )
     if answer.code != 0:
         raise Fault(
-            f"{path} is not the top folder of a git repository that can be used: {answer.complaint}",
+            f"{path} is not the top folder of a usable git repository: {answer.complaint}",
             "Point repo.path at the folder that holds .git.",
             evidence=answer.evidence(),
         )

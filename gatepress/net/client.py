@@ -129,6 +129,7 @@ def _request(
     import httpx
 
     sent = _HEADERS | {name.lower(): value for name, value in headers.items()}
+    encoded = [(name.encode(), value.encode()) for name, value in sent.items()]
     with (
         httpx.Client(
             verify=_tls_context() if url.scheme == "https" else False,
@@ -136,7 +137,7 @@ def _request(
             cookies=cookies.jar,
             timeout=max(until - time.monotonic(), 0.01),
         ) as client,
-        client.stream("GET", url, headers={k: v.encode() for k, v in sent.items()}) as answer,
+        client.stream("GET", url, headers=encoded) as answer,
     ):
         body = _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
         return Response(str(url), answer.status_code, dict(answer.headers), body)

@@ -12,7 +12,8 @@ from gatepress.text import yaml_nodes
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown")
 
 _FENCED = re.compile(
-    r"\A\s*(?:(---)(?:json|js|yaml|toml)?|\+\+\+)[ \t]*\n(.*?)^(?(1)(?:---|\.\.\.)|\+\+\+)[ \t]*$\n?",
+    r"\A\s*(?:(---)(?:json|js|yaml|toml)?|\+\+\+)[ \t]*\n"
+    r"(.*?)^(?(1)(?:---|\.\.\.)|\+\+\+)[ \t]*$\n?",
     re.DOTALL | re.MULTILINE,
 )
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(\S.*)$|^(\S.*)\n {0,3}=+[ \t]*$", re.MULTILINE)

@@ -156,7 +156,8 @@ class _Builder:
 
 
 def _mapping(line: int, children: list[Node]) -> Node:
-    own, merged = Mapping(line, {}, {}), []
+    own = Mapping(line, {}, {})
+    merged: list[Node] = []
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key, Scalar):
             return Broken(line, 'YAML takes an unquoted "{{" for a mapping.', _QUOTE_IT)

@@ -25,7 +25,36 @@ _SHORTEST_PIECE = 8
 
 # Our own identifiers. A secret as short as "1" or "pass" must not be allowed to garble them.
 _VERBATIM_FIELDS = frozenset(
-    ["time", "run_id", "workflow_key", "call_id", "effect_id", "artifact_id", "source_task", "created_by", "sha256", "kind", "phase", "uses", "result", "verdicts", "outcome", "status", "checkout", "base", "tree", "commit", "point", "recoverability", "blast_radius", "verification_status", "freshness", "judged_by", "slot", "step"]
+    [
+        "time",
+        "run_id",
+        "workflow_key",
+        "call_id",
+        "effect_id",
+        "artifact_id",
+        "source_task",
+        "created_by",
+        "sha256",
+        "kind",
+        "phase",
+        "uses",
+        "result",
+        "verdicts",
+        "outcome",
+        "status",
+        "checkout",
+        "base",
+        "tree",
+        "commit",
+        "point",
+        "recoverability",
+        "blast_radius",
+        "verification_status",
+        "freshness",
+        "judged_by",
+        "slot",
+        "step",
+    ]
 )
 
 

@@ -85,5 +85,6 @@ def shape_of(hint: Any) -> Shape:
 
 def _annotate(shape: Shape, meta: msgspec.Meta) -> Shape:
     least = meta.min_length if meta.ge is None else meta.ge
-    found = {"description": meta.description, "least": least, "most": meta.le} | (meta.extra or {})
+    found: dict[str, Any] = {"description": meta.description, "least": least, "most": meta.le}
+    found |= meta.extra or {}
     return replace(shape, **{key: value for key, value in found.items() if value is not None})

@@ -32,6 +32,7 @@ class StepReader:
     def read(self, node: Node, phase: Phase, key: str) -> list[Step]:
         if isinstance(node, Scalar) and node.null:
             return []
+        items: list[tuple[Node, str]]
         if isinstance(node, Mapping) and phase == "deploy":
             items = [(node, key)]
         elif isinstance(node, Sequence):

@@ -1,6 +1,6 @@
 """Asks a command of the user's whether the deploy is done."""
 
-from gatepress.gates.deploys.base import Reading, await_deploy
+from gatepress.gates.deploys.base import Reading, State, await_deploy
 from gatepress.jobs.command import Command
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
@@ -26,5 +26,5 @@ class DeployCommand(Command):
             return Reading("running", "the command says not yet (exit code 75)", evidence)
         if verdict.result in ("inconclusive", "skipped"):
             return Reading("unreadable", verdict.message, evidence, final=True)
-        state = "failed" if verdict.result == "fail" else "done"
+        state: State = "failed" if verdict.result == "fail" else "done"
         return Reading(state, verdict.message, evidence, verdict.outputs)
