@@ -1,10 +1,8 @@
 """`validate` and `schema`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
-import msgspec
 
 from gatepress.cli import output
 from gatepress.text.wording import counted, listed
@@ -27,19 +25,7 @@ def validate(file: Path, as_json: bool) -> None:
 @output.common_options
 def schema(what: str, file: Path, as_json: bool) -> None:
     """Print the JSON Schema of the workflow file or of trace.json."""
-    from gatepress.workflow.schema import DIALECT, workflow_schema
+    from gatepress.trace.schema import trace_schema
+    from gatepress.workflow.schema import workflow_schema
 
-    output.print_json(
-        workflow_schema() if what == "workflow" else {"$schema": DIALECT} | _trace_schema()
-    )
-
-
-def _trace_schema() -> dict[str, Any]:
-    from gatepress.trace.model import Trace
-
-    definitions = msgspec.json.schema(Trace)["$defs"]
-    for definition in definitions.values():  # Every field is always written.
-        definition["required"] = list(definition["properties"])
-    definitions["Attempt"]["properties"]["evidence"]["minProperties"] = 1
-    root: dict[str, Any] = definitions.pop("Trace")
-    return root | {"$defs": definitions}
+    output.print_json(workflow_schema() if what == "workflow" else trace_schema())

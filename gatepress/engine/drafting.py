@@ -59,7 +59,7 @@ def checkpoint(run: Run) -> events.Checkpoint | None:
         if draft.changes and not run.plan.dry_run:
             with run.failing_as("draft"):
                 commit = draft.pin(pin_ref(run))
-        run.progress.checkpoint = events.Checkpoint(draft.base, draft.tree, commit)
+        run.progress.reach(events.Checkpoint(draft.base, draft.tree, commit))
     note_draft(run)
     return run.progress.checkpoint
 

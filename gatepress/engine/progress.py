@@ -11,6 +11,12 @@ class Progress:
     drafted: dict[str, events.StepSettled] = field(default_factory=dict)
     checkpoint: events.Checkpoint | None = None
     draft_finished: bool = False
+    pinned: bool = False
+
+    def reach(self, checkpoint: events.Checkpoint | None) -> None:
+        if checkpoint:
+            self.checkpoint = checkpoint
+            self.pinned |= checkpoint.commit is not None
 
 
 def read_progress(history: Iterable[events.Event]) -> Progress:
@@ -19,7 +25,8 @@ def read_progress(history: Iterable[events.Event]) -> Progress:
         if isinstance(event, events.StepSettled) and event.phase == "draft":
             if event.result not in ("fail", "inconclusive"):
                 progress.drafted[event.name] = event
-                progress.checkpoint = event.checkpoint or progress.checkpoint
+                progress.reach(event.checkpoint)
         elif isinstance(event, events.DraftFinished):
-            progress.checkpoint, progress.draft_finished = event.checkpoint, True
+            progress.reach(event.checkpoint)
+            progress.draft_finished = True
     return progress

@@ -117,9 +117,8 @@ def _finish(run: Run, ending: Ending) -> None:
         run.last_call.link("trace", store.TRACE_FILE)
     if ending.outcome != "interrupted":
         foresight.skip_the_rest(run, ending.why_skipped)
-    failure, reached = ending.failure, run.progress.checkpoint
+    failure, pinned = ending.failure, run.progress.pinned
     repository = run.site.draft.worktree.repository if run.site else None
-    pinned = repository is not None and reached is not None and reached.commit is not None
     published = any(e.kind == "push" and e.status == "done" for e in run.recorder.head.effects)
     if failure and repository and pinned and not published:
         command = shlex.join(["git", "-C", str(repository.git.cwd), "show", drafting.pin_ref(run)])

@@ -125,7 +125,7 @@ def open_managed(git: Git, home: Path, url: str, object_format: Callable[[], str
         partial = folder.with_suffix(".partial")
         files.remove(partial)
         git.must("init", "-q", "--bare", f"--object-format={object_format()}", str(partial))
-        git.at(partial).must("config", "remote.origin.url", stored)
+        git.must("config", "--file", str(partial / "config"), "remote.origin.url", stored)
         files.remove(folder)
         partial.rename(folder)
     for lock in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:

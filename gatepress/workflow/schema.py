@@ -6,12 +6,12 @@ import msgspec
 
 from gatepress.kinds import registry
 from gatepress.kinds.registry import Phase
+from gatepress.trace.schema import DIALECT
 from gatepress.workflow.loader import VERSION
 from gatepress.workflow.model import Step, Workflow
 from gatepress.workflow.shapes import Shape, fields_of
 
 Schema = dict[str, Any]
-DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
 # An editor's YAML guesses types; the loader takes any scalar for text.
 _TEXT = ["string", "number", "boolean"]

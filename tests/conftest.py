@@ -1,0 +1,71 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from harness.hosts import Server
+from harness.sites import Site
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+GIT_CONFIG = """\
+[user]
+name = Site Owner
+email = owner@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+"""
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*programs): skips without them, but never in CI")
+
+
+def pytest_runtest_setup(item):
+    search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    for marker in item.iter_markers("needs"):
+        for program in marker.args:
+            if not shutil.which(program, path=search):
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is missing")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A home folder of the test's own, and none of this machine's settings."""
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text(GIT_CONFIG)
+    for name in list(os.environ):
+        ours = name.startswith(("GIT_", "GATEPRESS_", "XDG_", "GNUPG", "SSH_"))
+        if ours or name.lower().endswith("_proxy") or name in ("CI", "EMAIL", "TZ"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GATEPRESS_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return home
+
+
+@pytest.fixture
+def site(tmp_path, home):
+    site = Site(tmp_path)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        yield server

@@ -1,0 +1,1 @@
+"""Real repositories, real loopback hosts, and the installed command."""

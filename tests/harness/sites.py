@@ -1,0 +1,156 @@
+"""A site as users have it: a bare remote, a checkout of it, and a project beside them."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+import yaml
+
+from harness.command import BIN, Started
+
+POST = "content/post.md"
+PROSE = "Tonight the lighthouse keeper counted eleven ships."
+WRITE_POST = f"printf '# A new post\\n\\n{PROSE}\\n' > {POST}"
+NEXT_DAY = [
+    {"name": "day", "uses": "series", "pattern": "content/day{n}.md"},
+    {"name": "write", "run": 'echo "# Notes" > "$TO"', "env": {"TO": "{{ steps.day.path }}"}},
+]
+
+
+def git(folder, *args, **options):
+    done = subprocess.run(
+        ["git", "-C", folder, *args], capture_output=True, encoding="utf-8", **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            path.unlink()
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def script(path, body):
+    write(path.parent, {path.name: f"#!/bin/sh\n{body}\n"})
+    path.chmod(0o755)
+    return path
+
+
+def step(name, run, **keys):
+    return {"name": name, "run": run, **keys}
+
+
+def snapshot(checkout):
+    """Every file of a checkout, with its index, config, stash and own refs."""
+    kept = [path for path in checkout.rglob("*") if ".git" not in path.parts]
+    kept += [checkout / ".git" / name for name in ("index", "config", "HEAD")]
+    state = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in kept if path.is_file()}
+    refs = git(checkout, "for-each-ref", "refs/heads", "refs/tags", "refs/stash")
+    return state, refs, git(checkout, "stash", "list")
+
+
+class Site:
+    def __init__(self, root, *init_options):
+        self.root = root
+        self.remote, self.checkout = root / "remote.git", root / "site"
+        self.project = root / "project"
+        self.project.mkdir(parents=True)
+        self._started = []
+        git(root, "init", "-q", "--bare", *init_options, self.remote)
+        git(root, "init", "-q", *init_options, self.checkout)
+        git(self.checkout, "remote", "add", "origin", self.remote)
+        self.commit({"content/index.md": "# Home\n", ".gitignore": "public/\nnode_modules/\n"})
+
+    def commit(self, files, message="Edit the site"):
+        """The owner commits and pushes."""
+        write(self.checkout, files)
+        git(self.checkout, "add", "--all")
+        git(self.checkout, "commit", "-q", "-m", message)
+        git(self.checkout, "push", "-q", "origin", "HEAD:main")
+
+    def once(self, command):
+        """Shell that runs `command` only the first time."""
+        marker = self.root / f"once-{os.urandom(4).hex()}"
+        return f"if mkdir {marker} 2>/dev/null; then {command}; fi"
+
+    def rival(self, command, message="Rival"):
+        """Shell with which a second clone changes the site and pushes."""
+        clone = self.root / f"rival-{os.urandom(4).hex()}"
+        git(self.root, "clone", "-q", self.remote, clone)
+        return (
+            f"(unset GIT_DIR GIT_INDEX_FILE; cd {clone} && git pull -q && {command} && git add -A"
+            f" && git commit -q -m {shlex.quote(message)} && git push -q)"
+        )
+
+    def hook(self, name, body, *, remote=False):
+        return script((self.remote if remote else self.checkout / ".git") / "hooks" / name, body)
+
+    def definition(self, **keys):
+        usual = {
+            "repo": {"path": str(self.checkout)},
+            "draft": [step("write", WRITE_POST)],
+            "commit": {"paths": ["content/**"], "message": "Add a post"},
+        }
+        return {key: value for key, value in (usual | keys).items() if value is not None}
+
+    def workflow(self, **keys):
+        return self.workflows(post=self.definition(**keys))
+
+    def workflows(self, **definitions):
+        text = yaml.safe_dump({"version": 1, "workflows": definitions}, sort_keys=False)
+        write(self.project, {"workflows.yaml": text})
+        return self
+
+    def start(self, *args, env=None, **options):
+        self._started.append(Started([BIN / "gatepress", *args], self.project, env, **options))
+        return self._started[-1]
+
+    def gatepress(self, *args, **options):
+        return self.start(*args, **options).finish()
+
+    def run(self, *args, **options):
+        return self.gatepress("run", "post", "--json", *args, **options)
+
+    def close(self):
+        for started in self._started:
+            if started.process.poll() is None:
+                started.signal(15).finish()
+
+    @property
+    def tip(self):
+        return git(self.remote, "rev-parse", "main")
+
+    @property
+    def subjects(self):
+        """Newest first, less the first commit."""
+        return git(self.remote, "log", "--format=%s", "main").splitlines()[:-1]
+
+    @property
+    def files(self):
+        return git(self.remote, "ls-tree", "-rz", "--name-only", "main").split("\0")[:-1]
+
+    def published(self, path):
+        return git(self.remote, "show", f"main:{path}")
+
+    @property
+    def drafts(self):
+        return git(self.checkout, "for-each-ref", "--format=%(refname)", "refs/gatepress/drafts")
+
+
+def worktree_of(finished):
+    return Path(finished.trace["scope"]["worktree"])
+
+
+def is_alive(pid):
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
