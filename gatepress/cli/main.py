@@ -51,17 +51,20 @@ def root() -> None:
 
 
 def gatepress() -> NoReturn:
-    _calm_collector()
+    _prepare()
     _main(root, "gatepress")
 
 
 def run_workflow() -> NoReturn:
-    _calm_collector()
+    _prepare()
     _main(_version(_load("run")), "run-workflow")
 
 
-def _calm_collector() -> None:
-    """Start-up makes many objects and no garbage, so collecting during it only costs time."""
+def _prepare() -> None:
+    # In a legacy locale a title's letters could not be put in a path or an argument.
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    # Start-up makes many objects and no garbage, so collecting during it only costs time.
     gc.set_threshold(200_000)
 
 

@@ -39,7 +39,7 @@ def project_folder(file: Path) -> Path:
 
 
 def painted(word: str, width: int = 0) -> str:
-    return click.style(word.ljust(width), fg=COLOURS.get(word), dim=word == "skipped")
+    return click.style(word.ljust(width), fg=COLOURS.get(word), dim=word == "skipped" or None)
 
 
 def say(text: str, *, to_stderr: bool = False) -> None:

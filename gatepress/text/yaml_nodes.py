@@ -15,6 +15,7 @@ from gatepress.text.wording import quoted
 
 DEPTH_LIMIT = 50
 NODE_LIMIT = 1_000_000
+_TOO_DEEP = ("nesting is deeper than the limit of 50.", "Flatten it.")
 _QUOTE_IT = "Put the whole value in quotes."
 
 
@@ -109,7 +110,7 @@ class _Builder:
         self._count += nodes
         self._deepest = max(self._deepest, depth)
         if depth > DEPTH_LIMIT:
-            raise BadValue("nesting is deeper than the limit of 50.", "Flatten it.", line=line)
+            raise BadValue(*_TOO_DEEP, line=line)
         if self._count > NODE_LIMIT:
             raise BadValue(
                 "there are more than the limit of a million nodes after aliases are expanded.",
@@ -193,6 +194,8 @@ _SYNTAX_HINTS = (
 def _explain(error: yaml.MarkedYAMLError, text: str) -> BadValue:
     lines = text.split("\n")
     marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+    if "nesting depth" in str(error.problem):  # libyaml's scanner reads ahead, and has its own.
+        return BadValue(*_TOO_DEEP, line=marks[0] + 1)
     message = f"this is not valid YAML ({error.problem})."
     for index in marks:
         for pattern, hint in _SYNTAX_HINTS:

@@ -35,6 +35,7 @@ _VERBATIM_FIELDS = frozenset(
         "source_task",
         "created_by",
         "sha256",
+        "path_or_url",  # Masked by the recorder, which knows which of the two it is.
         "kind",
         "phase",
         "uses",

@@ -130,8 +130,10 @@ class Recorder:
             with store.writing(what), what.open("rb") as stream:
                 sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
             what = what.relative_to(self.folder).as_posix()
+        elif kind not in ("commit", "trace") or "://" in what:
+            what = self.masker.data(what)
         artifact = Artifact(
-            artifact_id=f"{kind}-{files.short_hash(self.masker.text(what))}",
+            artifact_id=f"{kind}-{files.short_hash(what)}",
             kind=kind,
             path_or_url=what,
             sha256=sha256,

@@ -47,7 +47,7 @@ def test_a_cover_in_an_ignored_path_is_named_with_its_rule(site):
     site.commit({".gitignore": "# Images\n*.png\n"})
     run = drafting(site, {POST: "A\n", "content/cover.png": "x"}).run().failed_at("scope")
     assert "content/cover.png (by .gitignore:2:*.png)" in run.failure["message"]
-    assert site.subjects == []
+    assert POST not in site.files
     site.run().failed_at("scope")
 
 

@@ -96,7 +96,7 @@ def test_each_post_is_probed_at_its_own_encoded_url(site, server):
     assert server.paths == ["/C%23%20or%20F%23%3F/", "/%ED%95%98%EB%A3%A8/"]
 
 
-@pytest.mark.parametrize(("served", "result"), [("", "fail"), ("It’s twelve now.", "pass")])
+@pytest.mark.parametrize(("served", "result"), [("", "fail"), ("It&rsquo;s twelve now.", "pass")])
 def test_fresh_tells_an_edit_from_the_old_copy(site, server, served, result):
     site.commit({POST: f"# A new post\n\n{PROSE}\n"})
     server.routes["/post"] = page(f"<h1>A new post</h1><p>{PROSE}<p>{served}")

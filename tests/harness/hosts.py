@@ -96,12 +96,11 @@ class BuildingHost(Server):
         super().__init__()
         self._site, self._build, self._output, self._delay = site, build, output, polls
         self._missing = set()
-        self._polls = 0
         self._deploy()
         self.routes = {"/version.txt": self._version, "*": self._file}
 
     def _deploy(self):
-        self._commit = self._site.tip
+        self._commit, self._polls = self._site.tip, 0
         self._folder = self._site.root / f"host-{self._commit}"
         git(self._site.root, "clone", "-q", "--recurse-submodules", self._site.remote, self._folder)
         subprocess.run(self._build, shell=True, cwd=self._folder, check=True, capture_output=True)
