@@ -183,7 +183,8 @@ def _mapping(line: int, children: list[Node]) -> Node:
 
 _SYNTAX_HINTS = (
     (r"^ *\t", "Indent with spaces, not tabs."),
-    (r"^ *[\u00a0\u3000]", "Indent with ordinary spaces; this line has a no-break or wide one."),
+    (r"(?:^ *|[:-])[\u00a0\u3000]", "Use ordinary spaces; this line has a no-break or wide one."),
+    (r"^```", "Remove the Markdown fence around the file."),
     (r"(?:[:-] +|[\[,] *)(?:[*@`%!&]|\{\{)", f"A value starts with a YAML sign. {_QUOTE_IT}"),
     (r"[\[{][^\"']*\{\{", f'YAML takes an unquoted "{{{{" for a mapping. {_QUOTE_IT}'),
     (r'".*\\', "In double quotes a backslash escapes; use single quotes."),
@@ -197,7 +198,7 @@ def _explain(error: yaml.MarkedYAMLError, text: str) -> BadValue:
     if "nesting depth" in str(error.problem):  # libyaml's scanner reads ahead, and has its own.
         return BadValue(*_TOO_DEEP, line=marks[0] + 1)
     message = f"this is not valid YAML ({error.problem})."
-    for index in marks:
+    for index in (*marks, max(marks[0] - 1, 0)):  # YAML often notices a line late.
         for pattern, hint in _SYNTAX_HINTS:
             if index < len(lines) and re.search(pattern, lines[index][:500]):
                 return BadValue(message, hint, line=index + 1)

@@ -145,6 +145,8 @@ def test_a_mistake_has_its_line_key_cause_and_remedy(load, body, line, key, said
         (one("title: @daily"), 3, "quotes"),
         (one("title: */5 * * * *"), 3, "quotes"),
         (one("title: Day 1: owls"), 3, "quotes"),
+        ("```yaml\n" + one(STEPS) + "```\n", 1, "Markdown fence"),
+        ("version:\u00a01\n" + one(STEPS), 1, "no-break"),
         ("workflows:\n\tw: {}\n", 2, "not tabs"),
         (one(STEPS) + "---\na: b\n", 5, "second YAML document"),
         (one("title: a\x01b"), 3, "U+0001"),
