@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness.hosts import Server
-from harness.sites import Site
+from harness.sites import GIT_CONFIG, Site
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -17,16 +17,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
-
-GIT_CONFIG = """\
-[user]
-name = Site Owner
-email = owner@example.com
-[init]
-defaultBranch = main
-[protocol "file"]
-allow = always
-"""
 
 
 def pytest_configure(config):

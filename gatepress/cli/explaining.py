@@ -1,5 +1,6 @@
 """A trace as an argument for a person: asked, read, decided, changed, proved."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -113,7 +114,7 @@ def _brief(value: Any) -> str:
         return shortened(", ".join(pairs), 300)
     if isinstance(value, list):
         return shortened(f"[{', '.join(map(_brief, value))}]")
-    return _scalar(value)
+    return re.sub("^([0-9a-f]{7})[0-9a-f]{33,57}$", r"\1", _scalar(value))
 
 
 def _scalar(value: Any) -> str:

@@ -122,7 +122,7 @@ def completed(trace: Trace, workflow: Workflow) -> Ending:
             probes if passed["probes"] else "the public page was not checked",
         ]
     summary = f"{parts[0]}; {', '.join(parts[1:])}{warnings(trace)}."
-    return Ending("dry_run" if trace.dry_run else "success", summary, "This is a dry run.")
+    return Ending("dry_run" if trace.dry_run else "success", summary, "this is a dry run.")
 
 
 def warnings(trace: Trace) -> str:

@@ -9,6 +9,15 @@ import yaml
 
 from harness.command import BIN, Started
 
+GIT_CONFIG = """\
+[user]
+name = Site Owner
+email = owner@example.com
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+"""
 POST = "content/post.md"
 PROSE = "Tonight the lighthouse keeper counted eleven ships."
 WRITE_POST = f"printf '# A new post\\n\\n{PROSE}\\n' > {POST}"
