@@ -87,7 +87,7 @@ def _main(command: click.Command, name: str) -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
-    gc.freeze()
+    gc.freeze()  # Collecting on the way out would only cost time.
     sys.exit(code)
 
 

@@ -4,8 +4,9 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gatepress import files
 from gatepress.engine.environment import Environment
@@ -30,8 +31,7 @@ _SITE_CONFIG = {
 }
 
 
-@dataclass
-class Demo:
+class Demo(Struct):
     project: loader.Project
     git: Git
 

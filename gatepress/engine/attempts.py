@@ -1,9 +1,9 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.engine import endings
@@ -26,8 +26,7 @@ def timeout_of(step: Step, phase: str) -> float:
     return step.timeout or (PROBE_TIMEOUT if phase == "probes" else STEP_TIMEOUT)
 
 
-@dataclass
-class Item:
+class Item(Struct):
     index: int
     value: Any
 
@@ -78,8 +77,7 @@ def state_before(run: Run, phase: str) -> str:
     return "Nothing was pushed."
 
 
-@dataclass
-class Attempts:
+class Attempts(Struct):
     """`alone` is false among parallel checks, where undoing would harm a neighbour's work."""
 
     run: Run
@@ -154,7 +152,8 @@ class Attempts:
 
     def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
         """Undo the attempt's changes, or take them into the draft. A last failure's are kept."""
-        if not (site := self.run.site):
+        site = self.run.site
+        if not (site and kind_of(self.step, self.phase).writes_files):
             return verdict
         if undo and self._may_undo():
             site.draft.undo()

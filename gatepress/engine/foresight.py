@@ -1,6 +1,8 @@
 """Looks at steps before their turn, or in place of it."""
 
 import re
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -33,6 +35,22 @@ def _surely_skipped(run: Run, step: Step) -> bool:
     with suppress(BadValue):
         return not _KNOWN_ONLY_LATER.search(step.condition or "") and bool(steps.why_not(run, step))
     return False
+
+
+def warm_up(run: Run, phases: tuple[Phase, ...]) -> None:
+    """Later steps' imports cost as much as twenty git calls, and can be done while git works."""
+    kinds = [
+        attempts.kind_of(step, phase) for phase in phases for step in run.workflow.steps(phase)
+    ]
+
+    def load() -> None:
+        with suppress(Exception):  # The step meets the error again, and reports it.
+            for kind in kinds:
+                kind.warm_up()
+
+    if kinds:
+        sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
+        threading.Thread(target=load, daemon=True).start()
 
 
 def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:

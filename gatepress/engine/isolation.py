@@ -1,8 +1,9 @@
 """The isolate phase: take the branch's lock, fetch it, and find the worktree."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
@@ -20,8 +21,7 @@ from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo
 
 
-@dataclass
-class Ground:
+class Ground(Struct):
     """What a run stands on. `tip` is the remote branch as last fetched."""
 
     worktree: Worktree

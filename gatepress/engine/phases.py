@@ -47,6 +47,8 @@ def _isolate(run: Run, repo: Repo) -> Ground:
 
     def isolate(call: Call) -> Verdict:
         opened.append(ground := isolation.open_ground(run, repo, call))
+        if not run.plan.dry_run:
+            foresight.warm_up(run, _OBSERVING)
         reached = run.progress.checkpoint
         site = isolation.reset_site(run, ground, reached.base if reached else ground.tip, call)
         if reached:

@@ -1,14 +1,14 @@
 """How far a run has come, read from its journal. Each phase asks it what is left to do."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from gatepress.trace import events
 
 
-@dataclass
-class Progress:
-    drafted: dict[str, events.StepSettled] = field(default_factory=dict)
+class Progress(Struct):
+    drafted: dict[str, events.StepSettled] = {}
     checkpoint: events.Checkpoint | None = None
     draft_finished: bool = False
     pinned: bool = False

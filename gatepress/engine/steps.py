@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from typing import Any
+
+from msgspec import Struct
 
 from gatepress.engine import attempts, endings
 from gatepress.engine.attempts import Attempts, Item
@@ -25,14 +26,13 @@ from gatepress.workflow.model import Step
 GATE_PHASES = ("checks", "push", "deploy", "probes")
 
 
-@dataclass
-class Decided:
+class Decided(Struct):
     """A step's last word. `by` names the step or fallback that spoke it."""
 
     step: Step
     by: str
     verdict: Verdict
-    results: dict[str, list[Result]] = field(default_factory=dict)
+    results: dict[str, list[Result]] = {}
 
 
 def run_phase(run: Run, phase: Phase) -> None:

@@ -8,7 +8,8 @@ from gatepress.gates.fresh import FreshProse
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
-from gatepress.net.client import Response, Unreachable
+from gatepress.net.client import Response, Unreachable, load_libraries
+from gatepress.text import prose
 from gatepress.text.pages import Page, check_selector, holds
 from gatepress.text.wording import quoted, sentence, shortened
 
@@ -50,6 +51,12 @@ class PageProbe(Kind, kw_only=True):
         "status": "The status.",
         "title": "The document's title.",
     }
+
+    @classmethod
+    def warm_up(cls) -> None:
+        load_libraries()
+        Page(b"<p>", "text/html").count("p")
+        prose.stretches("post.md", "")
 
     def target(self) -> str:
         return self.url

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from gatepress.git.command import Git
 
@@ -13,8 +14,7 @@ _ACTIONS: dict[str, Action] = {"A": "add", "D": "delete"}
 _HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
 
 
-@dataclass
-class Change:
+class Change(Struct):
     path: str
     action: Action
     mode: str

@@ -1,13 +1,18 @@
 """Calls the git command line through GitPython, unattended."""
 
+import functools
+import importlib.util
 import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.errors import Fault
 from gatepress.process.children import PIPE, Children, Sink
@@ -50,8 +55,7 @@ _ALWAYS = {"gc.auto": "0", "maintenance.auto": "false", "core.fsmonitor": "false
 _KEPT_STDERR = 65536
 
 
-@dataclass
-class Answer:
+class Answer(Struct):
     command: str
     code: int | None
     out: bytes
@@ -85,13 +89,12 @@ class Answer:
         return {"command": self.command, "exit_code": self.code, "output_tail": tail}
 
 
-@dataclass(frozen=True)
-class Git:
+class Git(Struct, frozen=True):
     children: Children
     cwd: Path
     env: Mapping[str, str]
     timeout: float
-    settings: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, str] = {}
 
     def at(self, cwd: Path) -> "Git":
         """git must never climb out of `cwd` and take a repository above it for ours."""
@@ -140,7 +143,7 @@ class Git:
         )
 
     def _launch(self, args: tuple[str, ...], mark: dict[str, str], has_input: bool) -> Any:
-        library, program = _library()
+        library, program = _library(), _program()
         # GitPython forces LC_ALL=C, which would reach the site's hooks. Its LANGUAGE=C stays,
         # and keeps git's messages in English.
         env = {"LC_ALL": "", **self.env, **mark, "LANGUAGE": "C", **self._settings_as_env()}
@@ -169,26 +172,35 @@ class Git:
         return env
 
 
-_loaded: dict[str, tuple[Any, str]] = {}
-
-
-def _library() -> tuple[Any, str]:
+def _program() -> str:
     path = os.environ.get("PATH", os.defpath)
-    if path not in _loaded:
-        program = shutil.which("git", path=path)
-        if not program:
-            raise Fault(
-                f"git was not found on PATH ({path}).",
-                "Install git, or add its folder to the PATH that Gatepress starts with.",
-                point="dependency_install",
-            )
-        try:
-            from git.cmd import Git as Library
-        except Exception as error:
-            raise Fault(
-                f"{program} does not run: {shortened(str(error))}",
-                "Reinstall git.",
-                point="dependency_install",
-            ) from None
-        _loaded[path] = (Library(os.sep), os.path.abspath(program))
-    return _loaded[path]
+    if program := _which_git(path):
+        return os.path.abspath(program)
+    raise Fault(
+        f"git was not found on PATH ({path}).",
+        "Install git, or add its folder to the PATH that Gatepress starts with.",
+        point="dependency_install",
+    )
+
+
+@functools.cache
+def _which_git(path: str) -> str | None:
+    return shutil.which("git", path=path)
+
+
+@functools.cache
+def _library() -> Any:
+    """GitPython's command wrapper alone.
+
+    The package's own start-up runs git, raises without it, and loads an object model that we must
+    not use. So its modules are loaded under an empty package, which is then taken away again.
+    """
+    spec = None if "git" in sys.modules else importlib.util.find_spec("git")
+    if spec:
+        sys.modules["git"] = importlib.util.module_from_spec(spec)
+    try:
+        from git.cmd import Git as Library
+    finally:
+        for name in [name for name in list(sys.modules) if spec and name.split(".")[0] == "git"]:
+            del sys.modules[name]
+    return Library(os.sep)

@@ -1,7 +1,8 @@
 """Commits through the command line, so that the site's hooks, signing and identity apply."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gatepress.errors import Fault
 from gatepress.git.command import Answer, Git
@@ -13,8 +14,7 @@ _DEFAULT_IDENTITY = {"name": "Gatepress", "email": "gatepress@localhost"}
 _SIGNING = re.compile(r"failed to sign|failed to write commit object|signingkey|cannot run gpg")
 
 
-@dataclass
-class Commit:
+class Commit(Struct):
     sha: str
     tree: str
     author: str

@@ -30,7 +30,7 @@ class Draft:
         self.worktree = worktree
         self.base = base
         self.globs = globs
-        self.tree = self.base_tree = worktree.git.must("rev-parse", f"{base}^{{tree}}").text
+        self.tree = worktree.repository.identify(base)[1]
         self.changes: list[Change] = []
         self.dirty_submodules: list[str] = []
         self._leftovers: dict[str, Fingerprint] = {}

@@ -1,8 +1,9 @@
 """The remote branch: fetching it, searching it, and pushing to it by compare-and-swap."""
 
 import re
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from gatepress.errors import Fault
 from gatepress.git import diagnosis
@@ -14,8 +15,7 @@ from gatepress.process.children import Sink
 _PUSH_GRACE = 2.0
 
 
-@dataclass
-class Head:
+class Head(Struct):
     branch: str
     commit: str
 
@@ -24,8 +24,7 @@ class Head:
         return "sha256" if len(self.commit) == 64 else "sha1"
 
 
-@dataclass
-class Push:
+class Push(Struct):
     status: Literal["done", "rejected", "failed", "unknown"]
     answer: Answer
     rejection: str = ""
@@ -58,8 +57,7 @@ def _no_branch(url: str, branch: str | None) -> Fault:
     )
 
 
-@dataclass
-class RemoteBranch:
+class RemoteBranch(Struct):
     repository: Repository
     remote: str
     url: str
@@ -87,7 +85,7 @@ class RemoteBranch:
             raise _no_branch(self.url, self.branch)
         if answer.code != 0:
             raise diagnosis.remote_fault(answer, "fetch", self.url)
-        return repository.git.must("rev-parse", "--verify", self.tracking_ref).text
+        return repository.identify(self.tracking_ref)[0]
 
     def commit_with(self, line: str, tip: str, since: str | None = None) -> str | None:
         """The oldest commit in `tip`, and not in `since`, whose message has this whole line."""

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from gatepress import files
 from gatepress.errors import Fault, suggest
@@ -14,13 +15,13 @@ from gatepress.git.command import NO_HOOKS, OLDEST_GIT, Git
 _CREDENTIALS = re.compile(r"^(https?://)([^/]*)@")
 
 
-@dataclass
-class Repository:
+class Repository(Struct):
     git: Git
     common_dir: Path
     checkout: Path | None
     config: dict[str, str]
     managed: bool = False
+    _trees: dict[str, str] = {}
 
     def remote_url(self, remote: str) -> str:
         url = self.config.get(f"remote.{remote}.url")
@@ -42,6 +43,15 @@ class Repository:
     def resolve(self, revision: str) -> str | None:
         answer = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
         return answer.text if answer.code == 0 else None
+
+    def identify(self, revision: str) -> tuple[str, str]:
+        """The commit and the tree of a revision that must exist."""
+        if revision not in self._trees:
+            revision, tree = self.git.must(
+                "rev-parse", revision, f"{revision}^{{tree}}"
+            ).text.split()
+            self._trees[revision] = tree
+        return revision, self._trees[revision]
 
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.git.ask("merge-base", "--is-ancestor", ancestor, descendant).code == 0

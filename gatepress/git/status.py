@@ -1,12 +1,11 @@
 """`git status`, parsed."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from gatepress.git.command import Git
 
 
-@dataclass
-class Entry:
+class Entry(Struct):
     """`staged` is the mode and blob in the index, if they differ from HEAD's."""
 
     untracked: bool = False
@@ -15,11 +14,10 @@ class Entry:
     dirty_submodule: bool = False
 
 
-@dataclass
-class Status:
+class Status(Struct):
     head: str = ""
     branch: str | None = None
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, Entry] = {}
 
 
 def read_status(git: Git, *options: str) -> Status:

@@ -34,6 +34,7 @@ class Series(Kind, kw_only=True):
         doc("When the series is exhausted: end the run as `skipped`, or skip only this step."),
     ] = "skip"
 
+    writes_files: ClassVar[bool] = False
     gives: ClassVar[Mapping[str, str]] = {
         "next": "The next number.",
         "path": "The next post's path.",

@@ -45,10 +45,15 @@ class Kind(Struct):
     """The class's docstring and `gives` go into the reference page."""
 
     gives: ClassVar[Mapping[str, str]] = {}
+    writes_files: ClassVar[bool] = True
 
     @abstractmethod
     def run(self, step: "StepContext") -> Verdict:
         """Do the work. Raising a Fault is the same as returning a failed verdict."""
+
+    @classmethod
+    def warm_up(cls) -> None:
+        """Import what `run` will need. It may be called early, in another thread."""
 
     def stale_files(self) -> list[str]:
         """Build products to remove before the checks begin, if an earlier attempt left them."""

@@ -3,9 +3,10 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from gatepress.errors import BadValue
 from gatepress.kinds.options import site_path
@@ -31,8 +32,7 @@ def inside(folder: Path, relative: str) -> Path:
     return Path(real)
 
 
-@dataclass
-class StepContext:
+class StepContext(Struct):
     """`root` is the worktree, or the project's folder in a workflow without `repo`."""
 
     call: Call

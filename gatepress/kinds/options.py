@@ -3,19 +3,17 @@
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from gatepress.errors import BadValue
 from gatepress.text import durations
 from gatepress.text.wording import quoted
 
 
-@dataclass(frozen=True)
-class Format:
+class Format(Struct, frozen=True):
     """A rule for a piece of text. `parse` gives its value, or raises BadValue."""
 
     name: str

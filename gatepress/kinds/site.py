@@ -1,15 +1,15 @@
 """The site as a run has it: its draft, its remote branch and its commit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gatepress.git.changes import changed_paths
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
 
 
-@dataclass
-class Site:
+class Site(Struct):
     """`remote` is None in a dry run from `--base`, which needs none."""
 
     draft: Draft

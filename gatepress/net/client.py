@@ -6,6 +6,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 BODY_LIMIT = 20 * MIB
 REDIRECT_LIMIT = 10
 _LONGEST_REQUEST = 60.0
+_loading = threading.Lock()
 
 # Hosts turn libraries' own user agents away; this one is a browser's in form, and says who asks.
 _HEADERS = {
@@ -61,9 +63,11 @@ class Response(msgspec.Struct):
 
 
 def load_libraries() -> None:
-    # Otherwise httpx imports its own command line, and rich with it.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    import httpx  # noqa: F401
+    with _loading:
+        # Otherwise httpx imports its own command line, and rich with it.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        for name in ("httpx", "httpcore", "tenacity", "encodings.idna"):
+            import_module(name)
 
 
 def get(url: str, headers: Mapping[str, str], *, deadline: float, stop: Stop) -> Response:

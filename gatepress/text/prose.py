@@ -15,7 +15,8 @@ PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", 
 _SHORTEST = 3
 _SPAN = r"[\s\S]{0,20000}?"
 
-_MARKUP = re.compile(
+# Compiled on first use, since `validate` has no need of it.
+_MARKUP = "(?m)" + (
     "|".join(
         (
             r"(?P<ticks>`{1,4})[^\n]{0,2000}?(?P=ticks)_{0,2}",
@@ -39,8 +40,7 @@ _MARKUP = re.compile(
             r"(?<![\w.+-])(?:[\w.+-]{1,99}@[\w.-]+|[a-z]{2,9}://\S+)",
             r":[a-z0-9_+-]{1,60}:|\((?i:c|r|tm|p)\)|\+\+[\w+-]{1,40}\+\+",
         )
-    ),
-    re.MULTILINE,
+    )
 )
 _DEFINITION = re.compile(r"^ {0,3}\*?\[[^\]\n]{1,500}\]:.*(?:\n+[ \t]+\S.*)*", re.MULTILINE)
 # Pelican's and MultiMarkdown's metadata has no fence.
@@ -61,7 +61,7 @@ def stretches(path: str, text: str) -> list[str]:
     body = read_post(text).body
     if not path.lower().endswith(_HTML_SUFFIXES):
         body = without_code_blocks(_BARE_METADATA.sub("", body))
-    return _trimmed(html.unescape(_MARKUP.sub("\n", _DEFINITION.sub("", body))))
+    return _trimmed(html.unescape(re.sub(_MARKUP, "\n", _DEFINITION.sub("", body))))
 
 
 def new_prose(path: str, text: str, earlier: str) -> list[str]:

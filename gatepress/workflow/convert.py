@@ -1,10 +1,9 @@
 """Turns nodes into typed values by their shapes, and collects every mistake on the way."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
-import msgspec
+from msgspec import Struct
 
 from gatepress.errors import BadValue, suggest
 from gatepress.kinds.options import EXPRESSION, PROJECT_FILE, SHELL
@@ -25,16 +24,14 @@ _WANTED = {
 }
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Struct, frozen=True):
     line: int
     key: str
     cause: str
     remedy: str
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(Struct, frozen=True):
     """Text that needs a closer look once the whole workflow is known."""
 
     line: int
@@ -68,7 +65,7 @@ class Converter:
     def fields(
         self,
         node: Mapping,
-        struct: type[msgspec.Struct],
+        struct: type[Struct],
         key: str,
         *,
         templated: bool = False,

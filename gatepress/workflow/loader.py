@@ -1,12 +1,12 @@
 """Loads a workflow file, and reports every mistake in it at once."""
 
 import hashlib
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from gatepress.errors import BadValue, UsageError, suggest
 from gatepress.kinds.registry import PHASES
@@ -40,8 +40,7 @@ class WorkflowFileError(UsageError):
         super().__init__("\n".join(lines) + ending)
 
 
-@dataclass
-class Project:
+class Project(Struct):
     file: Path
     workflows: dict[str, Workflow]
 

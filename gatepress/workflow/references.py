@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 from jinja2 import nodes
+from msgspec import Struct
 
 from gatepress.errors import BadValue, suggest
 from gatepress.kinds.options import EXPRESSION, PROJECT_FILE
@@ -21,8 +21,7 @@ _JINJA_OWN = {"loop", "self", "super", "caller", "varargs", "kwargs"}
 _OPTIONAL = ("default", "d", "defined", "undefined")
 
 
-@dataclass(frozen=True)
-class Visible:
+class Visible(Struct, frozen=True):
     """What an expression can refer to at its place in the workflow."""
 
     steps: Collection[str]
@@ -31,8 +30,7 @@ class Visible:
     has_item: bool = False
 
 
-@dataclass(frozen=True)
-class _Use:
+class _Use(Struct, frozen=True):
     line: int
     root: str
     key: str | None

@@ -3,10 +3,11 @@
 import functools
 import types
 import typing
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.kinds.options import Format
 
@@ -14,14 +15,13 @@ Form = Literal["text", "int", "bool", "choice", "list", "map", "struct", "union"
 _SIMPLE: dict[Any, Form] = {str: "text", float: "text", int: "int", bool: "bool", Any: "any"}
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(Struct, frozen=True):
     """`parts` are a list's item, a map's key and value, or a union's members."""
 
     form: Form
     parts: "tuple[Shape, ...]" = ()
     choices: tuple[str, ...] = ()
-    struct: type[msgspec.Struct] | None = None
+    struct: type[Struct] | None = None
     format: Format | None = None
     nullable: bool = False
     templated: bool = False
@@ -41,8 +41,7 @@ class Shape:
         return (fitting or self.parts)[-1]
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     key: str
     attribute: str
     shape: Shape
@@ -51,7 +50,7 @@ class Field:
 
 
 @functools.cache
-def fields_of(struct: type[msgspec.Struct]) -> dict[str, Field]:
+def fields_of(struct: type[Struct]) -> dict[str, Field]:
     """The fields that users may set, which are those with a description."""
     hints = typing.get_type_hints(struct, include_extras=True)
     fields = {}

@@ -1,7 +1,8 @@
 """Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from gatepress.errors import suggest
 from gatepress.kinds import registry
@@ -12,8 +13,7 @@ from gatepress.workflow.model import Step
 from gatepress.workflow.shapes import fields_of
 
 
-@dataclass
-class Placed:
+class Placed(Struct):
     """A step's mentions, with the names of the steps that are over when it starts."""
 
     mentions: list[Mention]

@@ -10,7 +10,7 @@ from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Headers, Url, doc
 from gatepress.kinds.site import Site
-from gatepress.net.client import Unreachable
+from gatepress.net.client import Unreachable, load_libraries
 from gatepress.text.decoding import decode
 from gatepress.text.wording import quoted
 
@@ -26,6 +26,10 @@ class VersionUrl(Kind, kw_only=True):
     headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}
 
     gives: ClassVar[Mapping[str, str]] = {"commit": "The commit that is deployed."}
+
+    @classmethod
+    def warm_up(cls) -> None:
+        load_libraries()
 
     def target(self) -> str:
         return self.url
