@@ -105,7 +105,8 @@ def commands():
     top = click.Context(root, info_name="gatepress", terminal_width=96)
     for name in root.list_commands(top):
         command = root.get_command(top, name)
-        yield f"### {name}\n\n```text\n{command.get_help(click.Context(command, top, name))}\n```\n\n"
+        usage = command.get_help(click.Context(command, top, name))
+        yield f"### {name}\n\n```text\n{usage}\n```\n\n"
 
 
 def generated(name):
