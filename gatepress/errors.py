@@ -62,9 +62,9 @@ class BadValue(Fault):
 
 
 class Stopped(BaseException):
-    """A signal asked the run to stop. No step's error handling may swallow it."""
+    """A signal, or without one `cancel`, asked the run to stop. No step may swallow this."""
 
-    def __init__(self, signal: int) -> None:
+    def __init__(self, signal: int | None) -> None:
         super().__init__(signal)
         self.signal = signal
 

@@ -9,7 +9,7 @@ import click
 
 from gatepress.cli import explaining, output, watching
 from gatepress.demo import host, project
-from gatepress.engine import endings, runner
+from gatepress.engine import endings, requests
 from gatepress.engine.plan import make_plan
 from gatepress.errors import Stopped
 from gatepress.process.stopping import stop_on_signals
@@ -37,8 +37,8 @@ def demo(folder: Path, serve: bool, file: Path, as_json: bool) -> int:
                 to_stderr=True,
             )
             plan = make_plan(built.project, project.WORKFLOW, variables={"site": address})
-            with watching.watch() as watcher:
-                trace = runner.start(plan, stop, watcher)
+            with watching.watch(plan.project, endings_to_stderr=True) as watcher:
+                trace = requests.run(plan, stop, watcher)[-1]
             if as_json:
                 output.print_json(trace)
             else:

@@ -1,6 +1,7 @@
 """The terminal's view of a run: finished steps scroll by, and running ones tick below them."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -12,13 +13,14 @@ from gatepress.cli.watching import NAME_WIDTH, PlainWatcher, label
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
 from gatepress.trace import events
+from gatepress.trace.model import Trace
 
 _SPINNER = "|/-\\"
 
 
 class LiveWatcher(PlainWatcher):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, on_end: Callable[[Trace], None]) -> None:
+        super().__init__(on_end)
         self._rows: dict[str, tuple[str, float, str]] = {}
         self._live = Live(
             console=Console(stderr=True),

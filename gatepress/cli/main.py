@@ -12,6 +12,10 @@ from gatepress import __version__
 from gatepress.errors import GatepressError, Stopped, UsageError
 
 _COMMANDS = {
+    "cancel": ("continuing:cancel", "End a run that is running or interrupted."),
+    "daemon": ("scheduling:daemon", "Run workflows on their schedules."),
+    "next": ("scheduling:next_slots", "Print a workflow's coming slots."),
+    "resume": ("continuing:resume", "Finish an interrupted run."),
     "demo": ("demo:demo", "Publish to a local site for real, and show the trace."),
     "list": ("reading:list_runs", "List runs, newest first."),
     "logs": ("reading:logs", "Print the output of a run's commands."),
@@ -81,7 +85,8 @@ def _main(command: click.Command, name: str) -> NoReturn:
     except GatepressError as error:
         code = _report(error)
     except Stopped as stopped:
-        code = 128 + stopped.signal
+        _report(GatepressError("A signal stopped the wait, before any work began."))
+        code = 128 + (stopped.signal or 0)
     except (click.Abort, KeyboardInterrupt):
         code = 130
     except BrokenPipeError:

@@ -4,20 +4,44 @@ from pathlib import Path
 
 import click
 
+from gatepress import clock
 from gatepress.cli import output
+from gatepress.text.schedules import Once, parse_schedule
 from gatepress.text.wording import counted, listed
 from gatepress.workflow import loader
+from gatepress.workflow.convert import Problem
 
 
 @click.command()
 @output.common_options
 def validate(file: Path, as_json: bool) -> None:
     """Check the workflow file and its templates without running anything."""
-    keys = list(loader.load(file).workflows)
+    project = loader.load(file)
+    _refuse_lapsed_schedules(file, project)
+    keys = list(project.workflows)
     if as_json:
         output.print_json({"file": str(file), "workflows": keys, "errors": []})
     else:
         output.say(f"{file} is valid, with {counted(len(keys), 'workflow')}: {listed(keys, 10)}.")
+
+
+def _refuse_lapsed_schedules(file: Path, project: loader.Project) -> None:
+    """Only here, since a daemon must still load the file, and account for that slot."""
+    problems = []
+    for key, workflow in project.workflows.items():
+        schedule = (
+            parse_schedule(workflow.schedule, workflow.timezone) if workflow.schedule else None
+        )
+        if isinstance(schedule, Once):
+            from gatepress.trace.recent import Recent
+
+            lapsed = (clock.now() - schedule.slot).total_seconds() > workflow.catch_up
+            if lapsed and Recent(project.folder, key).last_slot() != schedule.slot:
+                cause = f'"{workflow.schedule}" has passed without a run, and can never fire.'
+                line, remedy = project.schedule_lines[key], "Give a time to come, or remove it."
+                problems.append(Problem(line, f"workflows.{key}.schedule", cause, remedy))
+    if problems:
+        raise loader.WorkflowFileError(file, problems)
 
 
 @click.command()

@@ -1,12 +1,13 @@
 """`list`, `show` and `logs`. They read `traces/` alone, so a broken workflow file is no bar."""
 
 import sys
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from gatepress.cli import explaining, output
+from gatepress.cli import explaining, following, output
 from gatepress.cli.watching import label
 from gatepress.errors import RecordError, UsageError, suggest
 from gatepress.text.wording import printable, shortened
@@ -44,7 +45,9 @@ def list_runs(key: str | None, limit: int | None, file: Path, as_json: bool) -> 
         output.print_json(rows)
         return
     if not rows:
-        others = f" {suggest(key, traces.keys())}" if key and traces.keys() else ""
+        others = (
+            f" {suggest(key, traces.workflow_keys())}" if key and traces.workflow_keys() else ""
+        )
         output.say(f"No runs{f' of {key}' if key else ''} in {traces.root}.{others}")
     key_width = max((len(str(row["workflow_key"])) for row in rows), default=0)
     outcome_width = max((len(str(row["outcome"])) for row in rows), default=0)
@@ -94,28 +97,38 @@ def show(run: str, step: str | None, file: Path, as_json: bool) -> None:
 @click.command()
 @click.argument("run")
 @click.argument("step", required=False)
+@click.option("--follow", is_flag=True, help="Keep printing until the run ends.")
 @output.common_options
-def logs(run: str, step: str | None, file: Path, as_json: bool) -> None:
+def logs(run: str, step: str | None, follow: bool, file: Path, as_json: bool) -> None:
     """Print the output of RUN's commands, or of one STEP's."""
     folder, trace = find_run(file, run)
-    found = [
-        (attempt, log.read_bytes().decode(errors="replace"))
-        for attempt in attempts_of(trace, step)
-        for log in store.logs_of(folder, attempt.call_id)
-    ]
+    follow = follow and trace.outcome == "running"
+    if follow and as_json:
+        for _ in following.growing(folder, step, follow=True):
+            pass
+    elif not follow:
+        attempts_of(trace, step)
+    pieces = following.growing(folder, step, follow=follow and not as_json)
     if as_json:
         output.print_json(
             [
                 {"call_id": each.call_id, "name": each.name, "attempt": each.attempt, "text": text}
-                for each, text in found
+                for each, text in pieces
             ]
         )
-        return
-    found = [(attempt, text) for attempt, text in found if text]
-    if not found:
+    elif not _print_pieces(pieces, headed=not step):
+        attempts_of(store.load(folder), step)
         output.say(f"{step or 'The run'} printed nothing.", to_stderr=True)
-    for attempt, text in found:
-        if len(found) > 1 or not step:
+
+
+def _print_pieces(pieces: Iterable[tuple[Attempt, str]], *, headed: bool) -> bool:
+    last, ended_line = None, True
+    for attempt, text in pieces:
+        if attempt.call_id != last and (headed or last):
             heading = f"== {label(attempt.name, attempt.item, attempt.attempt)}"
-            output.emit(click.style(printable(heading), bold=True))
-        output.emit((printable(text) if sys.stdout.isatty() else text).removesuffix("\n"))
+            click.secho(printable(heading if ended_line else f"\n{heading}"), bold=True)
+        click.echo(printable(text) if sys.stdout.isatty() else text, nl=False)
+        last, ended_line = attempt.call_id, text.endswith("\n")
+    if not ended_line:
+        click.echo()
+    return last is not None

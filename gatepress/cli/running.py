@@ -7,13 +7,13 @@ import click
 
 from gatepress import files
 from gatepress.cli import output, watching
-from gatepress.engine import endings, runner
+from gatepress.engine import endings, requests
 from gatepress.engine.plan import Plan, check_plans, make_plan
-from gatepress.errors import UsageError
-from gatepress.process.stopping import Stop, stop_on_signals
-from gatepress.text.wording import listed, printable
+from gatepress.errors import BadValue, UsageError
+from gatepress.process.stopping import stop_on_signals
+from gatepress.text.schedules import parse_time, zone_named
+from gatepress.text.wording import listed
 from gatepress.trace.model import Trace
-from gatepress.trace.store import Store
 from gatepress.workflow import loader
 
 _BEST_TO_WORST = (0, 4, 1, 3)
@@ -22,6 +22,7 @@ _BEST_TO_WORST = (0, 4, 1, 3)
 @click.command()
 @click.argument("key", required=False)
 @click.option("--all", "everything", is_flag=True, help="Run every workflow, in the file's order.")
+@click.option("--slot", metavar="TIME|latest", help="Run for this slot, which is published once.")
 @click.option("--var", "assignments", multiple=True, metavar="K=V", help="Set a variable.")
 @click.option("--repo", type=Path, metavar="PATH", help="Use this checkout in place of `repo`'s.")
 @click.option("--dry-run", is_flag=True, help="Stop after the commit's hooks; push nothing.")
@@ -32,6 +33,7 @@ _BEST_TO_WORST = (0, 4, 1, 3)
 def run(
     key: str | None,
     everything: bool,
+    slot: str | None,
     assignments: tuple[str, ...],
     repo: Path | None,
     dry_run: bool,
@@ -41,7 +43,10 @@ def run(
     file: Path,
     as_json: bool,
 ) -> int:
-    """Run the workflow KEY once: draft, check, commit, push, await the deploy, probe."""
+    """Run the workflow KEY once: draft, check, commit, push, await the deploy, probe.
+
+    If an earlier run of it was interrupted, that one is finished in place of drafting again.
+    """
     project = loader.load(file)
     if bool(key) == everything:
         known = listed(list(project.workflows), 10)
@@ -53,63 +58,52 @@ def run(
         )
         for each in ([key] if key else project.workflows)
     ]
+    plans = _slotted(plans, slot, everything)
     check_plans(plans)
     if junit:
         _write_report(junit, b"")
     traces: list[Trace] = []
+    codes = []
     with stop_on_signals() as stop:
         for plan in plans:
-            if not stop.signal or not traces:
-                traces.append(carry_out(plan, stop, quiet=as_json))
+            if stop.signal and traces:
+                codes.append(128 + stop.signal)
+                break
+            with watching.watch(plan.project, endings_to_stderr=as_json) as watcher:
+                worked_on = requests.run(plan, stop, watcher, latest=slot == "latest")
+            traces.append(worked_on[-1])
+            codes.append(_code(worked_on, stop.signal))
         if junit:
             from gatepress.cli.junit import report
 
             _write_report(junit, report(traces), fatal=False)
         if as_json:
             output.print_json(traces if everything else traces[0])
-    code = worst_code(endings.exit_code(trace, stop.signal) for trace in traces)
-    return 128 + stop.signal if stop.signal and len(traces) < len(plans) else code
+    return worst_code(codes)
 
 
-def carry_out(plan: Plan, stop: Stop, *, quiet: bool) -> Trace:
-    with watching.watch() as watcher:
-        trace = runner.start(plan, stop, watcher)
-    print_ending(trace, plan.project, to_stderr=quiet)
-    return trace
+def _slotted(plans: list[Plan], slot: str | None, everything: bool) -> list[Plan]:
+    if slot is None:
+        return plans
+    if slot == "latest":
+        if scheduled := [plan for plan in plans if plan.workflow.schedule]:
+            return scheduled
+        lacking = "no workflow has one" if everything else f'"{plans[0].key}" has none'
+        raise UsageError(f"--slot latest needs a `schedule`, and {lacking}.", "Give it a time.")
+    try:
+        return [p.at(parse_time(slot, zone_named(p.workflow.timezone)), "manual") for p in plans]
+    except BadValue as error:
+        raise UsageError(f"--slot: {error.message}", error.remedy) from None
+
+
+def _code(traces: list[Trace], stopped_by: int | None) -> int:
+    """That of the run that was asked for, unless one finished on the way left the site in doubt."""
+    *earlier, asked = (endings.exit_code(trace, stopped_by) for trace in traces)
+    return worst_code([asked, *(code for code in earlier if code == 3)])
 
 
 def worst_code(codes: Iterable[int]) -> int:
     return max(codes, key=lambda code: _BEST_TO_WORST.index(code) if code < 128 else code)
-
-
-def print_ending(trace: Trace, project: Path, *, to_stderr: bool) -> None:
-    folder = Store(project).root / trace.workflow_key / trace.run_id
-    lines = []
-    patches = [artifact for artifact in trace.artifacts if artifact.kind == "patch"]
-    if trace.dry_run and patches:
-        lines += ["", *_diff(folder / patches[-1].path_or_url), ""]
-    for step in trace.steps if trace.dry_run else ():
-        urls = step.evidence.get("urls", []) if step.phase == "probes" else []
-        lines += [printable(f"would probe: {url}") for url in urls]
-    lines.append(f"{output.painted(trace.outcome)}: {printable(trace.summary)}")
-    if trace.failure:
-        lines.append(printable(f"next: {trace.failure.next}"))
-    shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
-    lines.append(printable(f"trace: {shown}"))
-    output.emit("\n".join(lines), to_stderr=to_stderr)
-
-
-def _diff(patch: Path) -> list[str]:
-    lines, binary = [], False
-    for line in printable(patch.read_text(errors="replace")).splitlines():
-        if line == "GIT binary patch":
-            lines.append("(binary)")
-        binary = line == "GIT binary patch" or (binary and not line.startswith("diff --git "))
-        if not binary:
-            lines.append(
-                click.style(line, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]))
-            )
-    return lines
 
 
 def _variables(assignments: tuple[str, ...]) -> dict[str, str]:

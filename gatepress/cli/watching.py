@@ -2,13 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 from gatepress.cli import output
+from gatepress.cli.concluding import print_ending
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
 from gatepress.trace import events
+from gatepress.trace.model import Trace
 
 NAME_WIDTH = 14
 
@@ -18,8 +22,12 @@ def label(name: str, item: int | None, attempt: int = 1) -> str:
 
 
 class PlainWatcher:
-    def __init__(self) -> None:
+    def __init__(self, on_end: Callable[[Trace], None]) -> None:
+        self._on_end = on_end
         self.running: dict[str, events.CallStarted] = {}
+
+    def ended(self, trace: Trace) -> None:
+        self._on_end(trace)
 
     def notice(self, message: str) -> None:
         self.print(printable(message))
@@ -32,6 +40,8 @@ class PlainWatcher:
             case events.RunStarted():
                 kind = "dry run" if event.dry_run else "run"
                 self.notice(f"{event.workflow_key}: {kind} {event.run_id}")
+            case events.RunResumed():
+                self.notice(f"{event.workflow_key}: taking up run {event.run_id}")
             case events.CallStarted():
                 self.running[event.call_id] = event
             case events.CallWaiting():
@@ -57,12 +67,13 @@ class PlainWatcher:
 
 
 @contextmanager
-def watch() -> Iterator[PlainWatcher]:
+def watch(project: Path, *, endings_to_stderr: bool) -> Iterator[PlainWatcher]:
+    on_end = partial(print_ending, project=project, to_stderr=endings_to_stderr)
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
     if not on_terminal or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
-        yield PlainWatcher()
+        yield PlainWatcher(on_end)
         return
     from gatepress.cli.live import LiveWatcher
 
-    with LiveWatcher() as watcher:
+    with LiveWatcher(on_end) as watcher:
         yield watcher

@@ -1,6 +1,6 @@
 """The checks and commit phases. What was checked is what is committed."""
 
-from gatepress.engine import drafting, endings, foresight, steps
+from gatepress.engine import drafting, endings, foresight, settling, steps
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git import commits
@@ -10,10 +10,6 @@ from gatepress.text.wording import shortened
 from gatepress.trace.calls import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Commit
-
-
-def run_trailer(run: Run) -> str:
-    return f"Gatepress-Run: {run.id}"
 
 
 def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
@@ -56,7 +52,7 @@ def _message(run: Run, policy: Commit) -> str:
 
 
 def _check(run: Run, site: Site) -> None:
-    run.reached -= {step.name for step in run.workflow.checks}
+    run.progress.reached -= {step.name for step in run.workflow.checks}
     steps.run_automatic(run, "before_checks")
     if run.workflow.checks:
         with run.failing_as("checks"):
@@ -69,7 +65,8 @@ def _commit(
     run: Run, site: Site, policy: Commit, call: Call, made: list[commits.Commit]
 ) -> Verdict:
     author = rendering.setting(policy, "author", run.names())
-    trailers = [run_trailer(run), f"Gatepress-Evidence: {run.recorder.position}"]
+    vouching = f"Gatepress-Evidence: {run.recorder.position}"
+    trailers = list(filter(None, (settling.run_trailer(run), settling.slot_trailer(run), vouching)))
     with call.log() as log:
         message = commits.with_trailers(site.message, trailers)
         commit = commits.commit(site.draft, message, author, log.write)

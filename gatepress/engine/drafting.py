@@ -25,16 +25,8 @@ def set_up(run: Run) -> None:
             run.last_call.decide(f"Left out of the commit: {listed(left)}", "Setup left it.")
 
 
-def replay(run: Run) -> None:
-    """Take the outputs of the draft steps that are over from the journal."""
-    for name, settled in run.progress.drafted.items():
-        outputs = run.recorder.masker.unseal(settled.outputs.data) if settled.outputs.whole else {}
-        steps.remember(run, name, settled.result, outputs)
-        run.reached.add(name)
-
-
 def draft(run: Run) -> None:
-    remaining = [step for step in run.workflow.draft if step.name not in run.progress.drafted]
+    remaining = [step for step in run.workflow.draft if step.name not in run.progress.settled]
     if run.site and remaining:
         with run.failing_as("draft"):
             run.site.draft.note_ignored()
@@ -47,7 +39,6 @@ def draft(run: Run) -> None:
 def finish_draft(run: Run) -> None:
     if reached := checkpoint(run):
         run.recorder.emit(events.DraftFinished(reached))
-        run.progress.draft_finished = True
 
 
 def checkpoint(run: Run) -> events.Checkpoint | None:

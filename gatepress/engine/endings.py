@@ -2,12 +2,23 @@
 
 import signal
 import traceback
+from typing import Literal
+
+from msgspec import Struct
 
 from gatepress import files
+from gatepress.engine.plan import Foregone
 from gatepress.errors import Fault, Point
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import counted, listed, sentence, shortened
-from gatepress.trace.model import Failure, Outcome, Trace, blast_radius, may_have_pushed
+from gatepress.trace.model import (
+    GOOD_OUTCOMES,
+    Failure,
+    Outcome,
+    Trace,
+    blast_radius,
+    may_have_pushed,
+)
 from gatepress.workflow.model import Workflow
 
 _POINT_OF_PHASE: dict[str, Point] = {
@@ -19,6 +30,7 @@ _POINT_OF_PHASE: dict[str, Point] = {
     "push": "external_service",
     "deploy": "external_service",
     "probes": "verification",
+    "report": "report_delivery",
 }
 
 
@@ -33,6 +45,17 @@ class Ending(Exception):
         self.summary = summary
         self.why_skipped = why_skipped
         self.failure = failure
+
+
+class Veto(Struct, frozen=True):
+    """Why a run may not go on. Most reasons give way once its commit is public."""
+
+    outcome: Literal["failed", "cancelled"]
+    reason: str
+    even_after_push: bool = False
+
+
+CANCELLED = Veto("cancelled", "A person cancelled it.", even_after_push=True)
 
 
 def verdict_of(error: Exception) -> Verdict:
@@ -73,15 +96,33 @@ def failed(trace: Trace, step: str, phase: str, verdict: Verdict) -> Ending:
 
 def interrupted(trace: Trace, step: str, number: int) -> Ending:
     name = signal.Signals(number).name
-    failure = Failure(
-        step=step,
-        message=f"The run was stopped by {name}.",
-        next="Look at the site." if may_have_pushed(trace) else "Run the workflow again.",
-        point="tool_execution",
-        recoverability="safe_to_retry",
-        blast_radius=blast_radius(trace),
-    )
+    remedy = "Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}"
+    failure = _stopped(trace, step, f"The run was stopped by {name}.", remedy)
     return Ending("interrupted", f"Stopped by {name} at {step}{_after(trace)}.", "", failure)
+
+
+def vetoed(trace: Trace, step: str, veto: Veto) -> Ending:
+    remedy = "Run the workflow again."
+    if may_have_pushed(trace):
+        remedy = f"Look at the site, or have it verified: gatepress resume {trace.run_id}"
+    how = "Cancelled" if veto.outcome == "cancelled" else "Given up"
+    summary = f"{how} at {step}{_after(trace)}: {veto.reason}"
+    return Ending(
+        veto.outcome, summary, "the run was ended.", _stopped(trace, step, veto.reason, remedy)
+    )
+
+
+def foregone(trace: Trace, known: Foregone) -> Ending:
+    failure = _stopped(trace, "schedule", known.reason, known.remedy) if known.remedy else None
+    return Ending(known.outcome, known.reason, "the slot was not run.", failure)
+
+
+def slot_taken(reason: str) -> Ending:
+    return Ending("skipped", reason, "another run has the slot.")
+
+
+def _stopped(trace: Trace, step: str, message: str, remedy: str) -> Failure:
+    return Failure(step, message, remedy, "tool_execution", "safe_to_retry", blast_radius(trace))
 
 
 def _after(trace: Trace) -> str:
@@ -132,7 +173,7 @@ def warnings(trace: Trace) -> str:
 
 
 def exit_code(trace: Trace, stopped_by: int | None = None) -> int:
-    if trace.outcome in ("success", "no_change", "skipped", "dry_run"):
+    if trace.outcome in GOOD_OUTCOMES:
         return 0
     if trace.outcome == "interrupted" and stopped_by:
         return 128 + stopped_by

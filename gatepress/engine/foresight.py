@@ -20,11 +20,16 @@ from gatepress.workflow.model import Step
 _KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
 
 
-def needed_secrets(run: Run, phases: tuple[Phase, ...]) -> list[str]:
-    needed = list(run.workflow.secrets)
+def needed_secrets(run: Run) -> list[str]:
+    """Those of the workflow, of its reports, and of the steps that are still to run."""
+    needed = run.workflow.secrets + (run.workflow.report_secrets() if run.plan.reports else [])
+    phases = registry.OBSERVING if run.progress.pushes("done") else registry.PHASES
     for phase in phases:
+        if run.plan.dry_run and phase in registry.OBSERVING:
+            continue
         for step in run.workflow.steps(phase):
-            if not step.optional and not _surely_skipped(run, step):
+            drafted = phase == "draft" and step.name in run.progress.settled
+            if not (step.optional or drafted) and not _surely_skipped(run, step):
                 needed += [name for each in step.with_fallbacks() for name in each.secrets]
     return needed
 
@@ -112,7 +117,7 @@ def skip_the_rest(run: Run, reason: str) -> None:
     ]
     for phase, listed_steps in order:
         for step in listed_steps:
-            if step.name not in run.reached:
+            if step.name not in run.progress.reached:
                 verdict = Verdict("skipped", f"Not reached: {reason}")
                 decided = steps.record_without_running(run, phase, step, verdict)
                 if phase in steps.GATE_PHASES:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from gatepress.engine import drafting
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git import checkout, remote, repository
@@ -13,6 +14,7 @@ from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
 from gatepress.git.repository import Repository
 from gatepress.git.worktree import Worktree
+from gatepress.kinds.base import Verdict
 from gatepress.kinds.site import Site
 from gatepress.process.locks import Place
 from gatepress.text.wording import counted, listed
@@ -90,7 +92,7 @@ def _take(run: Run, call: Call, address: str, branch: str) -> Place:
 
 
 def _recovered_worktree(run: Run, holder: Repository, place: Place, call: Call) -> Worktree:
-    worktree = Worktree(holder, place.folder)
+    run.repository, worktree = holder, Worktree(holder, place.folder)
     if cleared := worktree.recover():
         call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
     run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(holder, call))
@@ -131,3 +133,46 @@ def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | No
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
     run.window.restart()
     return site
+
+
+def stand_on_draft(run: Run, ground: Ground, call: Call) -> Verdict:
+    """At the fetched tip, or at the last checkpoint of a resumed run."""
+    reached, repository = run.progress.checkpoint, ground.worktree.repository
+    if reached and not repository.resolve(f"{reached.commit or reached.base}^{{commit}}"):
+        call.decide("Draft again", "The repository no longer has the earlier draft.")
+        run.progress.settled.clear()
+        reached = run.progress.checkpoint = None
+    site = reset_site(run, ground, reached.base if reached else ground.tip, call)
+    if reached:
+        site.draft.restore(reached.tree)
+    run.set_scope(commit=None)
+    drafting.note_draft(run)
+    return isolated(ground, site.draft.base)
+
+
+def stand_on_published(run: Run, ground: Ground, commit: str, call: Call) -> Verdict:
+    repository = ground.worktree.repository
+    parent = repository.identify(f"{commit}^")[0]
+    site = reset_site(run, ground, commit, call, base=parent)
+    site.draft.adopt(repository.identify(commit)[1])
+    site.commit = commit
+    run.set_scope(commit=commit)
+    drafting.note_draft(run)
+    return isolated(ground, commit)
+
+
+def isolated(ground: Ground, commit: str) -> Verdict:
+    evidence, remote = {"worktree": str(ground.worktree.root), "base": commit}, ground.remote
+    if remote:
+        evidence |= {"remote": remote.url, "branch": remote.branch}
+    where = f"{commit[:7]} of {remote or 'the checkout'}"
+    return Verdict("pass", f"The worktree is at {where}.", evidence)
+
+
+def end_orphans(run: Run) -> None:
+    """For a run that will not take the branch's lock again. A later holder has ended them."""
+    worktree = run.recorder.head.scope.worktree
+    if worktree and (Path(worktree).parent / "lock").exists():
+        place = Place("", folder=Path(worktree).parent)
+        run.cleanup.callback(place.release)
+        place.try_take(f"run {run.id} of {run.plan.key}")

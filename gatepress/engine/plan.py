@@ -1,18 +1,28 @@
 """What a run was asked to do. It is fixed at the start and kept in the journal."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.errors import UsageError, suggest
-from gatepress.trace.model import Trigger
+from gatepress.text.schedules import slot_name, zone_named
+from gatepress.trace.model import Trigger, TriggerKind
 from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Repo, Workflow
+
+
+class Foregone(Struct):
+    """The ending of a run that only accounts for a slot, and does no work."""
+
+    outcome: Literal["missed", "skipped", "failed"]
+    reason: str
+    remedy: str = ""
+    facts: dict[str, Any] = {}
 
 
 class Plan(Struct, kw_only=True):
@@ -27,6 +37,7 @@ class Plan(Struct, kw_only=True):
     repo_path: str | None = None
     base: str | None = None
     skip: list[str] = []
+    foregone: Foregone | None = None
 
     @property
     def project(self) -> Path:
@@ -42,13 +53,19 @@ class Plan(Struct, kw_only=True):
             return self.workflow.repo
         return replace(self.workflow.repo, path=self.repo_path, url=None)
 
+    @property
+    def reports(self) -> bool:
+        """Asking again for a slot that is over must not tell a monitor that all is well."""
+        return not (self.dry_run or (self.foregone and self.foregone.outcome == "skipped"))
 
-def zone_of(workflow: Workflow) -> tzinfo:
-    if workflow.timezone == "UTC":
-        return UTC
-    import zoneinfo
+    def at(self, slot: datetime, kind: TriggerKind) -> "Plan":
+        return replace(
+            self, time=_local(slot, self.workflow), trigger=Trigger(kind, slot_name(slot))
+        )
 
-    return zoneinfo.ZoneInfo(workflow.timezone)
+
+def _local(moment: datetime, workflow: Workflow) -> str:
+    return moment.astimezone(zone_named(workflow.timezone)).isoformat(timespec="seconds")
 
 
 def make_plan(
@@ -62,14 +79,13 @@ def make_plan(
     skip: Sequence[str] = (),
 ) -> Plan:
     workflow = project.workflow(key)
-    moment: datetime = clock.now()
     return Plan(
         key=key,
         file=str(project.file),
         workflow=workflow,
         variables=workflow.vars | dict(variables or {}),
         secret_names=project.secret_names,
-        time=moment.astimezone(zone_of(workflow)).isoformat(timespec="seconds"),
+        time=_local(clock.now(), workflow),
         trigger=Trigger("manual"),
         dry_run=dry_run,
         repo_path=str(repo.resolve()) if repo else None,

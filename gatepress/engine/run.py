@@ -13,6 +13,7 @@ from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.progress import read_progress
 from gatepress.errors import RecordError, Stopped
+from gatepress.git.repository import Repository
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.site import Site
 from gatepress.process.children import Children
@@ -22,6 +23,7 @@ from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.trace import events
 from gatepress.trace.calls import Call
+from gatepress.trace.model import EffectStatus
 from gatepress.trace.recorder import Recorder
 from gatepress.workflow.model import Step
 from gatepress.workflow.rendering import Nulls
@@ -46,7 +48,10 @@ class Run:
         self.outputs: dict[str, dict[str, Any]] = {
             step.name: Nulls(result="skipped") for step in plan.workflow.every_step()
         }
-        self.reached: set[str] = set()
+        self.repository: Repository | None = None
+        self.veto: endings.Veto | None = None
+        self.vetoed = False
+        self.set_aside: list[str] = []
         self.last_call: Call | None = None
         self.kept_tree: str | None = None
         self._posts: dict[tuple[str, str], dict[str, Any]] = {}
@@ -54,6 +59,15 @@ class Run:
     @property
     def root(self) -> Path:
         return self.site.draft.worktree.root if self.site else self.plan.project
+
+    @property
+    def last_step(self) -> str:
+        work = [step.name for step in self.recorder.trace().steps if step.phase != "report"]
+        return work[-1] if work else "isolate"
+
+    def effect(self, effect_id: str, kind: str, target: str, status: EffectStatus) -> None:
+        self.recorder.effect(effect_id, kind, target, status)
+        self.progress.effects[effect_id] = status
 
     def set_scope(self, **changes: Any) -> None:
         known = self.recorder.head.scope
@@ -111,6 +125,7 @@ class Run:
         reason: str | None = None,
         item: int | None = None,
     ) -> Call:
+        self.progress.reached.add(name)
         self.last_call = Call(self.recorder, name, phase, uses, before, reason=reason, item=item)
         return self.last_call
 
@@ -143,7 +158,11 @@ def judged(call: Call, work: Callable[[], Verdict]) -> Verdict:
     try:
         return work()
     except Stopped as stopped:
-        call.finish("inconclusive", "The run was stopped.", {"signal": stopped.signal})
+        call.finish(
+            "inconclusive",
+            "The run was stopped.",
+            {"signal": stopped.signal, "cancelled": not stopped.signal},
+        )
         raise
     except RecordError:
         raise

@@ -1,7 +1,7 @@
 """Runs a phase's steps: `if`, `for_each`, `fallback` and `parallel`, and the built-in gates."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -60,25 +60,44 @@ def conclude(
     run: Run, phase: str, group: list[Decided], checkpoint: events.Checkpoint | None = None
 ) -> None:
     """Record that these steps are over, and end the run if one of them says so."""
+    settled: list[events.StepSettled] = []
     for decided in group:
         verdict, name = decided.verdict, decided.step.name
         verdicts = {each: worst(results) for each, results in decided.results.items()}
         outputs = run.recorder.masker.seal(dict(verdict.outputs))
         gates = verdicts if phase in GATE_PHASES else {}
-        run.recorder.emit(
-            events.StepSettled(name, phase, verdict.result, gates, outputs, checkpoint)
+        ends = verdict.end_run and phase in ("setup", "draft", "checks")
+        ending = f"Skipped by {decided.by}: {sentence(verdict.message)}" if ends else None
+        settled.append(
+            events.StepSettled(
+                name, decided.by, phase, verdict.result, gates, outputs, checkpoint, ending
+            )
         )
-        run.reached.add(name)
+        run.recorder.emit(settled[-1])
         for each, result in verdicts.items():
             remember(run, each, result, verdict.outputs if each == decided.by else {})
         remember(run, name, verdict.result, verdict.outputs)
     for decided in group:
         if decided.verdict.stops:
             raise endings.failed(run.recorder.head, decided.by, phase, decided.verdict)
-    for decided in group:
-        if decided.verdict.end_run and phase in ("setup", "draft", "checks"):
-            summary = f"Skipped by {decided.by}: {sentence(decided.verdict.message)}"
-            raise endings.Ending("skipped", summary, f"{decided.by} ended the run.")
+    _end_if_asked(settled)
+
+
+def _end_if_asked(settled: Iterable[events.StepSettled]) -> None:
+    for step in settled:
+        if step.ends_run:
+            raise endings.Ending("skipped", step.ends_run, f"{step.by} ended the run.")
+
+
+def replay(run: Run) -> None:
+    """Take the outputs of the steps that are over from the journal."""
+    for name, settled in run.progress.settled.items():
+        outputs = run.recorder.masker.restorable(settled.outputs)
+        if name in run.outputs and isinstance(each := outputs.get("each"), list):
+            outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
+        for known_as in (settled.by, name):
+            remember(run, known_as, settled.result, outputs)
+    _end_if_asked(run.progress.settled.values())
 
 
 def remember(run: Run, name: str, result: Result, outputs: dict[str, Any]) -> None:
@@ -113,6 +132,7 @@ def record_without_running(
 ) -> Decided:
     before = attempts.state_before(run, phase)
     index = item.index if item else None
+    run.progress.reached.add(step.name)
     call = Call(run.recorder, step.name, phase, step.uses, before, reason=step.reason, item=index)
     call.finish(verdict.result, verdict.message, verdict.evidence)
     return Decided(step, step.name, verdict, {step.name: [verdict.result]})
@@ -130,7 +150,7 @@ def _decide(run: Run, phase: Phase, step: Step, *, alone: bool) -> Decided:
     if items is None:
         return _decide_one(Attempts(run, step, phase, None, deadline, step.optional, alone), False)
     if not items:
-        observes = phase in ("deploy", "probes")
+        observes = phase in registry.OBSERVING
         verdict = Verdict(
             "inconclusive" if observes else "skipped",
             f"`{step.for_each}` gives an empty list.",

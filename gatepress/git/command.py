@@ -143,7 +143,7 @@ class Git(Struct, frozen=True):
         )
 
     def _launch(self, args: tuple[str, ...], mark: dict[str, str], has_input: bool) -> Any:
-        library, program = _library(), _program()
+        library, program = load_library(), _program()
         # GitPython forces LC_ALL=C, which would reach the site's hooks. Its LANGUAGE=C stays,
         # and keeps git's messages in English.
         env = {"LC_ALL": "", **self.env, **mark, "LANGUAGE": "C", **self._settings_as_env()}
@@ -189,7 +189,7 @@ def _which_git(path: str) -> str | None:
 
 
 @functools.cache
-def _library() -> Any:
+def load_library() -> Any:
     """GitPython's command wrapper alone.
 
     The package's own start-up runs git, raises without it, and loads an object model that we must

@@ -87,11 +87,11 @@ class RemoteBranch(Struct):
             raise diagnosis.remote_fault(answer, "fetch", self.url)
         return repository.identify(self.tracking_ref)[0]
 
-    def commit_with(self, line: str, tip: str, since: str | None = None) -> str | None:
-        """The oldest commit in `tip`, and not in `since`, whose message has this whole line."""
+    def commit_with(self, line: str, tip: str) -> str | None:
+        """The oldest commit in `tip` whose message has this whole line."""
         answer = self.repository.git.must(
             *("log", "-z", "--no-show-signature", "--format=%H%n%B", "--fixed-strings"),
-            *(f"--grep={line}", tip, *([f"^{since}"] if since else []), "--"),
+            *(f"--grep={line}", tip, "--"),
         )
         for entry in reversed(answer.fields):
             commit, *message = (text.strip() for text in entry.split("\n"))

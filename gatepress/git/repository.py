@@ -40,6 +40,10 @@ class Repository(Struct):
             return located
         return url
 
+    @property
+    def is_shallow(self) -> bool:
+        return (self.common_dir / "shallow").exists()
+
     def resolve(self, revision: str) -> str | None:
         answer = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
         return answer.text if answer.code == 0 else None

@@ -7,11 +7,13 @@ from gatepress.kinds.base import Kind
 
 Phase = Literal["setup", "draft", "checks", "deploy", "probes"]
 PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes")
+OBSERVING: tuple[Phase, ...] = ("deploy", "probes")
 
 _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("command", ("setup", "draft", "checks", "probes"), "gatepress.jobs.command:Command"),
     ("series", ("draft",), "gatepress.jobs.series:Series"),
     ("template", ("setup", "draft"), "gatepress.jobs.template:Template"),
+    ("history", ("draft",), "gatepress.jobs.history:History"),
     ("output", ("checks",), "gatepress.gates.output:Output"),
     ("command", ("deploy",), "gatepress.gates.deploys.command:DeployCommand"),
     ("version_url", ("deploy",), "gatepress.gates.deploys.version_url:VersionUrl"),

@@ -15,7 +15,7 @@ import msgspec
 from gatepress import __version__
 from gatepress.errors import Fault
 from gatepress.files import MIB
-from gatepress.process.stopping import GLANCE, Stop
+from gatepress.process.stopping import Stop
 from gatepress.text.durations import format_duration
 
 if TYPE_CHECKING:
@@ -71,28 +71,15 @@ def load_libraries() -> None:
 
 
 def get(url: str, headers: Mapping[str, str], *, deadline: float, stop: Stop) -> Response:
-    """httpx's timeouts are per read, so the request runs in a thread that we can walk away from."""
+    """httpx's timeouts are per read, so the total deadline is ours to keep."""
     load_libraries()
     allowed = min(max(deadline - time.monotonic(), 0.5), _LONGEST_REQUEST)
     until = time.monotonic() + allowed
-    outcome: list[Response | Exception] = []
-
-    def request() -> None:
-        try:
-            outcome.append(_follow(url, headers, until))
-        except Exception as error:
-            outcome.append(error)
-
-    thread = threading.Thread(target=request, daemon=True)
-    thread.start()
-    while thread.is_alive() and time.monotonic() < until:
-        stop.check()
-        thread.join(GLANCE)
-    if not outcome or isinstance(outcome[0], TimeoutError):
-        raise Unreachable(f"no whole answer within {format_duration(allowed)}", timed_out=True)
-    if isinstance(outcome[0], Exception):
-        raise outcome[0]
-    return outcome[0]
+    try:
+        return stop.call(lambda: _follow(url, headers, until), allowed)
+    except TimeoutError:
+        message = f"no whole answer within {format_duration(allowed)}"
+        raise Unreachable(message, timed_out=True) from None
 
 
 def _follow(url: str, headers: Mapping[str, str], until: float) -> Response:

@@ -84,7 +84,7 @@ class Children:
         stop_at, pause = None, 0.0001
         while (code := child.poll()) is None:
             now = time.monotonic()
-            if self.stop.signal:
+            if self.stop.requested:
                 stop_at = stop_at or now + grace
                 if now >= stop_at:
                     self.stop.check()

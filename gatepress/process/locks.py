@@ -2,10 +2,12 @@
 
 import fcntl
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gatepress import files
+from gatepress.errors import GatepressError
 from gatepress.process.ledger import Ledger
 from gatepress.process.stopping import GLANCE, Stop
 
@@ -18,12 +20,23 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
+@contextmanager
+def state_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GatepressError(
+            f"The state folder cannot be used: {files.describe(error)}.",
+            "Free some disk space, or set GATEPRESS_HOME to a writable folder.",
+        ) from None
+
+
 class Place:
     """A folder in the state home that one run holds at a time, with the children it starts."""
 
-    def __init__(self, label: str, *identity: object) -> None:
+    def __init__(self, label: str, *identity: object, folder: Path | None = None) -> None:
         name = f"{files.safe_name(label)}-{files.short_hash(*identity)}"
-        self.folder = files.state_home() / name
+        self.folder = folder or files.state_home() / name
         self.scratch: Path = self.folder / "scratch"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.ledger = Ledger(self.folder / "children")

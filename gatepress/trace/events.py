@@ -29,10 +29,10 @@ class Line(Struct, kw_only=True, tag_field="type"):
 
 
 class Sealed(Struct):
-    """Masked data that a resumed run needs. `whole`: putting the secrets back restores it."""
+    """Masked data that a resumed run needs. No secret put back would restore the `lost` keys."""
 
-    data: Any
-    whole: bool
+    data: dict[str, Any]
+    lost: list[str]
 
 
 class Checkpoint(Struct):
@@ -52,7 +52,17 @@ class RunStarted(Line, tag="run_started"):
     source_ref: SourceRef
     trigger: Trigger
     intent: Intent
+    secret_names: list[str]
     plan: Sealed
+
+
+class RunResumed(Line, tag="run_resumed"):
+    """`after` is the interruption or failure that the run was taken up from."""
+
+    run_id: str
+    workflow_key: str
+    automatic: bool
+    after: Failure | None
 
 
 class Read(Line, tag="read"):
@@ -99,14 +109,16 @@ class CallFinished(Line, tag="call_finished"):
 
 
 class StepSettled(Line, tag="step_settled"):
-    """A step is over, with all its items, retries and fallback."""
+    """A step is over, with all its items and retries. `by` is itself, or its fallback."""
 
     name: str
+    by: str
     phase: str
     result: Result
     verdicts: dict[str, Result]
     outputs: Sealed
     checkpoint: Checkpoint | None = None
+    ends_run: str | None = None
 
 
 class DraftFinished(Line, tag="draft_finished"):
@@ -129,6 +141,14 @@ class Recovered(Line, tag="recovered"):
     failure: Failure
 
 
+class Concluded(Line, tag="concluded"):
+    """The outcome is decided, and only the reports are left."""
+
+    outcome: Outcome
+    summary: str
+    failure: Failure | None
+
+
 class RunFinished(Line, tag="run_finished"):
     outcome: Outcome
     summary: str
@@ -138,6 +158,7 @@ class RunFinished(Line, tag="run_finished"):
 
 Event = (
     RunStarted
+    | RunResumed
     | Read
     | Decided
     | SkillsUsed
@@ -150,5 +171,6 @@ Event = (
     | ArtifactSaved
     | EffectChanged
     | Recovered
+    | Concluded
     | RunFinished
 )

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gatepress.trace import events
-from gatepress.trace.model import Artifact, Attempt, Effect, Result, StateChange, Trace
+from gatepress.trace.model import (
+    GOOD_OUTCOMES,
+    Artifact,
+    Attempt,
+    Decision,
+    Effect,
+    Failure,
+    Result,
+    StateChange,
+    Trace,
+)
 
 _BEST_TO_WORST: tuple[Result, ...] = ("skipped", "pass", "warn", "inconclusive", "fail")
 
@@ -32,6 +42,7 @@ class Fold:
         self._gates: dict[str, dict[str, Result]] = {}
         self._artifacts: dict[str, events.ArtifactSaved] = {}
         self._effects: dict[str, Effect] = {}
+        self._setbacks: list[Failure] = []
         self._abandoned_before = 0
 
     def apply(self, event: events.Event) -> None:
@@ -63,6 +74,21 @@ class Fold:
                 trace.outcome, trace.summary = event.outcome, event.summary
                 trace.failure, trace.finished_at = event.failure, event.time
                 self._abandoned_before = event.seq
+                if event.outcome in GOOD_OUTCOMES:
+                    trace.recovered += self._setbacks
+                    self._setbacks = []
+            case events.RunResumed():
+                self._resume(event)
+
+    def _resume(self, event: events.RunResumed) -> None:
+        trace = self._trace
+        trace.outcome, trace.summary = "running", "The run is in progress."
+        trace.failure = trace.finished_at = None
+        self._abandoned_before = event.seq
+        what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
+        trace.decisions.append(Decision(what, event.after.message if event.after else ""))
+        if event.after:
+            self._setbacks.append(replace(event.after, recoverability="retried_and_succeeded"))
 
     @property
     def head(self) -> Trace:

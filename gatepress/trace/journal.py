@@ -59,6 +59,14 @@ def read(folder: Path) -> Contents:
     return contents
 
 
+def first_event(folder: Path) -> RunStarted | None:
+    try:
+        with (folder / FILE_NAME).open("rb") as stream:
+            return msgspec.json.decode(stream.readline(), type=RunStarted)
+    except (OSError, msgspec.MsgspecError, ValueError, RecursionError):
+        return None
+
+
 def has_writer(folder: Path) -> bool:
     with (folder / FILE_NAME).open("rb") as stream:
         return not try_lock(stream.fileno(), fcntl.LOCK_SH)

@@ -4,7 +4,7 @@ import base64
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -55,6 +55,8 @@ _VERBATIM_FIELDS = frozenset(
         "judged_by",
         "slot",
         "step",
+        "by",
+        "secret_names",
     ]
 )
 
@@ -88,10 +90,11 @@ def _encodings(value: str) -> Iterator[str]:
 
 
 class Masker:
-    def __init__(self, secrets: Mapping[str, str]) -> None:
+    def __init__(self, secrets: Mapping[str, str], unset: Iterable[str] = ()) -> None:
         self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
+        self._unset = set(unset)
         for name, value in secrets.items():
             self.add(name, value)
 
@@ -130,9 +133,16 @@ class Masker:
         """A masked copy that JSON can hold."""
         return _map_text(value, lambda text: _SURROGATE.sub("\ufffd", self.text(text)))
 
-    def seal(self, value: Any) -> Sealed:
-        masked = self.data(value)
-        return Sealed(masked, whole=self.unseal(masked) == value)
+    def seal(self, values: dict[str, Any]) -> Sealed:
+        pairs = [(pair, self.data(pair)) for pair in map(list, values.items())]
+        lost = [masked[0] for pair, masked in pairs if self.unseal(masked) != pair]
+        return Sealed(dict(masked for _, masked in pairs), lost)
+
+    def restorable(self, sealed: Sealed) -> dict[str, Any]:
+        """The entries that today's secrets make whole. A masked value is never an input."""
+        pairs = (self.unseal([k, v]) for k, v in sealed.data.items() if k not in sealed.lost)
+        unset = [_label(name) for name in self._unset]
+        return dict(pair for pair in pairs if not any(label in str(pair) for label in unset))
 
     def unseal(self, masked: Any) -> Any:
         def restore(text: str) -> str:

@@ -22,6 +22,7 @@ Outcome = Literal[
     "cancelled",
     "missed",
 ]
+GOOD_OUTCOMES = ("success", "no_change", "skipped", "dry_run")
 ArtifactKind = Literal["draft", "patch", "commit", "image", "report", "log", "url", "trace"]
 EffectStatus = Literal["unknown", "done", "rejected", "failed"]
 TriggerKind = Literal["manual", "schedule", "catch_up", "api"]
@@ -95,7 +96,8 @@ class Attempt(Struct):
     call_id: Annotated[str, _doc("Shared by this attempt's events in the journal.")]
     name: Annotated[str, _doc("The step's name.")]
     phase: Annotated[
-        str, _doc("`isolate`, `setup`, `draft`, `checks`, `commit`, `push`, `deploy` or `probes`.")
+        str,
+        _doc("isolate, setup, draft, checks, commit, push, deploy, probes or report."),
     ]
     uses: Annotated[str, _doc("The step's kind.")]
     attempt: Annotated[int, _doc("Counts from 1, over retries and repeated checks.")]
@@ -127,7 +129,7 @@ class Artifact(Struct):
 class Effect(Struct):
     """A change outside the worktree."""
 
-    kind: Annotated[str, _doc("`push` or `fast_forward`.")]
+    kind: Annotated[str, _doc("`push`, `fast_forward`, `notify` or `ping`.")]
     target: Annotated[str, _doc("What it changes.")]
     status: Annotated[EffectStatus, _doc("`unknown` from just before it until its answer.")]
 
@@ -166,7 +168,9 @@ class Trace(Struct, kw_only=True):
     artifacts: Annotated[list[Artifact], _doc("What was made or seen.")] = []
     effects: Annotated[list[Effect], _doc("Each external effect.")] = []
     failure: Annotated[Failure | None, _doc("Why the run ended badly.")] = None
-    recovered: Annotated[list[Failure], _doc("Failures overcome within the run.")] = []
+    recovered: Annotated[
+        list[Failure], _doc("Failures overcome within the run, and failed reports.")
+    ] = []
     rules: Annotated[list[Any], _doc("Rules loaded for this run.")] = []
     skills: Annotated[list[Any], _doc("Skills that an agent reported.")] = []
     lessons: Annotated[list[Any], _doc("Candidates for new rules.")] = []
@@ -174,6 +178,10 @@ class Trace(Struct, kw_only=True):
 
 def may_have_pushed(trace: Trace) -> bool:
     return any(e.kind == "push" and e.status in ("done", "unknown") for e in trace.effects)
+
+
+def push_is_unknown(trace: Trace) -> bool:
+    return any(effect.kind == "push" and effect.status == "unknown" for effect in trace.effects)
 
 
 def blast_radius(trace: Trace) -> BlastRadius:

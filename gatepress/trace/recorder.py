@@ -35,18 +35,20 @@ class Recorder:
     def begin(
         cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
     ) -> "Recorder":
-        hidden = traces.create(start.workflow_key, start.run_id)
+        hidden = traces.stage(start.workflow_key, start.dry_run)
         start = masker.data(start)
         with store.writing(hidden):
             journal = Journal(hidden)
             try:
                 journal.append(start)
+                journal.earlier.append(start)
+                recorder = cls(hidden, journal, masker, listener)
+                recorder._snapshot()
+                recorder.folder = hidden.rename(hidden.with_name(start.run_id))
             except OSError:
                 journal.close()
                 files.remove(hidden)
                 raise
-        journal.earlier.append(start)
-        recorder = cls(traces.reveal(hidden), journal, masker, listener)
         listener(start)
         return recorder
 
@@ -70,7 +72,9 @@ class Recorder:
             if isinstance(event, events.RunFinished):
                 self._journal.sync()
                 self._snapshot()
-            elif isinstance(event, events.CallStarted) and time.monotonic() >= self._next_snapshot:
+            elif isinstance(event, events.RunResumed) or (
+                isinstance(event, events.CallStarted) and time.monotonic() >= self._next_snapshot
+            ):
                 self._snapshot()
             self._listener(event)
 

@@ -17,6 +17,7 @@ from gatepress.trace.fold import Fold
 from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
 
 TRACE_FILE = "trace.json"
+CANCEL_FILE = "cancel"
 _RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
 
 
@@ -87,7 +88,7 @@ def _death(trace: Trace, last: events.Event) -> events.RunFinished:
     failure = Failure(
         step=step,
         message="The run's process died.",
-        next="Look at the remote branch, then run the workflow again.",
+        next="Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}",
         point="tool_execution",
         recoverability="safe_to_retry",
         blast_radius=blast_radius(trace),
@@ -105,29 +106,27 @@ class Store:
     def __init__(self, project: Path) -> None:
         self.root = project / "traces"
 
-    def create(self, key: str, run_id: str) -> Path:
-        """A hidden folder for a new run; `reveal` it once its journal has a first line."""
-        folder = self.root / key / f".{run_id}"
+    def stage(self, key: str, dry_run: bool) -> Path:
+        """A hidden folder in which a run begins, so that no half-made one is ever seen.
+
+        The workflow's lock keeps it to one run at a time.
+        """
+        folder = self.root / key / (".starting-dry" if dry_run else ".starting")
         with writing(folder):
             files.make_ignored_folder(self.root)
+            files.remove(folder)
             (folder / "artifacts").mkdir(parents=True)
         return folder
 
-    @staticmethod
-    def reveal(folder: Path) -> Path:
-        with writing(folder):
-            return folder.rename(folder.with_name(folder.name.lstrip(".")))
-
-    def keys(self) -> list[str]:
-        return sorted(name for name in _names(self.root) if (self.root / name).is_dir())
+    def workflow_keys(self) -> list[str]:
+        return sorted(name for name in files.names_in(self.root) if (self.root / name).is_dir())
 
     def folders(self, key: str | None = None) -> list[Path]:
         """Newest first."""
         found = [
             (name, each)
-            for each in self.keys()
-            if key in (None, each)
-            for name in _names(self.root / each)
+            for each in (self.workflow_keys() if key is None else [key])
+            for name in files.names_in(self.root / each)
             if _RUN_ID.fullmatch(name)
         ]
         return [self.root / each / name for name, each in sorted(found, reverse=True)]
@@ -149,10 +148,3 @@ class Store:
             names = listed([folder.name for folder in matches])
             raise UsageError(f'"{reference}" fits several runs: {names}.', "Give more of the id.")
         return matches[0]
-
-
-def _names(folder: Path) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []

@@ -41,17 +41,16 @@ class WorkflowFileError(UsageError):
 
 
 class Project(Struct):
+    """A name that any workflow calls secret is a secret in all of them."""
+
     file: Path
     workflows: dict[str, Workflow]
+    secret_names: list[str]
+    schedule_lines: dict[str, int] = {}
 
     @property
     def folder(self) -> Path:
         return self.file.parent
-
-    @property
-    def secret_names(self) -> list[str]:
-        """A name that any workflow calls secret is a secret in all of them."""
-        return sorted(set().union(*(each.secret_names() for each in self.workflows.values())))
 
     def workflow(self, key: str) -> Workflow:
         if key not in self.workflows:
@@ -83,12 +82,14 @@ def load(file: Path) -> Project:
     workflows = reader.read(root)
     if reader.converter.problems:
         raise WorkflowFileError(file, reader.converter.problems)
-    return Project(locate(file), workflows)
+    secret_names = set().union(*(each.secret_names() for each in workflows.values()))
+    return Project(locate(file), workflows, sorted(secret_names), reader.schedule_lines)
 
 
 class _FileReader:
     def __init__(self, folder: Path) -> None:
         self.converter = Converter(deferring=True)
+        self.schedule_lines: dict[str, int] = {}
         self._folder = folder
 
     def read(self, root: Node) -> dict[str, Workflow]:
@@ -115,6 +116,7 @@ class _FileReader:
             converter.value(Scalar(entries.key_lines[name], name), shape_of(Key), "workflows")
             if own := converter.mapping(node, key := f"workflows.{name}"):
                 workflows[name] = self._workflow(own, defaults, key, entries.key_lines[name])
+                self.schedule_lines[name] = (defaults.key_lines | own.key_lines).get("schedule", 0)
         return workflows
 
     def _section(self, top: Mapping, name: str) -> Mapping:
@@ -167,18 +169,25 @@ class _FileReader:
     def _check_references(self, workflow: Workflow, steps: StepReader) -> None:
         from gatepress.workflow import references
 
-        def check(mention: Mention, earlier: int, env: list[str], has_item: bool = False) -> None:
+        def check(mention: Mention, earlier: int, env: list[str], also: str | None = None) -> None:
             over = set(islice(steps.lines, earlier))
-            visible = references.Visible(over, steps.lines, env, has_item)
+            visible = references.Visible(over, steps.lines, env, also)
             self.converter.problems += references.check(mention, visible, self._folder)
 
         shared = [*workflow.env, *workflow.secrets]
         drafted = sum(len(list(s.with_fallbacks())) for s in (*workflow.setup, *workflow.draft))
         for mention in self.converter.mentions:
             late = mention.key.endswith(("commit.message", "commit.author"))
-            in_env = mention.key.split(".")[2] == "env"
-            check(mention, drafted if late else 0, workflow.secrets if in_env else shared)
+            home = mention.key.split(".")[2]
+            if home.startswith("notify"):
+                check(mention, len(steps.lines), shared, "trace")
+            else:
+                check(
+                    mention, drafted if late else 0, workflow.secrets if home == "env" else shared
+                )
         for placed in steps.placed:
             for mention in placed.mentions:
                 has_item = placed.has_item and not mention.key.endswith(".for_each")
-                check(mention, placed.earlier, shared + placed.secrets, has_item)
+                check(
+                    mention, placed.earlier, shared + placed.secrets, "item" if has_item else None
+                )

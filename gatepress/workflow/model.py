@@ -12,6 +12,7 @@ from gatepress.kinds.options import (
     Environment,
     Expression,
     SitePath,
+    TemplateFile,
     Text,
     VariableName,
     doc,
@@ -19,6 +20,8 @@ from gatepress.kinds.options import (
     matching,
 )
 from gatepress.kinds.registry import PHASES, Phase
+from gatepress.text import durations
+from gatepress.text.schedules import parse_schedule
 from gatepress.text.wording import quoted
 
 STEP_TIMEOUT = 30 * 60.0
@@ -48,6 +51,11 @@ def _ref_name(text: str) -> str:
         r"^[-/.]|[\x00-\x20~^:?*\[\\\x7f]|\.\.|@\{|//|/\.|[/.]$|\.lock$", text
     ):
         raise BadValue(f"{quoted(text)} is not a name that git accepts.", "Check its spelling.")
+    return text
+
+
+def _schedule(text: str) -> str:
+    parse_schedule(text)
     return text
 
 
@@ -147,6 +155,35 @@ class Commit(Struct, kw_only=True):
     ] = "no_change"
 
 
+Reported = Literal[
+    "success",
+    "no_change",
+    "skipped",
+    "waiting",
+    "failed",
+    "reverted",
+    "interrupted",
+    "cancelled",
+    "missed",
+]
+
+
+class Notify(Struct, kw_only=True):
+    """One place to send a message to."""
+
+    url_env: Annotated[VariableName, doc("The secret variable that holds an Apprise URL.")]
+    on: Annotated[list[Reported], doc("The outcomes to report.", min_length=1)] = field(
+        default_factory=lambda: ["failed", "cancelled", "missed", "reverted", "waiting"]
+    )
+    template: Annotated[TemplateFile | None, doc("The message. It also sees `trace`.")] = None
+
+
+class Ping(Struct, kw_only=True):
+    """A monitor that raises the alarm when it hears nothing."""
+
+    url_env: Annotated[VariableName, doc("The secret variable that holds the check's URL.")]
+
+
 class Workflow(Struct, kw_only=True):
     """One workflow. Each of these keys may also stand under `defaults`."""
 
@@ -154,8 +191,17 @@ class Workflow(Struct, kw_only=True):
     intent: Annotated[Text | None, doc("What the workflow is for. Copied to the trace.")] = None
     standing_approval: Annotated[Text | None, doc("Who allows it to push unattended.")] = None
     timezone: Annotated[
-        Annotated[str, formatted("time zone", _time_zone)], doc("For `run.date` and `run.time`.")
+        Annotated[str, formatted("time zone", _time_zone)],
+        doc("For `schedule`, `run.date` and `run.time`."),
     ] = "UTC"
+    schedule: Annotated[
+        Annotated[str, formatted("schedule", _schedule)] | None,
+        doc("[When it runs](scheduling.md): cron, `@daily`, `every 15m`, or one date and time."),
+    ] = None
+    catch_up: Annotated[
+        Annotated[float, formatted("duration", durations.parse_duration, durations.PATTERN)],
+        doc("How late a slot may still run, or an unpushed run be resumed unasked."),
+    ] = 3600.0
     repo: Annotated[Repo | None, doc("Without it, steps run in the workflow file's folder.")] = None
     vars: Annotated[dict[str, Any], doc("Values for expressions. They stay text, as typed.")] = {}
     env: Annotated[Environment, TEMPLATED, doc("Reaches every step and git hook.")] = {}
@@ -168,6 +214,8 @@ class Workflow(Struct, kw_only=True):
     commit: Annotated[Commit | None, doc("Without it, nothing is committed or pushed.")] = None
     deploy: Annotated[list[Step], doc("One gate, or several in order, that await the deploy.")] = []
     probes: Annotated[list[Step], doc("Gates that read the site back, after `deploy`.")] = []
+    notify: Annotated[list[Notify], doc("Who is told how a run ended.")] = []
+    ping: Annotated[Ping | None, doc("A monitor to signal start, success and failure to.")] = None
 
     def steps(self, phase: Phase) -> list[Step]:
         steps: list[Step] = getattr(self, phase)
@@ -179,4 +227,8 @@ class Workflow(Struct, kw_only=True):
                 yield from step.with_fallbacks()
 
     def secret_names(self) -> set[str]:
-        return set(self.secrets).union(*(step.secrets for step in self.every_step()))
+        own = {*self.secrets, *self.report_secrets()}
+        return own.union(*(step.secrets for step in self.every_step()))
+
+    def report_secrets(self) -> list[str]:
+        return [each.url_env for each in (*self.notify, self.ping) if each]

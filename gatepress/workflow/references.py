@@ -27,7 +27,7 @@ class Visible(Struct, frozen=True):
     steps: Collection[str]
     every_step: Collection[str]
     env: Collection[str]
-    has_item: bool = False
+    also: str | None = None
 
 
 class _Use(Struct, frozen=True):
@@ -103,7 +103,7 @@ def _judge(use: _Use, visible: Visible, in_file: bool) -> BadValue | None:
     root, key = use.root, use.key
     hyphenated = [name for name in visible.every_step if (key or root) in name.split("-")[:-1]]
     if key is None:
-        if root in _ROOTS or (root == "item" and visible.has_item):
+        if root in _ROOTS or root == visible.also:
             return None
         if any(root in name.split("-")[1:] for name in visible.every_step):
             return None  # The tail of `steps.my-step`, which is reported by its head.

@@ -1,0 +1,48 @@
+"""`resume` and `cancel`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from gatepress.cli import output, watching
+from gatepress.engine import endings, requests
+from gatepress.engine.turns import Watcher
+from gatepress.process.stopping import Stop, stop_on_signals
+from gatepress.trace.model import Trace
+from gatepress.trace.store import Store
+
+
+@click.command()
+@click.argument("run")
+@output.common_options
+def resume(run: str, file: Path, as_json: bool) -> int:
+    """Finish the interrupted RUN, under its own id.
+
+    For a run that failed after its push, repeat the deploy wait and the probes.
+    """
+    return _ask(requests.resume, run, file, as_json)
+
+
+@click.command()
+@click.argument("run")
+@output.common_options
+def cancel(run: str, file: Path, as_json: bool) -> int:
+    """End RUN, whether it is running or interrupted. Its draft is kept.
+
+    The exit code is the run's: 1, or 3 if it had pushed.
+    """
+    return _ask(requests.cancel, run, file, as_json)
+
+
+def _ask(
+    request: Callable[[Path, Path, Stop, Watcher], Trace], run: str, file: Path, as_json: bool
+) -> int:
+    project = output.project_folder(file)
+    folder = Store(project).find(run)
+    with stop_on_signals() as stop:
+        with watching.watch(project, endings_to_stderr=as_json) as watcher:
+            trace = request(project, folder, stop, watcher)
+        if as_json:
+            output.print_json(trace)
+    return endings.exit_code(trace, stop.signal)

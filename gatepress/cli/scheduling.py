@@ -1,0 +1,50 @@
+"""`daemon` and `next`."""
+
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from gatepress import clock
+from gatepress.cli import output
+from gatepress.errors import BadValue, UsageError
+from gatepress.text.schedules import parse_schedule, parse_time, zone_named
+
+
+@click.command()
+@output.common_options
+def daemon(file: Path, as_json: bool) -> None:
+    """Run each workflow at its slots, until SIGTERM or Ctrl-C.
+
+    It reloads the file when that changes, and on SIGHUP. With --json it logs one JSON object a
+    line on stdout.
+    """
+    from gatepress.schedule.daemon import serve
+
+    serve(output.project_folder(file) / file.name, as_json=as_json)
+
+
+@click.command(name="next")
+@click.argument("key")
+@click.option("--from", "start", metavar="TIME", help="Start after this time.  [default: now]")
+@click.option("--count", type=click.IntRange(1, 100_000), default=5, metavar="N", help="How many.")
+@output.common_options
+def next_slots(key: str, start: str | None, count: int, file: Path, as_json: bool) -> None:
+    """Print the coming slots of the workflow KEY, in its time zone."""
+    from gatepress.workflow import loader
+
+    workflow = loader.load(file).workflow(key)
+    if not workflow.schedule:
+        raise UsageError(f'The workflow "{key}" has no `schedule`.', "Give it one.")
+    zone = zone_named(workflow.timezone)
+    try:
+        moment = clock.now() if start is None else parse_time(start, zone)
+    except BadValue as error:
+        raise UsageError(f"--from: {error.message}", error.remedy) from None
+    coming = parse_schedule(workflow.schedule, workflow.timezone).after(moment)
+    slots = [slot.astimezone(zone) for slot in islice(coming, count)]
+    if as_json:
+        output.print_json([slot.isoformat() for slot in slots])
+    else:
+        lines = [f"{slot.isoformat()}  {slot:%a %Z}" for slot in slots]
+        output.say("\n".join(lines) or f"{key} has no slot left.")

@@ -1,0 +1,99 @@
+"""Which slot is due, and which were missed."""
+
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepress import clock
+from gatepress.engine.plan import Foregone, Plan
+from gatepress.text.durations import format_duration
+from gatepress.text.schedules import Schedule, parse_schedule, slot_name
+from gatepress.trace.recent import Recent
+
+# Starting takes a moment, so a slot is on time for this long, whatever `catch_up` says.
+ON_TIME = 5.0
+_MOST_COUNTED = 10_000
+
+
+class Due(Struct):
+    missed: Plan | None = None
+    run: Plan | None = None
+
+
+def schedule_of(plan: Plan) -> Schedule:
+    assert plan.workflow.schedule
+    return parse_schedule(plan.workflow.schedule, plan.workflow.timezone)
+
+
+def due_in_daemon(plan: Plan, since: datetime | None, awake_since: datetime) -> Due:
+    """`since` is when the daemon first saw this schedule, before which nothing is owed."""
+    now, schedule = clock.now(), schedule_of(plan)
+    accounted = Recent(plan.project, plan.key).last_slot(since)
+    slot = schedule.latest(now)
+    if slot is None or accounted is None or slot <= accounted:
+        return Due()
+    late = (now - slot).total_seconds()
+    if slot >= awake_since and late <= ON_TIME:
+        return Due(_gap(plan, accounted, _before(slot)), plan.at(slot, "schedule"))
+    if late <= plan.workflow.catch_up:
+        return Due(_gap(plan, accounted, _before(slot)), plan.at(slot, "catch_up"))
+    return Due(_gap(plan, accounted, slot))
+
+
+def due_on_request(plan: Plan) -> Due:
+    """For `--slot latest`, which always gives a trace. The remote knows best what is published."""
+    now = clock.now()
+    slot = schedule_of(plan).latest(now)
+    if slot is None:
+        return Due(run=_skipped(plan, "The schedule has had no slot yet."))
+    accounted = Recent(plan.project, plan.key).last_slot()
+    wanted, late = plan.at(slot, "schedule"), (now - slot).total_seconds()
+    if plan.dry_run:
+        return Due(run=wanted)
+    if late <= max(plan.workflow.catch_up, ON_TIME):
+        return Due(_gap(plan, accounted, _before(slot)), wanted)
+    if missed := _gap(plan, accounted, slot):
+        return Due(missed)
+    reason = f"The latest slot, {slot_name(slot)}, is {format_duration(late)} old: past `catch_up`."
+    return Due(run=_skipped(wanted, reason))
+
+
+def unless_spent(plan: Plan) -> Plan:
+    """The remote cannot tell of a slot that changed nothing, or that has no commit to make."""
+    slot = plan.trigger.slot
+    if plan.foregone or not slot:
+        return plan
+    found = Recent(plan.project, plan.key).spender(datetime.fromisoformat(slot))
+    if found is None or (found[1] is None and plan.workflow.commit):
+        return plan
+    how = f"ended as {found[1].outcome}" if found[1] else "is damaged, and is not repeated"
+    return _skipped(plan, f"The slot {slot} belongs to run {found[0]}, which {how}.")
+
+
+def _skipped(plan: Plan, reason: str) -> Plan:
+    return replace(plan, foregone=Foregone("skipped", reason))
+
+
+def _before(slot: datetime) -> datetime:
+    return slot - timedelta(seconds=1)
+
+
+def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
+    schedule = schedule_of(plan)
+    slots = schedule.between(accounted, end, _MOST_COUNTED) if accounted else []
+    last = schedule.latest(end) if slots else None
+    if last is None:
+        return None
+    facts = {"count": len(slots), "first": slot_name(slots[0]), "last": slot_name(last)}
+    what = f"the slot {slot_name(last)}"
+    if len(slots) > 1:
+        more = "more than " if slots[-1] < last else ""
+        what = f"{more}{len(slots)} slots, from {facts['first']} to {facts['last']}"
+    foregone = Foregone(
+        "missed",
+        f"Missed {what}: this machine was off, asleep, or busy with an earlier run.",
+        f"To make one up: gatepress run {plan.key} --slot {facts['last']}",
+        facts,
+    )
+    return replace(plan.at(last, "schedule"), foregone=foregone)

@@ -1,0 +1,118 @@
+"""Reads earlier runs, for a briefing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+from gatepress import clock
+from gatepress.errors import BadValue, RecordError
+from gatepress.jobs.command_output import OUTPUT_LIMIT
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Text, doc, formatted
+from gatepress.text.durations import parse_duration
+from gatepress.text.wording import counted, listed
+from gatepress.trace import store
+from gatepress.trace.model import Result, Trace
+from gatepress.trace.recent import Recent
+
+_FIRST_REACH = timedelta(days=1)
+
+
+def _since(text: str) -> str:
+    if text != "last":
+        try:
+            parse_duration(text)
+        except BadValue as error:
+            raise BadValue(error.message, 'Write "last", or a duration such as "24h".') from None
+    return text
+
+
+class History(Kind, kw_only=True):
+    """Gives the runs that have ended, dry runs aside. With `since: last` it gives each once: those
+    since this step last ran in a run that succeeded and delivered its notifications (the first
+    time, those of the last 24 hours)."""
+
+    workflows: Annotated[list[Text], doc("Their keys. By default, all but this workflow.")] = []
+    since: Annotated[
+        Annotated[str, formatted("duration or `last`", _since)], doc("How far to look back.")
+    ] = "last"
+
+    writes_files: ClassVar[bool] = False
+    gives: ClassVar[Mapping[str, str]] = {
+        "runs": "Their [traces](traces.md), in the order they ended."
+    }
+
+    def run(self, step: StepContext) -> Verdict:
+        own, until = step.call.recorder.head.workflow_key, clock.stamp()
+        keys = self.workflows or [
+            key for key in store.Store(step.project).workflow_keys() if key != own
+        ]
+        start, awaited = self._start(step, own)
+        ended, unreadable, pending = [], [], []
+        for key in keys:
+            for folder, trace in Recent(step.project, key).written_after(start, awaited):
+                if isinstance(trace, RecordError):
+                    unreadable.append(folder.name)
+                elif trace.dry_run:
+                    continue
+                elif not trace.finished_at or trace.finished_at > until:
+                    pending.append(trace.run_id)
+                elif trace.finished_at > clock.stamp(start) or trace.run_id in awaited:
+                    ended.append(trace)
+        ended.sort(key=lambda trace: (trace.finished_at, trace.run_id))
+        runs = list(_within_limit(ended))
+        pending += [trace.run_id for trace in ended[len(runs) :]]
+        evidence = {
+            "since": clock.stamp(start),
+            "until": until,
+            "runs": [run["run_id"] for run in runs],
+            "pending": pending,
+        }
+        step.call.read("earlier runs", {"since": evidence["since"], "count": len(runs)})
+        message = f"{counted(len(runs), 'run')} ended since {evidence['since']}."
+        if len(runs) < len(ended):
+            message += f" {len(ended) - len(runs)} more would pass the limit of 5 MiB."
+        if unreadable:
+            message += f" These cannot be read: {listed(unreadable)}."
+        result: Result = "warn" if unreadable or len(runs) < len(ended) else "pass"
+        return Verdict(result, message, evidence, {"runs": runs})
+
+    def _start(self, step: StepContext, own: str) -> tuple[datetime, list[str]]:
+        """Where the last report stopped, and the runs that had not ended by then."""
+        if self.since != "last":
+            return clock.now() - timedelta(seconds=parse_duration(self.since)), []
+        start = clock.now() - _FIRST_REACH
+        for trace in _newest_first(step, own):
+            for attempt in reversed(trace.steps):
+                with suppress(KeyError, TypeError, ValueError):
+                    if attempt.name == step.call.name and _was_delivered(trace):
+                        until = datetime.fromisoformat(attempt.evidence["until"])
+                        return until, attempt.evidence["pending"]
+                    if attempt.name == step.call.name:
+                        start = min(start, datetime.fromisoformat(attempt.evidence["since"]))
+        return start, []
+
+
+def _newest_first(step: StepContext, key: str) -> Iterator[Trace]:
+    for folder in store.Store(step.project).folders(key):
+        with suppress(RecordError):
+            if not (trace := store.load(folder)).dry_run:
+                yield trace
+
+
+def _was_delivered(trace: Trace) -> bool:
+    lost = any(effect.kind == "notify" and effect.status == "failed" for effect in trace.effects)
+    return trace.outcome in ("success", "no_change") and not lost
+
+
+def _within_limit(traces: list[Trace]) -> Iterator[dict[str, Any]]:
+    size = 0
+    for index, trace in enumerate(traces):
+        size += len(msgspec.json.encode(trace))
+        if index and size > OUTPUT_LIMIT:
+            return
+        yield msgspec.to_builtins(trace)

@@ -1,0 +1,98 @@
+"""Messages to people, through Apprise, and pings to a healthchecks-style monitor."""
+
+import importlib.util
+import re
+import time
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from gatepress.errors import Fault
+from gatepress.net import client
+from gatepress.net.polling import poll
+from gatepress.process.stopping import Stop
+from gatepress.text.wording import sentence, shortened
+
+Signal = Literal["start", "success", "fail"]
+_NOTIFY_TIMEOUT = 30.0
+_PING_TIMEOUT = 10.0
+_PING_TRIES = 3
+_CHECK_IT = "Check the URL in the variable, the service and this machine's network."
+
+
+class Undelivered(Fault):
+    """`maybe` means that no answer came, so the message may have arrived all the same."""
+
+    def __init__(self, message: str, remedy: str = _CHECK_IT, *, maybe: bool = False) -> None:
+        super().__init__(sentence(message), remedy, point="report_delivery")
+        self.maybe = maybe
+
+
+def require_apprise() -> None:
+    if importlib.util.find_spec("apprise") is None:
+        raise Undelivered("Apprise is not installed.", "Run: pip install 'gatepress[notify]'")
+
+
+def notify(url: str, title: str, body: str, *, bad: bool, stop: Stop) -> None:
+    """Sent once, since a second try after a lost answer would say it twice."""
+    require_apprise()
+    try:
+        stop.call(lambda: _send(url, title, body, bad), _NOTIFY_TIMEOUT)
+    except TimeoutError:
+        raise Undelivered("The service gave no answer in time.", maybe=True) from None
+
+
+def _send(url: str, title: str, body: str, bad: bool) -> None:
+    import logging
+
+    import apprise
+
+    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    if not sender.add(url.strip()):
+        raise Undelivered(
+            "The variable does not hold an Apprise URL.", "Write it as slack://…, mailto://… or so."
+        )
+    kind = apprise.NotifyType.FAILURE if bad else apprise.NotifyType.SUCCESS
+    capture: Any = apprise.LogCapture
+    with capture(level=logging.WARNING, fmt="%(message)s") as said:
+        # As text, so that Apprise escapes it for a service that takes HTML.
+        if not sender.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT):
+            raise Undelivered(_without(url, said.getvalue()) or "The service did not take it.")
+
+
+def ping(url: str, signal: Signal, stop: Stop) -> None:
+    """Tried again after a server's error or none at all: a repeated ping does no harm."""
+    deadline, tries = time.monotonic() + _PING_TIMEOUT, 0
+
+    def look() -> tuple[str, bool]:
+        nonlocal tries
+        tries += 1
+        try:
+            status = client.get(_address(url, signal), {}, deadline=deadline, stop=stop).status
+        except client.Unreachable as error:
+            return f"could not be reached: {error.message}", error.lasting
+        except ValueError:
+            return "has no valid URL", True
+        return "" if status < 300 else f"answered {status}", status < 500
+
+    fault, _ = poll(
+        look,
+        lambda answer: answer[1] or tries == _PING_TRIES,
+        deadline=deadline,
+        interval=0.2,
+        stop=stop,
+    )
+    if fault:
+        raise Undelivered(f"The monitor {_without(url, fault)}")
+
+
+def _address(url: str, signal: Signal) -> str:
+    parts = urlsplit(url.strip())
+    path = parts.path if signal == "success" else f"{parts.path.rstrip('/')}/{signal}"
+    return parts._replace(path=path).geturl()
+
+
+def _without(url: str, text: str) -> str:
+    """A library's complaint may quote a part of the URL, such as its token."""
+    for part in sorted(re.findall(r"[\w.~%-]{6,}", url.partition("://")[2]), key=len, reverse=True):
+        text = text.replace(part, "***")
+    return shortened(text, 300)

@@ -1,0 +1,68 @@
+"""Gatepress's own modules as separate processes, whose memory and crashes are their own."""
+
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+
+def _command(module: str, *args: str) -> list[str]:
+    # -P keeps a folder of the project's, such as `git/`, from being imported in a library's place.
+    return [sys.executable, "-P", "-X", "utf8", "-m", module, *args]
+
+
+def output_of(module: str, *args: str) -> bytes | None:
+    """What the module prints, or None if it fails."""
+    with suppress(OSError):
+        done = subprocess.run(
+            _command(module, *args),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            check=False,
+        )
+        if done.returncode == 0:
+            return done.stdout
+    return None
+
+
+class Helper:
+    """Starts at once, says when it has loaded, and then waits for one order on its stdin."""
+
+    def __init__(
+        self,
+        module: str,
+        on_ready: "Callable[[Helper], None]",
+        on_exit: "Callable[[Helper, int], None]",
+    ) -> None:
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(_command(module), stdin=theirs.fileno())
+        threading.Thread(target=self._watch, args=(on_ready, on_exit), daemon=True).start()
+
+    def _watch(
+        self, on_ready: "Callable[[Helper], None]", on_exit: "Callable[[Helper, int], None]"
+    ) -> None:
+        with suppress(OSError):
+            if self._channel.recv(1):
+                on_ready(self)
+        on_exit(self, self._process.wait())
+
+    def give(self, order: bytes) -> None:
+        """An empty order sends it home. If it has died, its exit is reported as usual."""
+        with suppress(OSError), self._channel:
+            self._channel.sendall(order)
+            self._channel.shutdown(socket.SHUT_WR)
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+
+def await_order() -> bytes:
+    """The helper's side."""
+    with suppress(OSError), socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as channel:
+        channel.sendall(b".")
+        return b"".join(iter(lambda: channel.recv(65536), b""))
+    return b""

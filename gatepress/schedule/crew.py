@@ -1,0 +1,107 @@
+"""The daemon's helpers: at most one at work for each workflow, and spares ahead of a slot."""
+
+import os
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from signal import strsignal
+
+from gatepress import files
+from gatepress.process.helpers import Helper
+from gatepress.schedule.log import Log
+
+# One more than a run's automatic resumes: the last visit ends it, and tells its owner.
+_MOST_RETURNS = 4
+
+
+class Crew:
+    """Not thread-safe: `post` hands work to the thread that owns it."""
+
+    def __init__(
+        self,
+        post: Callable[[Callable[[], None]], None],
+        order_for: Callable[[str], bytes | None],
+        log: Log,
+    ) -> None:
+        self._post, self._order_for, self._log = post, order_for, log
+        self._wanted: dict[str, None] = {}
+        self._loading: set[Helper] = set()
+        self._spare: list[Helper] = []
+        self._working: dict[Helper, str] = {}
+        self._crashes: Counter[str] = Counter()
+        self._expected = 0
+        self._may_hire = True
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._working or self._loading)
+
+    def attend(self, key: str) -> None:
+        """If the workflow is at work already, it is visited again when that ends."""
+        self._wanted[key] = None
+        self._assign()
+
+    def expect(self, count: int) -> None:
+        """Keep this many spares for coming slots. Called now and then, it paces failed hires."""
+        self._expected, self._may_hire = count, True
+        self._assign()
+        while len(self._spare) > count:
+            self._spare.pop().give(b"")
+
+    def dismiss(self, number: int) -> None:
+        self._order_for = lambda _: None
+        self._wanted.clear()
+        self.expect(0)
+        for helper in (*self._working, *self._loading):
+            helper.signal(number)
+
+    def _assign(self) -> None:
+        at_work = set(self._working.values())
+        waiting = [key for key in self._wanted if key not in at_work]
+        while waiting and self._spare:
+            del self._wanted[key := waiting.pop(0)]
+            if order := self._order_for(key):
+                self._working[helper := self._spare.pop()] = key
+                helper.give(order)
+        # Loading takes a whole core, so a crowd of slots starts a few at a time.
+        lacking = min(len(waiting) + self._expected - len(self._spare), os.cpu_count() or 1)
+        while self._may_hire and len(self._loading) < lacking:
+            self._hire()
+
+    def _hire(self) -> None:
+        try:
+            helper = Helper(
+                "gatepress.schedule.errand",
+                lambda helper: self._post(partial(self._ready, helper)),
+                lambda helper, code: self._post(partial(self._exited, helper, code)),
+            )
+            self._loading.add(helper)
+        except OSError as error:
+            self._may_hire = False
+            self._log.write("error", f"No run can start: {files.describe(error)}.", "error")
+
+    def _ready(self, helper: Helper) -> None:
+        self._loading.remove(helper)
+        self._spare.append(helper)
+        self._assign()
+
+    def _exited(self, helper: Helper, code: int) -> None:
+        helper.give(b"")
+        if helper in self._spare:
+            self._spare.remove(helper)
+        elif helper in self._loading:
+            self._loading.remove(helper)
+            self._may_hire = False
+        elif key := self._working.pop(helper, None):
+            self._crashes[key] = self._crashes[key] + 1 if code else 0
+            if code:
+                self._crashed(key, code)
+        self._assign()
+
+    def _crashed(self, key: str, code: int) -> None:
+        how = f"was killed ({strsignal(-code)})" if code < 0 else f"exited {code}"
+        self._log.write("crash", f"The run's process {how}.", "error", workflow_key=key)
+        if self._crashes[key] > _MOST_RETURNS:
+            del self._crashes[key]
+        elif self._order_for(key):
+            self._wanted[key] = None

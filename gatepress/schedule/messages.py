@@ -1,0 +1,34 @@
+"""What the daemon and its helpers tell each other."""
+
+from datetime import datetime
+
+from msgspec import Raw, Struct
+
+
+class Entry(Struct):
+    """`definition` stays encoded, which keeps the daemon small. `owed`: there is work now."""
+
+    key: str
+    schedule: str | None
+    timezone: str
+    since: datetime | None
+    owed: bool
+    definition: Raw
+
+
+class Survey(Struct):
+    """The workflow file as it stood `at` a moment, or else its `error`."""
+
+    at: datetime
+    entries: list[Entry] = []
+    secret_names: list[str] = []
+    warnings: list[str] = []
+    error: str | None = None
+
+
+class Order(Struct):
+    file: str
+    entry: Entry
+    secret_names: list[str]
+    awake_since: datetime
+    as_json: bool
