@@ -46,7 +46,7 @@ def type_of(shape):
 
 def default_of(field):
     if field.required:
-        return "required"
+        return "" if "default" in field.shape.description else "required"
     if field.default in (None, [], {}):
         return ""
     if field.shape.format_name == "duration":

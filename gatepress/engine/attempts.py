@@ -1,6 +1,7 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 
 from gatepress.engine import endings
 from gatepress.engine.run import Run, judged
+from gatepress.errors import Fault
+from gatepress.git.command import settings_as_env
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
@@ -44,17 +47,29 @@ def kind_of(step: Step, phase: Phase) -> type[Kind]:
 def context(
     run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
+    env = run.env(step)
+    if run.site and run.workflow.commit and not run.progress.pushes("done"):
+        env |= settings_as_env(run.site.draft.worktree.push_guard(), env)
+
+    def render_file(name: str) -> str:
+        render = partial(rendering.template_file, run.plan.project, name, names)
+        try:
+            return run.stop.call(render, deadline - time.monotonic())
+        except TimeoutError:
+            late = f"{name} was not rendered within {format_duration(timeout)}."
+            raise Fault(late, "Look for a loop in it that does not end.") from None
+
     return StepContext(
         call=call,
         root=run.root,
         project=run.plan.project,
         scratch=run.scratch,
-        env=run.env(step),
+        env=env,
         children=run.children,
         deadline=deadline,
         timeout=timeout,
         interval=step.interval,
-        render_file=lambda name: rendering.template_file(run.plan.project, name, names),
+        render_file=render_file,
         written_in_this_attempt=run.window.wrote,
         site=run.site,
     )
@@ -132,6 +147,8 @@ class Attempts(Struct):
         run.environment.require(step.secrets)
         names = names_for(run, step, self.item)
         kind = rendering.options(kind_of(step, self.phase), step.options, names)
+        if run.site and self.alone and self.phase == "checks":
+            run.site.draft.watch_drafted()
         may_be_undone = step.retries or self.optional or step.fallback
         if may_be_undone and self._may_undo() and self.phase != "draft":
             assert run.site

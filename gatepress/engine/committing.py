@@ -18,6 +18,7 @@ def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
     if drafted:
         with run.failing_as("commit"):
             site.message = _message(run, policy)
+            site.author = rendering.setting(policy, "author", run.names())
     elif not run.plan.dry_run:
         _end_empty(run, policy)
     _check(run, site)
@@ -27,7 +28,7 @@ def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
         return
     made: list[commits.Commit] = []
     before = f"Tree {site.draft.tree[:7]} was checked and staged."
-    run.perform("commit", before, lambda call: _commit(run, site, policy, call, made))
+    run.perform("commit", before, lambda call: _commit(run, site, call, made))
     commit = made[0]
     if commit.tree != site.draft.tree or run.recorder.masker.found_in(commit.message):
         _check_again(run, site, policy, commit)
@@ -56,20 +57,19 @@ def _check(run: Run, site: Site) -> None:
     steps.run_automatic(run, "before_checks")
     if run.workflow.checks:
         with run.failing_as("checks"):
+            site.draft.begin_checks()
+            run.window.restart()
             foresight.clear_stale_files(run)
         steps.run_phase(run, "checks")
         steps.run_automatic(run, "after_checks")
 
 
-def _commit(
-    run: Run, site: Site, policy: Commit, call: Call, made: list[commits.Commit]
-) -> Verdict:
-    author = rendering.setting(policy, "author", run.names())
+def _commit(run: Run, site: Site, call: Call, made: list[commits.Commit]) -> Verdict:
     vouching = f"Gatepress-Evidence: {run.recorder.position}"
     trailers = list(filter(None, (settling.run_trailer(run), settling.slot_trailer(run), vouching)))
     with call.log() as log:
         message = commits.with_trailers(site.message, trailers)
-        commit = commits.commit(site.draft, message, author, log.write)
+        commit = commits.commit(site.draft, message, site.author, log.write)
     made.append(commit)
     run.set_scope(commit=commit.sha)
     evidence = commit.answer.evidence() | {
@@ -106,7 +106,6 @@ def _check_again(run: Run, site: Site, policy: Commit, commit: commits.Commit) -
     if not site.draft.changes:
         _end_empty(run, policy)
     drafting.keep_draft(run)
-    run.window.restart()
     _check(run, site)
     with run.failing_as("commit"):
         site.draft.stand_on(commit.sha)

@@ -159,11 +159,24 @@ def completed(trace: Trace, workflow: Workflow) -> Ending:
         parts = [
             f"Published {(scope.commit or '')[:7]} ({changed}) to {scope.branch}",
             checks if passed["checks"] else "the site's checks were not run",
-            "its deploy finished" if passed["deploy"] else "its deploy was not checked",
+            _deploy_clause(len(passed["deploy"]), len(workflow.deploy)),
             probes if passed["probes"] else "the public page was not checked",
         ]
-    summary = f"{parts[0]}; {', '.join(parts[1:])}{warnings(trace)}."
+    declared = workflow.checks + ([] if trace.dry_run else workflow.deploy + workflow.probes)
+    skipped = [step.name for step in declared if trace.verification.get(step.name) == "skipped"]
+    unjudged = f"; {listed(skipped)} skipped" if skipped else ""
+    summary = f"{parts[0]}; {', '.join(parts[1:])}{unjudged}{warnings(trace)}."
     return Ending("dry_run" if trace.dry_run else "success", summary, "this is a dry run.")
+
+
+def _deploy_clause(passed: int, declared: int) -> str:
+    if not passed:
+        return "its deploy was not confirmed" if declared else "its deploy was not checked"
+    return (
+        "its deploy finished"
+        if passed == declared
+        else f"{passed} of {declared} deploy gates passed"
+    )
 
 
 def warnings(trace: Trace) -> str:

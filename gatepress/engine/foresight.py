@@ -88,7 +88,7 @@ def describe_unsent(run: Run, phase: Phase, step: Step) -> Verdict:
     except BadValue as error:
         # It may need a secret or an output that only a real run has. Otherwise it is a mistake.
         later = [each.name for each in (*run.workflow.deploy, *run.workflow.probes)]
-        excusable = bool(step.secrets) or not (run.site and run.site.commit)
+        excusable = (run.plan.dry_run and step.secrets) or not (run.site and run.site.commit)
         if excusable or any(re.search(rf"steps\W+{re.escape(n)}\b", str(step)) for n in later):
             return Verdict("skipped", f"Dry run: not sent, and not rendered ({error.message})")
         verdict = Verdict.of(error)
@@ -98,6 +98,16 @@ def describe_unsent(run: Run, phase: Phase, step: Step) -> Verdict:
         return Verdict("skipped", "Dry run: not run.")
     verb = "probe" if phase == "probes" else "poll"
     return Verdict("skipped", f"Dry run: would {verb} {listed(urls, 20)}", {"urls": urls})
+
+
+def refuse_unrenderable(run: Run) -> None:
+    """A mistake in a deploy gate or a probe is better found before the push than after it."""
+    for phase in registry.OBSERVING:
+        for step in run.workflow.steps(phase):
+            if (verdict := describe_unsent(run, phase, step)).stops:
+                steps.conclude(
+                    run, phase, [steps.record_without_running(run, phase, step, verdict)]
+                )
 
 
 def skip_the_rest(run: Run, reason: str) -> None:

@@ -131,7 +131,6 @@ def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | No
     run.site = site = Site(Draft(worktree, base or commit, globs), ground.remote)
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
-    run.window.restart()
     return site
 
 

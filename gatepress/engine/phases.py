@@ -121,6 +121,7 @@ def _publish(run: Run, ground: Ground, policy: Commit) -> None:
         committing.check_and_commit(run, run.site, policy)
         if run.plan.dry_run:
             return
+        foresight.refuse_unrenderable(run)
         verdict, moved = pushing.push(run, ground, run.site)
         if verdict.end_run:
             raise endings.slot_taken(verdict.message)

@@ -37,6 +37,9 @@ def _push(run: Run, ground: Ground, site: Site, call: Call) -> Verdict:
     evidence = attempt.answer.evidence() | {"commit": commit, "base": base, "log": log.name}
     if attempt.status == "done":
         settling.close_unknown_pushes(run, remote, "rejected")
+        if attempt.answer.code != 0:
+            partly = f"Pushed {commit[:7]}, but not to every URL: {attempt.answer.complaint}"
+            return Verdict("warn", partly, evidence)
         return Verdict("pass", f"Pushed {commit[:7]} to {remote}.", evidence)
     try:
         tip = remote.fetch()

@@ -52,6 +52,8 @@ def decide_all(run: Run, phase: Phase, group: list[Step]) -> list[Decided]:
         return [_decide(run, phase, group[0], alone=True)]
     from concurrent.futures import ThreadPoolExecutor
 
+    if run.site:
+        run.site.draft.watch_drafted()
     with ThreadPoolExecutor(len(group)) as pool:
         return list(pool.map(lambda step: _decide(run, phase, step, alone=False), group))
 
@@ -109,7 +111,9 @@ def remember(run: Run, name: str, result: Result, outputs: dict[str, Any]) -> No
 def items_of(run: Run, step: Step) -> list[Item] | None:
     if step.for_each is None:
         return None
-    values = rendering.evaluate("for_each", step.for_each, run.names(step))
+    values: Any = step.for_each
+    if isinstance(values, str):
+        values = rendering.evaluate("for_each", values, run.names(step))
     if values is not None and not isinstance(values, list):
         kind = "text" if isinstance(values, str) else "one value"
         raise BadValue(f"for_each: `{step.for_each}` gives {kind}.", "Make it give a list.")

@@ -5,6 +5,9 @@ from typing import Any
 from gatepress.kinds.site import Site
 from gatepress.text import prose
 from gatepress.text.decoding import decode
+from gatepress.text.front_matter import read_post
+
+_ENOUGH_TO_RECOGNISE = 40
 
 
 class FreshProse:
@@ -20,20 +23,37 @@ class FreshProse:
         names += [change.old_blob for change in changes if change.action == "modify"]
         blobs = site.draft.worktree.repository.read_blobs(names)
         texts = {name: decode(blob, "replace") for name, blob in zip(names, blobs, strict=True)}
+        self._old = {
+            change.path: [prose.letters(s) for s in prose.stretches(change.path, text)]
+            for change in changes
+            if (text := texts.get(change.old_blob))
+        }
+        # An index's new link to an edited post is no news on that post's page.
+        titles = (read_post(texts.get(change.old_blob, "")).title or "" for change in changes)
+        before = " ".join([*map("".join, self._old.values()), *map(prose.letters, titles)])
         self.by_file: dict[str, list[str]] = {}
         for change in changes:
-            before = "".join(prose.stretches(change.path, texts.get(change.old_blob, "")))
-            if found := prose.new_prose(change.path, texts[change.new_blob], prose.letters(before)):
+            if found := prose.new_prose(change.path, texts[change.new_blob], before):
                 self.by_file[change.path] = found
 
+    def _shows(self, page: str, path: str) -> bool:
+        """Whether the page has most of what this file said before."""
+        old = self._old.get(path, [])
+        shown = sum(len(stretch) for stretch in old if stretch in page)
+        return shown >= _ENOUGH_TO_RECOGNISE and 2 * shown > sum(map(len, old))
+
     def judge(self, page_text: str) -> dict[str, Any]:
-        """One file's new prose must be there whole: a page shows one post of several."""
+        """A page shows one post of several, so one file's new prose must be there whole.
+
+        So must that of any file whose old prose it shows.
+        """
         page = prose.letters(page_text)
         missing = {
             path: [stretch for stretch in stretches if prose.letters(stretch) not in page]
             for path, stretches in self.by_file.items()
         }
-        closest = min(missing, key=lambda path: len(missing[path]) / len(self.by_file[path]))
+        stale = [path for path in missing if missing[path] and self._shows(page, path)]
+        closest = min(stale or missing, key=lambda p: len(missing[p]) / len(self.by_file[p]))
         wanted, absent = self.by_file[closest], missing[closest]
         return {
             "assertion": "fresh",

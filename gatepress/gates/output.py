@@ -16,8 +16,8 @@ _WHY_ABSENT = (
 
 
 class Output(Kind, kw_only=True):
-    """Passes when this attempt's build wrote a file. A copy that an earlier attempt left does not
-    count, and is removed before the checks begin unless git tracks it."""
+    """Passes when a check of this attempt wrote a file, or the commit holds it. An earlier copy
+    does not count, and is removed before the checks begin unless git tracks it."""
 
     path: Annotated[SitePath, doc("The built page. A folder stands for its `index.html`.")]
     contains: Annotated[list[Text], doc("Text that the page must show or hold in its source.")] = []
@@ -31,7 +31,8 @@ class Output(Kind, kw_only=True):
         evidence: dict[str, Any] = {"path": name, "exists": file.is_file()}
         if not file.is_file():
             return Verdict("fail", f"The build did not write {name}.", evidence, remedy=_WHY_ABSENT)
-        if not step.written_in_this_attempt(file):
+        drafted = step.site and any(change.path == name for change in step.site.draft.changes)
+        if not (drafted or step.written_in_this_attempt(file)):
             message = f"{name} is an earlier copy; this attempt's build did not write it."
             return Verdict("fail", message, evidence | {"stale": True}, remedy=_WHY_ABSENT)
         content = file.read_bytes()

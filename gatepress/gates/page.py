@@ -98,7 +98,8 @@ class PageProbe(Kind, kw_only=True):
         step.poll(look, bool)
         verdict, response = latest[0]
         verdict.evidence["answers"] = dict(seen)
-        public = verdict.result == "pass" and not self.headers and "@" not in self.url
+        private = self.headers or step.call.masker.text(self.url) != self.url
+        public = verdict.result == "pass" and not private
         step.call.link("url", self.url, safe_to_share=public)
         if response:
             name = "page.html" if "html" in response.headers.get("content-type", "") else "page.txt"

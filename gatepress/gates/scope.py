@@ -38,6 +38,9 @@ class Scope(Kind):
             names = listed([f"{path} (by {rule})" for path, rule in ignored.items()])
             message = f"{who} wrote a file that git ignores: {names}."
             faults.append((message, "Write it to another path, or change the ignore rule."))
+        if draft.swept_in:
+            message = f"{who} added {listed(draft.swept_in)}, which setup or a check had left."
+            faults.append((message, "Have git ignore it, or have the hook add only its own files."))
         if draft.dirty_submodules:
             message = f"{who} wrote in {listed(draft.dirty_submodules)}, a repository of its own."
             faults.append(

@@ -7,13 +7,14 @@ from gatepress.text.wording import listed
 
 
 class Secrets(Kind):
-    """Fails when added text, a binary file, a file's name or the commit message holds the value
-    of a secret, plain or encoded. It knows only the secrets that the workflow file names."""
+    """Fails when added text, a binary file, a file's name, the message or the author holds the
+    value of a secret, as masking would know it. It knows only those that the file names."""
 
     def run(self, step: StepContext) -> Verdict:
         site, masker = step.site, step.call.masker
         assert site
         leaks = [f"{name} in the commit message" for name in masker.found_in(site.message)]
+        leaks += [f"{name} in the author" for name in masker.found_in(site.author or "")]
         for change in site.draft.changes if masker.names else ():
             if change.action != "delete":
                 leaks += [f"{name} in {change.path}" for name in self._found_in(change, step)]

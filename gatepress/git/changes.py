@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -36,6 +37,13 @@ class Change(Struct):
         """A patch ends in context lines unless the change reaches the file's end."""
         lines = self.patch.removesuffix(b"\n\\ No newline at end of file\n").removesuffix(b"\n")
         return lines.rpartition(b"\n")[2].startswith(b"+")
+
+    def added_words(self) -> Counter[bytes]:
+        words = {b"+": Counter[bytes](), b"-": Counter[bytes]()}
+        for line in self.patch.partition(b"\n@@ ")[2].split(b"\n"):
+            if line[:1] in words:
+                words[line[:1]].update(re.findall(rb"[\w\x80-\xff]+", line[1:]))
+        return words[b"+"] - words[b"-"]
 
     def added_lines(self) -> Iterator[tuple[int, str]]:
         number = None

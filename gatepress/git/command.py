@@ -52,6 +52,7 @@ NO_PROMPTS = {
 }
 # Housekeeping would outlive the run, in a repository that is not ours.
 _ALWAYS = {"gc.auto": "0", "maintenance.auto": "false", "core.fsmonitor": "false"}
+_NOISE = ("hint:", "To ", "Done", "!\t", "error: failed to push some refs")
 _KEPT_STDERR = 65536
 
 
@@ -78,8 +79,11 @@ class Answer(Struct):
         lines = [
             re.sub(r"^(?:remote: *)?(?:(?:fatal|error): )?", "", line).strip()
             for line in self.err.splitlines()
-            if not line.startswith(("hint:", "To ", "error: failed to push some refs"))
+            if not line.startswith(_NOISE)
         ]
+        if not any(lines):  # A hook may have explained itself on stdout.
+            spoken = printable(self.out[-_KEPT_STDERR:].decode(errors="replace")).splitlines()
+            lines = [line for line in spoken if not line.startswith(_NOISE)]
         said = " ".join(sentence(line) for line in [line for line in lines if line][-5:])
         return shortened(said, 500) or f"exit code {self.code}."
 
@@ -146,7 +150,8 @@ class Git(Struct, frozen=True):
         library, program = load_library(), _program()
         # GitPython forces LC_ALL=C, which would reach the site's hooks. Its LANGUAGE=C stays,
         # and keeps git's messages in English.
-        env = {"LC_ALL": "", **self.env, **mark, "LANGUAGE": "C", **self._settings_as_env()}
+        env = {"LC_ALL": "", **self.env, **mark, "LANGUAGE": "C"}
+        env |= settings_as_env({**_ALWAYS, **self.settings}, self.env)
         # It also starts from our whole environment, and can only add to it.
         unset = [part for name in os.environ if name not in env for part in ("-u", name)]
         prefix = ["/usr/bin/env", *unset] if unset else []
@@ -161,15 +166,15 @@ class Git(Struct, frozen=True):
         process, handle.proc = handle.proc, None
         return process
 
-    def _settings_as_env(self) -> dict[str, str]:
-        """Not `-c`: a setting may hold a password, and every user can read a command line."""
-        given = self.env.get("GIT_CONFIG_COUNT", "")
-        first = int(given) if given.isdigit() else 0
-        settings = {**_ALWAYS, **self.settings}
-        env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
-        for index, (key, value) in enumerate(settings.items(), first):
-            env[f"GIT_CONFIG_KEY_{index}"], env[f"GIT_CONFIG_VALUE_{index}"] = key, value
-        return env
+
+def settings_as_env(settings: Mapping[str, str], inherited: Mapping[str, str]) -> dict[str, str]:
+    """Not `-c`: a setting may hold a password, and every user can read a command line."""
+    given = inherited.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdigit() else 0
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for index, (key, value) in enumerate(settings.items(), first):
+        env[f"GIT_CONFIG_KEY_{index}"], env[f"GIT_CONFIG_VALUE_{index}"] = key, value
+    return env
 
 
 def _program() -> str:

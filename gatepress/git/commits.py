@@ -33,7 +33,7 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     git = draft.worktree.git
     config = read_config(git)  # Setup may have installed hooks since the run began.
     signs = config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1")
-    git = _with_identity(git, config, author)
+    git = _with_identity(git, config, author).configured(draft.worktree.push_guard())
     if signs:  # With no terminal or display to ask on, a locked key fails at once.
         git = git.with_env(GPG_TTY=None, DISPLAY=None, WAYLAND_DISPLAY=None)
     answer = git.ask(

@@ -1,5 +1,6 @@
 """The draft: what the draft steps changed in the worktree, apart from what other tools left."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from gatepress.text.wording import listed
 
 Fingerprint = tuple[int, ...] | None
 
+_MOST_HASHED = 500
 _OURSELVES = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -23,7 +25,8 @@ _OURSELVES = {
 class Draft:
     """HEAD stays at `base`, and the index holds `tree`.
 
-    Leftovers are known by their size and times, so that a large `vendor/` is never hashed.
+    Leftovers are known by their size and times, so that a large `vendor/` is never hashed. A few
+    small ones are also known by content, since a formatter may rewrite them unchanged.
     """
 
     def __init__(self, worktree: Worktree, base: str, globs: Sequence[str]) -> None:
@@ -33,7 +36,11 @@ class Draft:
         self.tree = worktree.repository.identify(base)[1]
         self.changes: list[Change] = []
         self.dirty_submodules: list[str] = []
+        self.swept_in: list[str] = []
+        self._altered: set[str] = set()
+        self._as_drafted: dict[str, Fingerprint] = {}
         self._leftovers: dict[str, Fingerprint] = {}
+        self._digests: dict[str, bytes | None] = {}
         self._ignored: dict[str, Fingerprint] = {}
 
     @property
@@ -47,6 +54,7 @@ class Draft:
         paths = [path for path in _unstaged(status) if path not in drafted]
         new = [path for path in paths if path not in self._leftovers]
         self._leftovers = self._fingerprints(paths)
+        self._digests = {path: self._digest(path) for path in paths[:_MOST_HASHED]}
         return new
 
     def note_ignored(self) -> None:
@@ -94,14 +102,22 @@ class Draft:
         self.note_leftovers()
         self.note_ignored()
 
+    def begin_checks(self) -> None:
+        self._altered, self._as_drafted = set(), self._fingerprints(c.path for c in self.changes)
+
+    def watch_drafted(self) -> None:
+        """Between checks, note any change to the draft: a later one could put it back unseen."""
+        if (now := self._fingerprints(self._as_drafted)) != self._as_drafted:
+            self._as_drafted = now
+            self._altered.update(path for path in _unstaged(self._status()) if path in now)
+
     def look_after_checks(self) -> tuple[list[str], list[str]]:
-        """The drafted files that are no longer as drafted, and the other files that changed."""
+        """The drafted files that did not stay as drafted, and the other files that changed."""
         drafted = {change.path for change in self.changes}
         paths = _unstaged(self._status())
-        return (
-            [path for path in paths if path in drafted],
-            [path for path in paths if path not in drafted and not self._is_leftover(path)],
-        )
+        left = [path for path in paths if path not in drafted and not self._is_leftover(path)]
+        self._leftovers |= self._fingerprints(left)
+        return sorted(self._altered | drafted.intersection(paths)), left
 
     def adopt(self, tree: str) -> None:
         if tree != self.tree:
@@ -115,7 +131,9 @@ class Draft:
     def reopen(self, tree: str) -> None:
         """Take a commit back, leaving its `tree` staged and its files as committed."""
         self.adopt(tree)
-        altered, _ = self.look_after_checks()
+        untouched = (p for p, then in self._leftovers.items() if then == self._fingerprint(p))
+        self.swept_in = sorted({change.path for change in self.changes}.intersection(untouched))
+        altered = _unstaged(self._status())
         self._check_out(
             [c.path for c in self.changes if c.path in altered and c.action != "delete"]
         )
@@ -198,7 +216,18 @@ class Draft:
         return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
 
     def _is_leftover(self, path: str) -> bool:
-        return path in self._leftovers and self._leftovers[path] == self._fingerprint(path)
+        if path not in self._leftovers:
+            return False
+        if self._leftovers[path] == self._fingerprint(path):
+            return True
+        return (digest := self._digests.get(path)) is not None and digest == self._digest(path)
+
+    def _digest(self, path: str) -> bytes | None:
+        file = self.worktree.root / path
+        with suppress(OSError):
+            if file.is_file() and file.stat().st_size <= files.MIB:
+                return hashlib.sha256(file.read_bytes()).digest()
+        return None
 
     def _ignored_in_scope(self) -> list[str]:
         if not self.globs:

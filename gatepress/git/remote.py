@@ -111,7 +111,8 @@ class RemoteBranch(Struct):
             grace=_PUSH_GRACE,
             log=log,
         )
-        if answer.code == 0:
+        # With several push URLs, one that took the commit has made it public.
+        if answer.code == 0 or re.search(rf"^[ =+]\t{commit}:", answer.text, re.MULTILINE):
             return Push("done", answer)
         if found := re.search(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", answer.text, re.MULTILINE):
             return Push("rejected", answer, found[1])

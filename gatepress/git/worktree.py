@@ -1,5 +1,6 @@
 """The isolated, detached worktree. It is kept between runs so that ignored caches survive."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -16,9 +17,12 @@ _LFS_FILTER = {
     "filter.lfs.process": "git-lfs filter-process",
     "filter.lfs.required": "true",
 }
-# The user's checkout may be sparse; the site's checks need all of it.
-_WHOLE = {"core.sparseCheckout": "false", "index.sparse": "false", "submodule.recurse": "false"}
+# The user's checkout may be sparse or unwatched; we need all of it, and to see every change.
+_WHOLE = dict.fromkeys(
+    ("core.sparseCheckout", "index.sparse", "core.ignoreStat", "submodule.recurse"), "false"
+)
 _UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
+_NO_PUSH = "/only-gatepress-pushes-after-the-checks"
 _READY = "gatepress-ready"
 
 
@@ -27,7 +31,7 @@ class Worktree:
         self.repository = repository
         self.name = f"gatepress-{files.short_hash(repository.common_dir, folder)}"
         self.root = folder / self.name
-        self.uses_lfs = False
+        self.uses_lfs = self._guarding = False
         self._admin = repository.common_dir / "worktrees" / self.name
 
     @property
@@ -70,8 +74,16 @@ class Worktree:
         """Copy an ignored file or folder from the checkout. A link would let tools write back."""
         assert self.repository.checkout
         source, target = self.repository.checkout / relative, self.root / relative
+        asking = ("check-ignore", "-q", "--", f"./{relative}")
         if not source.exists():
+            if target.exists() and self.git.ask(*asking).code == 0:
+                files.remove(target)
             return False
+        if self.repository.git.ask(*asking).code != 0:
+            raise Fault(
+                f"repo.copy names {relative}, which git does not ignore, so it could be published.",
+                "Add it to .gitignore, or commit it and take it out of repo.copy.",
+            )
         files.remove(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
@@ -79,6 +91,23 @@ class Worktree:
         else:
             shutil.copy2(source, target)
         return True
+
+    def push_guard(self) -> dict[str, str]:
+        """Settings under which a push from this worktree fails, and any other repository's works.
+
+        An agent or a hook that pushes by habit would publish what no gate has judged.
+        """
+        guard = self._admin / "gatepress-no-push"
+        if not self._guarding:
+            lines = [f'[url "{_NO_PUSH}"]']
+            for key, url in self.repository.config.items():
+                if key.startswith("remote.") and key.endswith((".url", ".pushurl")):
+                    fetches = url == self.repository.config.get(key.replace(".pushurl", ".url"))
+                    quoted = json.dumps(url, ensure_ascii=False)
+                    lines.append(f"{'pushInsteadOf' if fetches else 'insteadOf'} = {quoted}")
+            guard.write_bytes(os.fsencode("\n".join([*lines, ""])))
+            self._guarding = True
+        return {f"includeIf.gitdir:**/worktrees/{self.name}.path": str(guard)}
 
     def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
         """LFS's own pre-push hook cannot be relied on: husky and managed clones lack it."""
@@ -98,6 +127,7 @@ class Worktree:
 
     def _discard(self) -> None:
         """By hand, since `git worktree prune` would also drop the user's absent worktrees."""
+        self._guarding = False
         files.remove(self._admin)
         files.remove(self.root)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from gatepress.git.changes import changed_paths
+from gatepress.git.changes import Change, read_changes
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
 
@@ -17,6 +17,7 @@ class Site(Struct):
     allowed: Sequence[str] = ()
     check_whitespace: bool = True
     message: str = ""
+    author: str | None = None
     commit: str | None = None
     changed_by_hook: bool = False
 
@@ -26,5 +27,13 @@ class Site(Struct):
         draft, repository = self.draft, self.draft.worktree.repository
         if not repository.contains(other, self.commit):
             return False
-        differing = changed_paths(repository.git, draft.base, other)
-        return all(change.path in differing for change in draft.changes)
+        since_base = {c.path: c for c in read_changes(repository.git, draft.base, other)}
+        return all(_survives(change, since_base.get(change.path)) for change in draft.changes)
+
+
+def _survives(ours: Change, later: Change | None) -> bool:
+    """Half of our words must be left: a corrected typo or a reformatting takes nothing back."""
+    if later is None or (later.action == "delete") != (ours.action == "delete"):
+        return False
+    words = ours.added_words()
+    return 2 * (words & later.added_words()).total() >= words.total()

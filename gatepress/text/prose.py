@@ -43,6 +43,7 @@ _MARKUP = "(?m)" + (
     )
 )
 _DEFINITION = re.compile(r"^ {0,3}\*?\[[^\]\n]{1,500}\]:.*(?:\n+[ \t]+\S.*)*", re.MULTILINE)
+_HTML_BLOCK = r"(?m)^ {0,3}</?[a-z][\w-]*(?:[\s/>].*)?(?:\n.*\S.*)*"
 # Pelican's and MultiMarkdown's metadata has no fence.
 _BARE_METADATA = re.compile(r"\A(?i:title):.*\n(?:.+\n)*")
 
@@ -57,21 +58,26 @@ def letters(text: str) -> str:
     )
 
 
-def stretches(path: str, text: str) -> list[str]:
+def stretches(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
     body = read_post(text).body
     if not path.lower().endswith(_HTML_SUFFIXES):
         body = without_code_blocks(_BARE_METADATA.sub("", body))
+        body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)
     return _trimmed(html.unescape(re.sub(_MARKUP, "\n", _DEFINITION.sub("", body))))
 
 
 def new_prose(path: str, text: str, earlier: str) -> list[str]:
-    """The stretches of `text` whose letters `earlier` (given as letters) lacks."""
+    """The stretches of `text` whose letters `earlier` (given as letters) lacks.
+
+    Hugo and others drop blocks of HTML from Markdown, so those count only if nothing else is new.
+    """
     fresh = {
         key: stretch
         for stretch in stretches(path, text)
         if len(key := letters(stretch)) >= _SHORTEST and key not in earlier
     }
-    return list(fresh.values())
+    sure = set(stretches(path, text, html_blocks=False)) if "<" in text else set()
+    return [stretch for stretch in fresh.values() if stretch in sure] or list(fresh.values())
 
 
 def _trimmed(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import html
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from gatepress.text.decoding import decode, encoding_of
+from gatepress.text.wording import without_colours
 from gatepress.trace.events import Sealed
 from gatepress.trace.model import Source
 
@@ -22,6 +24,7 @@ _LONGEST_URL_START = 1300
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # A shorter piece of a secret would match ordinary text.
 _SHORTEST_PIECE = 8
+_MOST_WORDS_SHOWN = 100
 
 # Our own identifiers. A secret as short as "1" or "pass" must not be allowed to garble them.
 _VERBATIM_FIELDS = frozenset(
@@ -73,6 +76,9 @@ def _encodings(value: str) -> Iterator[str]:
     yield json.dumps(value)[1:-1]
     yield json.dumps(value, ensure_ascii=False)[1:-1]
     yield value.replace("'", "'\"'\"'")  # As shlex.join shows it in a command.
+    yield (escaped := html.escape(value))
+    yield html.escape(value, quote=False)
+    yield escaped.replace("&quot;", "&#34;").replace("&#x27;", "&#39;")  # As Jinja and Go do.
     yield value.strip()
     yield " ".join(value.split())
     yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_PIECE)
@@ -93,6 +99,7 @@ class Masker:
     def __init__(self, secrets: Mapping[str, str], unset: Iterable[str] = ()) -> None:
         self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}
+        self._cut: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
         self._unset = set(unset)
         for name, value in secrets.items():
@@ -103,7 +110,10 @@ class Masker:
             return
         self._values[name] = value
         self._names |= dict.fromkeys([value, *_encodings(value)], name)
-        longest_first = sorted(self._names, key=len, reverse=True)
+        # Our own sentences shorten long text between words, which may be inside a secret.
+        words = value.split()[:_MOST_WORDS_SHOWN]
+        self._cut |= {" ".join([*words[:count], "…"]): name for count in range(1, len(words))}
+        longest_first = sorted([*self._names, *self._cut], key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
 
     @property
@@ -118,8 +128,11 @@ class Masker:
         return self.found_in(content.decode(errors="surrogateescape") + decode(content, "replace"))
 
     def text(self, text: str) -> str:
-        if self._pattern and self.found_in(text):
-            text = self._pattern.sub(lambda found: _label(self._names[found[0]]), text)
+        if self._pattern and "\x1b" in text and self.found_in(plain := without_colours(text)):
+            text = plain  # grep colours its matches, also within a secret.
+        if self._pattern and ("…" in text or self.found_in(text)):
+            names = self._cut | self._names
+            text = self._pattern.sub(lambda found: _label(names[found[0]]), text)
         if "@" in text and "://" in text:
             text = _URL_TOKEN.sub(_hide_in_url, _URL_PASSWORD.sub(_hide_in_url, text))
         return text

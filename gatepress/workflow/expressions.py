@@ -62,7 +62,9 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if callable(value):
         raise BadValue("the expression gives a function.", "Check the name, or call it with ().")
-    return [_plain(item) for item in value] if hasattr(value, "__iter__") else value
+    if not hasattr(value, "__iter__"):
+        raise BadValue("the expression gives an object, not data.", "Use one of its attributes.")
+    return [_plain(item) for item in value]
 
 
 @functools.cache

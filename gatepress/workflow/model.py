@@ -18,6 +18,7 @@ from gatepress.kinds.options import (
     doc,
     formatted,
     matching,
+    site_path,
 )
 from gatepress.kinds.registry import PHASES, Phase
 from gatepress.text import durations
@@ -54,6 +55,12 @@ def _ref_name(text: str) -> str:
     return text
 
 
+def _glob(text: str) -> str:
+    if re.search(r"^!|\{[^{}]*,[^{}]*\}", text):
+        raise BadValue(f"{quoted(text)}: git's globs have no ! or {{a,b}}.", "List each pattern.")
+    return site_path(text)
+
+
 def _schedule(text: str) -> str:
     parse_schedule(text)
     return text
@@ -83,9 +90,9 @@ class Step(Struct, kw_only=True):
         default=None, name="if"
     )
     for_each: Annotated[
-        Expression | None,
+        Expression | list[Text] | None,
         doc(
-            "Gives a list. The step runs once for each `item`, its outputs are the list "
+            "Is or gives a list. The step runs once for each `item`, its outputs are the list "
             "`steps.NAME.each`, and the worst result wins. An empty list is `skipped`, or "
             "`inconclusive` in `deploy` and `probes`."
         ),
@@ -134,7 +141,7 @@ class Commit(Struct, kw_only=True):
     """What may be committed, and how."""
 
     paths: Annotated[
-        list[SitePath],
+        list[Annotated[str, formatted("glob", _glob)]],
         TEMPLATED,
         doc(
             "git globs for what the draft may change. One that matches nothing is fine.",

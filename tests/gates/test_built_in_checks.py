@@ -174,3 +174,53 @@ def test_a_builder_that_skips_unchanged_files_passes_again(site):
     careful = f"test -e public/post/index.html || {{ {BUILD}; touch -t 200001010000 public/*/*; }}"
     built(site, careful, contains=["Spike"]).run()
     built(site, careful).run().ended("success")
+
+
+@pytest.mark.parametrize("phase", ["setup", "draft"])
+def test_a_page_from_before_the_checks_does_not_count(site, phase):
+    output = {"name": "page", "uses": "output", "path": "public/post"}
+    steps = {"draft": [step("write", WRITE_POST)]}
+    steps[phase] = [*steps.get(phase, []), step("preview", BUILD)]
+    site.workflow(**steps, checks=[output]).run().failed_at("page")
+
+
+def test_a_built_page_that_the_commit_holds_counts(site):
+    site.workflow(checks=[{"name": "page", "uses": "output", "path": POST}]).run().ended("success")
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [step("links", "false", optional=True)],
+        [step("links", "exit 7", inconclusive_on=[7], fallback=step("manual", "true"))],
+        [step("restore", f"git checkout -- {POST}")],
+        [step("a", f"git checkout -- {POST}", parallel=True), step("b", "true", parallel=True)],
+    ],
+)
+def test_a_checks_edit_is_caught_though_a_later_one_takes_it_back(site, later):
+    site.workflow(checks=[step("fix", f"echo Fixed > {POST}"), *later]).run().failed_at("scope")
+    assert site.subjects == []
+
+
+def test_rewriting_a_file_unchanged_is_no_change(site):
+    rewrite = 'for f in content/*.md; do cp "$f" t; mv t "$f"; done'
+    site.workflow(
+        setup=[step("install", "echo x > content/made.md; echo x >> content/index.md")],
+        draft=[step("write", WRITE_POST), step("format", rewrite)],
+        checks=[step("format_again", rewrite), step("ok", "true")],
+    )
+    assert site.run().ended("success").trace["scope"]["files"] == [POST]
+
+
+@pytest.mark.parametrize("phase", ["setup", "checks"])
+def test_a_hook_may_not_sweep_leftovers_into_the_commit(site, phase):
+    site.hook("pre-commit", "git add -A content")
+    run = site.workflow(**{phase: [step("litter", "echo x > content/litter.md")]}).run()
+    assert "added content/litter.md" in run.failed_at("scope").failure["message"]
+
+
+def test_a_secret_in_the_author_is_caught(site):
+    commit = {"paths": ["content/**"], "author": "{{ env.KEY }} <a@example.com>"}
+    site.workflow(secrets=["KEY"], commit=commit).run(env={"KEY": "sk-8f3b2a91"}).failed_at(
+        "secrets"
+    )

@@ -46,7 +46,15 @@ def test_not_being_allowed_to_look_ends_the_wait_at_once(site, server):
     assert run.classes[:2] == ("permission_auth", "blocked_on_auth")
 
 
-@pytest.mark.parametrize(("later", "result"), [("echo x > x", "pass"), (f"rm {POST}", "fail")])
+@pytest.mark.parametrize(
+    ("later", "result"),
+    [
+        ("echo x > x", "pass"),
+        (f"sed s/eleven/twelve/ {POST} > t && mv t {POST}", "pass"),
+        (f"echo Withdrawn > {POST}", "fail"),
+        (f"rm {POST}", "fail"),
+    ],
+)
 def test_a_later_commit_counts_only_while_it_holds_our_change(site, server, later, result):
     rival = site.once(site.rival(later))
 
@@ -82,3 +90,20 @@ def test_several_deploys_are_awaited_in_order(site):
         "fail",
         "skipped",
     ]
+
+
+def test_the_summary_claims_no_more_than_was_observed(site):
+    doubt = """echo '{"result": "warn", "reason": "Could not tell"}' > "$GATEPRESS_OUTPUT" """
+    site.workflow(
+        checks=[step("lint", "true"), step("build", "true") | {"if": "false"}],
+        deploy=[step("ci", "true"), step("cdn", doubt)],
+    )
+    assert (
+        site.run()
+        .ended("success")
+        .trace["summary"]
+        .endswith(
+            "1 check passed, 1 of 2 deploy gates passed, the public page was not checked; "
+            "build skipped; cdn warned."
+        )
+    )

@@ -143,3 +143,26 @@ def test_fresh_can_name_one_of_several_files(site, server, fresh, result):
     write_both = "echo All about apples > content/a.md; echo All about bees > content/b.md"
     site.workflow(draft=[step("write", write_both)], probes=[probe(server, fresh=fresh, **QUICK)])
     assert site.run().verification["page"] == result
+
+
+@pytest.mark.parametrize("index_line", ["- [A new post](post)", "- Home"])
+def test_an_index_update_does_not_make_an_old_copy_fresh(site, server, index_line):
+    site.commit({POST: f"---\ntitle: A new post\n---\n{PROSE}\n", "content/list.md": "Posts\n"})
+    server.routes["/post"] = page(f"<nav>Home</nav><h1>A new post</h1><p>{PROSE}")
+    edit = f"echo Twelve now. >> {POST}; echo '{index_line}' >> content/list.md"
+    site.workflow(draft=[step("edit", edit)], probes=[probe(server, fresh=True, **QUICK)])
+    assert "Twelve now." in site.run().failed_at("page", 3).failure["message"]
+
+
+def test_a_page_read_with_a_secret_in_its_url_is_not_safe_to_share(site, server):
+    server.routes["/post"] = page("")
+    secret = probe(server, url=server.url + "/post?t={{ env.KEY }}", secrets=["KEY"])
+    run = site.workflows(post={"probes": [secret]}).run(env={"KEY": "abc123def"}).ended("success")
+    assert not any(artifact["safe_to_share"] for artifact in run.trace["artifacts"])
+
+
+@pytest.mark.parametrize("url", ["{{ vars.site }}/post", "http://127.0.0.1/{{ vars.nope }}"])
+def test_a_mistake_in_a_probe_is_found_before_the_push(site, url):
+    site.workflow(vars={"site": "no-scheme"}, probes=[{"name": "page", "url": url}])
+    assert site.run().failed_at("page", 1).failure["blast_radius"] == "committed_not_pushed"
+    assert site.subjects == []

@@ -249,3 +249,19 @@ def test_what_is_missing_is_named(site, repo, named):
 def test_a_missing_git_is_named(site):
     run = site.workflow(draft=[step("write", WRITE_POST)]).run(env={"PATH": str(BIN)})
     assert f"git was not found on PATH ({BIN})" in run.failed_at("isolate").failure["message"]
+
+
+def test_repo_copy_refuses_what_could_be_published_and_keeps_no_stale_copy(site):
+    site.commit({".gitignore": ".env\n"})
+    write(site.checkout, {".env": "KEY=1\n", "content/index.md": "Unfinished"})
+    run = site.workflow(repo={"path": "../site", "copy": ["content/index.md"]}).run()
+    assert "does not ignore" in run.failed_at("isolate").failure["message"]
+    run = site.workflow(repo={"path": "../site", "copy": [".env"]}, draft=NEXT_DAY).run()
+    (site.checkout / ".env").unlink()
+    assert (worktree_of(run) / ".env").exists()
+    assert not (worktree_of(site.run()) / ".env").exists()
+
+
+def test_edits_are_seen_where_git_is_told_not_to_look(site):
+    git(site.checkout, "config", "core.ignoreStat", "true")
+    site.workflow(draft=[step("edit", "echo More >> content/index.md")]).run().ended("success")

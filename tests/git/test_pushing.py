@@ -148,9 +148,9 @@ def test_remote_head_passes_under_a_later_commit(site):
 
 
 def test_the_sites_pre_push_hook_can_stop_the_push(site):
-    site.hook("pre-push", "echo Tests failed >&2; exit 1")
+    site.hook("pre-push", "echo Tests failed; exit 1")
     run = site.workflow().run().failed_at("push")
-    assert "pre-push hook" in run.failure["message"]
+    assert "pre-push hook stopped the push: Tests failed" in run.failure["message"]
     assert (run.classes[0], site.subjects) == ("verification", [])
 
 
@@ -160,3 +160,32 @@ def test_trailers_name_the_run_and_a_line_of_its_journal(site):
     found = re.fullmatch(r"Gatepress-Run: (\S+)\nGatepress-Evidence: (\d+) (\w{64})", trailers)
     assert found[1] == run.trace["run_id"]
     assert journal.read(run.folder).events[int(found[2])].prev == found[3]
+
+
+@pytest.mark.parametrize("repo", [{"path": "../site"}, {"url": "../remote.git"}])
+def test_a_step_cannot_push_by_habit(site, repo):
+    habit = f"echo x > {POST}; git add -A; git commit -qm Mine; git push origin HEAD:main"
+    run = site.workflow(repo=repo, draft=[step("agent", f"git fetch -q origin && {habit}")]).run()
+    assert "only-gatepress-pushes" in run.failed_at("agent").evidence("agent")["output_tail"]
+    assert site.subjects == []
+
+
+def test_a_hook_that_pushes_publishes_nothing_in_a_dry_run(site):
+    git(site.checkout, "config", "remote.origin.pushurl", f"file://{site.remote}")
+    site.hook("post-commit", "git push origin HEAD:main")
+    site.workflow().run("--dry-run").ended("dry_run")
+    assert site.subjects == []
+
+
+def test_a_deploy_command_may_push(site):
+    site.workflow(deploy={"run": "git push origin HEAD:refs/heads/live"}).run().ended("success")
+    assert git(site.remote, "rev-parse", "live") == site.tip
+
+
+def test_a_push_that_one_of_two_urls_takes_is_public(site):
+    mirror = site.root / "mirror.git"
+    git(site.root, "clone", "-q", "--bare", site.remote, mirror)
+    script(mirror / "hooks/pre-receive", "exit 1")
+    for url in (site.remote, mirror):
+        git(site.checkout, "config", "--add", "remote.origin.pushurl", url)
+    assert site.workflow().run().ended("success").results("push") == ["warn"]

@@ -24,6 +24,11 @@ def _validator():
     return jsonschema.Draft202012Validator(trace_schema())
 
 
+def meddling(**switches):
+    """An environment in which `meddling/sitecustomize.py` kills the process or sets its clock."""
+    return {"PYTHONPATH": str(Path(__file__).with_name("meddling")), **switches}
+
+
 def wait_for(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):

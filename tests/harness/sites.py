@@ -1,13 +1,15 @@
 """A site as users have it: a bare remote, a checkout of it, and a project beside them."""
 
+import json
 import os
+import signal
 import shlex
 import subprocess
 from pathlib import Path
 
 import yaml
 
-from harness.command import BIN, Started
+from harness.command import BIN, Started, meddling
 
 GIT_CONFIG = """\
 [user]
@@ -125,6 +127,18 @@ class Site:
 
     def run(self, *args, **options):
         return self.gatepress("run", "post", "--json", *args, **options)
+
+    def die_at(self, kind, *args, where="after", **options):
+        """A run whose process is killed at a line of its journal: a number, or text in the line."""
+        env = meddling(TEST_DIE=f"{where} {kind}") | options.pop("env", {})
+        done = self.gatepress(*(args or ("run", "post")), env=env, **options)
+        assert done.code == -signal.SIGKILL, done
+        return self.traces()[-1]["run_id"] if self.traces() else None
+
+    def traces(self, key="*"):
+        """Oldest first, as they are on disk."""
+        files = sorted((self.project / "traces").glob(f"{key}/2*/trace.json"), key=lambda p: p.parent.name)
+        return [json.loads(file.read_bytes()) for file in files]
 
     def close(self):
         for started in self._started:

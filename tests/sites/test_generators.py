@@ -20,6 +20,8 @@ A line break  \nfollows, then 1/2 of AT&T (c) 2027 :smile: and a note.[^1]
 
 > A quotation, with <kbd>Ctrl</kbd> in it.
 
+<div class="note">Hugo leaves this block out.</div>
+
 ```sh
 echo "not prose"
 ```

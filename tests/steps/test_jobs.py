@@ -104,3 +104,9 @@ def test_run_date_and_time_are_in_the_workflows_zone(site):
     site.workflow(timezone="Pacific/Kiritimati", draft=[TEMPLATE]).run(env={"TZ": "UTC"})
     date, time = site.published(POST).split()
     assert (time[:10], time[-6:]) == (date, "+14:00")
+
+
+def test_a_template_that_never_ends_meets_its_timeout(site):
+    write(site.project, {"post.j2": "{% for a in range(99999) %}" * 2 + "{% endfor %}" * 2})
+    run = site.workflow(draft=[TEMPLATE | {"timeout": "200ms"}]).run().failed_at("post")
+    assert "not rendered within 200ms" in run.failure["message"]

@@ -154,3 +154,8 @@ def test_a_workflow_without_a_commit_pushes_nothing(site):
 def test_the_summary_says_what_was_not_checked(site):
     summary = site.workflow().run().trace["summary"]
     assert "its deploy was not checked, the public page was not checked" in summary
+
+
+def test_for_each_takes_a_plain_list(site):
+    run = site.workflow(checks=[step("each", ["echo", "{{ item }}"], for_each=["a", "b"])]).run()
+    assert [each["evidence"]["output_tail"] for each in run.attempts("each")] == ["a", "b"]

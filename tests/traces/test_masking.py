@@ -7,6 +7,7 @@ from harness.sites import POST, WRITE_POST, step
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gatepress.text.wording import shortened
 from gatepress.trace.masking import Masker, StreamMasker
 
 SECRET = 's3cr3t/+ "key"=9f8e7d'
@@ -112,3 +113,11 @@ def test_a_planted_secret_is_in_no_file_and_no_output(site, server):
 def test_a_very_short_secret_does_not_garble_the_trace(site, value):
     site.workflows(post={"secrets": ["KEY"], "checks": [step("check", "true")]})
     assert site.run(env={"KEY": value}).ended("success").verification == {"check": "pass"}
+
+
+def test_a_secret_that_is_shortened_coloured_or_escaped_is_masked():
+    masker = Masker({"KEY": "correct horse <battery> staple"})
+    assert masker.text(shortened("say correct horse <battery> staple", 20)) == "say ***KEY***"
+    assert masker.text("correct \x1b[31mhorse\x1b[0m <battery> staple") == "***KEY***"
+    assert masker.found_in("correct horse &lt;battery&gt; staple") == ["KEY"]
+    assert masker.found_in("correct …") == []

@@ -46,6 +46,7 @@ def test_values(source, value):
         "{{ steps.feed.items.append(3) }}",
         "{{ cycler.__init__.__globals__ }}",
         "{{ 1 / 0 }}",
+        "{{ [namespace()] }}",
         "{{ '?!' | slug }}",
         "{{ 'soon' | date }}",
     ],

@@ -16,6 +16,7 @@ from gatepress.workflow import loader
 from gatepress.workflow.schema import workflow_schema
 
 STEPS = "checks: [{name: a, run: 'true'}]"
+PUBLISHES = "repo: {path: a}\ndraft: [{name: a, run: x}]"
 
 
 @pytest.fixture
@@ -91,6 +92,7 @@ def test_a_file_means_the_same_however_it_was_saved(load, save):
         (f"{STEPS}\nrepo: {{path: a, branch: --force}}", 4, "repo.branch", "git accepts"),
         (f"{STEPS}\ndeploy: {{run: x}}", 4, "deploy", "no `commit`"),
         ("draft: [{name: a, run: x}]\ncommit: {paths: a}", 4, "commit", "no `repo`"),
+        (f"{PUBLISHES}\ncommit: {{paths: ['*.{{md,mdx}}']}}", 5, "paths[0]", "List each"),
         ("repo: {path: a}\ncommit: {paths: a}", 4, "commit", "no `draft`"),
         ("checks:\n- name: a\n  run: ! grep x f", 5, "checks[0].run", "quotes"),
         ("checks:\n- name: a\n  run: {{ x }}", 5, "checks[0].run", "quotes"),

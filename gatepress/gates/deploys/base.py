@@ -11,7 +11,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 
-State = Literal["done", "running", "failed", "forbidden", "unreadable"]
+State = Literal["done", "doubted", "running", "failed", "forbidden", "unreadable"]
 
 
 class Reading(Struct):
@@ -61,6 +61,8 @@ def _verdict(last: Reading, commit: str, timeout: float) -> Verdict:
     match last.state:
         case "done":
             return Verdict("pass", f"{commit} is deployed: {detail}")
+        case "doubted":
+            return Verdict("warn", f"The deploy of {commit} is not confirmed: {detail}")
         case "failed":
             remedy = "Read the deploy's log at the host, and mend the cause."
             message = f"The deploy of {commit} failed: {detail}"

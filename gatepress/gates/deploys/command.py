@@ -24,6 +24,8 @@ class DeployCommand(Command):
             return Reading("unreadable", verdict.message, evidence, final=True, cut_short=True)
         if evidence["exit_code"] == NOT_YET:
             return Reading("running", "the command says not yet (exit code 75)", evidence)
+        if verdict.result == "warn":
+            return Reading("doubted", verdict.message, evidence, verdict.outputs, final=True)
         if verdict.result in ("inconclusive", "skipped"):
             return Reading("unreadable", verdict.message, evidence, final=True)
         state: State = "failed" if verdict.result == "fail" else "done"

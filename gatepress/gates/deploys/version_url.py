@@ -20,7 +20,8 @@ _MOST_CANDIDATES = 10
 
 class VersionUrl(Kind, kw_only=True):
     """Polls a URL whose body holds the deployed commit's SHA (seven digits or more). A later
-    commit counts if it descends from ours and has not taken our change back."""
+    commit counts if it descends from ours, and keeps at least half of the words that we added to
+    each file."""
 
     url: Annotated[Url, doc("A file that each deploy writes, such as `/version.txt`.")]
     headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}
