@@ -7,6 +7,8 @@ workflows:
     title: Daily study post
     intent: Publish the next post of the series
     standing_approval: The owner allows unattended pushes to main
+    schedule: "0 4 * * *"
+    catch_up: 6h
     repo: {path: .demo/site, branch: main}
     vars:
       site: http://127.0.0.1:8642
@@ -35,3 +37,20 @@ workflows:
         title: "{{ steps.post.title }}"
         fresh: true
         timeout: 10s
+
+  briefing:
+    title: Morning briefing
+    intent: Report each of the night's runs once, with the command behind each pass
+    schedule: "0 8 * * *"
+    catch_up: 12h
+    draft:
+      - {name: night, uses: history, since: last}
+      - name: write
+        uses: template
+        template: jobs/briefing.md.j2
+        to: ".demo/briefings/{{ run.id }}.md"
+        overwrite: true
+    # To have it sent, put an Apprise URL in TEAM_CHAT and add:
+    # notify:
+    #   - {url_env: TEAM_CHAT, on: [success], template: jobs/briefing.md.j2}
+    #   - {url_env: TEAM_CHAT}

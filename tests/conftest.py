@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness.daemons import Clock
 from harness.hosts import Server
 from harness.sites import GIT_CONFIG, Site
 from hypothesis import HealthCheck, settings
@@ -59,3 +60,8 @@ def site(tmp_path, home):
 def server():
     with Server() as server:
         yield server
+
+
+@pytest.fixture
+def clock(tmp_path):
+    return Clock(tmp_path)

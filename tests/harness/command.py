@@ -16,7 +16,7 @@ from gatepress.trace.schema import trace_schema
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120
+PATIENCE = 60
 
 
 @functools.cache
@@ -29,8 +29,8 @@ def meddling(**switches):
     return {"PYTHONPATH": str(Path(__file__).with_name("meddling")), **switches}
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
+def wait_for(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)

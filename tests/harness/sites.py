@@ -2,14 +2,14 @@
 
 import json
 import os
-import signal
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 
 import yaml
 
-from harness.command import BIN, Started, meddling
+from harness.command import BIN, Started, meddling, wait_for
 
 GIT_CONFIG = """\
 [user]
@@ -137,7 +137,9 @@ class Site:
 
     def traces(self, key="*"):
         """Oldest first, as they are on disk."""
-        files = sorted((self.project / "traces").glob(f"{key}/2*/trace.json"), key=lambda p: p.parent.name)
+        files = sorted(
+            (self.project / "traces").glob(f"{key}/2*/trace.json"), key=lambda p: p.parent.name
+        )
         return [json.loads(file.read_bytes()) for file in files]
 
     def close(self):
@@ -177,3 +179,21 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+class Hold:
+    """A place in a command where it waits, the first time, until the test lets it go."""
+
+    def __init__(self, site):
+        self._pid, self._go = (
+            site.root / f"{name}-{os.urandom(4).hex()}" for name in ("pid", "go")
+        )
+        wait = f"until test -e {self._go}; do sleep 0.02; done"
+        self.shell = site.once(f"echo $$ > {self._pid}.new; mv {self._pid}.new {self._pid}; {wait}")
+
+    def reached(self):
+        wait_for(self._pid.exists)
+        return int(self._pid.read_text())
+
+    def release(self):
+        self._go.touch()

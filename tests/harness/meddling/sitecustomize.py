@@ -1,0 +1,41 @@
+"""Reaches into the real process from outside, so that the product needs no switch for tests."""
+
+import os
+import signal
+from datetime import datetime, timedelta
+
+if wanted := os.environ.get("TEST_DIE"):
+    import msgspec
+
+    from gatepress.trace.journal import Journal
+
+    where, _, line = wanted.partition(" ")
+    append = Journal.append
+
+    def append_or_die(journal, event):
+        text = msgspec.json.encode(event).decode()
+        if line.isdigit():
+            fatal = journal.seq + 1 == int(line)
+        else:
+            fatal = all(word in text for word in line.split())
+        if not fatal or where == "after":
+            append(journal, event)
+        if fatal:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    Journal.append = append_or_die
+
+if offset_file := os.environ.get("TEST_CLOCK"):
+    from gatepress import clock
+
+    class Shifted(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            with open(offset_file) as stream:
+                return datetime.now(tz) + timedelta(seconds=float(stream.read()))
+
+    clock.datetime = Shifted
+    if os.environ.get("TEST_CLOCK_OF_SCHEDULER"):
+        import apscheduler.schedulers.base
+
+        apscheduler.schedulers.base.datetime = Shifted
