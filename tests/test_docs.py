@@ -1,5 +1,6 @@
 """The docs say what the code does."""
 
+import plistlib
 import re
 import runpy
 
@@ -63,3 +64,8 @@ def test_the_ci_recipes_command_passes(site):
     [command] = [each["run"] for each in steps if each.get("run", "").startswith("run-workflow")]
     site.project = site.checkout
     assert site.workflow().gatepress("run", *command.split()[1:]).code == 0
+
+
+def test_the_launchd_example_is_a_property_list():
+    [text] = blocks(ROOT / "docs/scheduling.md", "xml")
+    assert plistlib.loads(text.encode())["ProgramArguments"][1:] == ["daemon"]
