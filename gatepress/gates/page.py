@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
+from msgspec import Struct
+
 from gatepress.gates.fresh import FreshProse
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
@@ -12,6 +14,7 @@ from gatepress.net.client import Response, Unreachable, load_libraries
 from gatepress.text import prose
 from gatepress.text.pages import Page, check_selector, holds
 from gatepress.text.wording import quoted, sentence, shortened
+from gatepress.trace.calls import Call
 
 _CACHE_HEADERS = (
     "age",
@@ -23,6 +26,13 @@ _CACHE_HEADERS = (
     "x-vercel-cache",
 )
 _GATEWAY_ERRORS = (408, 502, 503, 504, *range(520, 531))
+
+
+class Sight(Struct):
+    response: Response
+    page: Page
+    screenshot: bytes | None = None
+    evidence: dict[str, Any] = {}
 
 
 class PageProbe(Kind, kw_only=True):
@@ -73,38 +83,40 @@ class PageProbe(Kind, kw_only=True):
         ):
             yield "fresh", "without a `commit` there is no new prose.", "Use `contains` here."
 
+    def see(self, step: StepContext, looks: int) -> Sight:
+        response = step.get(self.url, self.headers)
+        return Sight(response, Page(response.body, response.headers.get("content-type", "")))
+
     def run(self, step: StepContext) -> Verdict:
         fresh = None
         if self.fresh and step.site:
             fresh = FreshProse(step.site, None if self.fresh is True else self.fresh)
         seen: Counter[str] = Counter()
-        latest: list[tuple[Verdict, Response | None]] = []
+        latest: list[tuple[Verdict, Sight | None]] = []
 
         def look() -> bool:
-            response = None
+            sight = None
             try:
-                response = step.get(self.url, self.headers)
-                verdict, final = self._judge(response, fresh)
+                sight = self.see(step, seen.total())
+                verdict, final = self._judge(sight, fresh)
             except Unreachable as error:
                 if latest and error.timed_out and step.time_left <= 0:
                     return True  # Our own deadline cut it short; the last real answer stands.
                 verdict, final = self._unreachable(error), error.lasting
-            seen[str(response.status) if response else "unreachable"] += 1
-            latest[:] = [(verdict, response)]
+            seen[str(sight.response.status) if sight else "unreachable"] += 1
+            latest[:] = [(verdict, sight)]
             if not final:
                 step.call.waiting(verdict.message)
             return final
 
         step.poll(look, bool)
-        verdict, response = latest[0]
+        verdict, sight = latest[0]
         verdict.evidence["answers"] = dict(seen)
         private = self.headers or step.call.masker.text(self.url) != self.url
         public = verdict.result == "pass" and not private
         step.call.link("url", self.url, safe_to_share=public)
-        if response:
-            name = "page.html" if "html" in response.headers.get("content-type", "") else "page.txt"
-            saved = step.call.save("report", name, response.body, safe_to_share=public)
-            verdict.evidence["body"] = saved
+        if sight:
+            verdict.evidence |= sight.evidence | _keep(step.call, sight, public=public)
         return verdict
 
     def _unreachable(self, error: Unreachable) -> Verdict:
@@ -117,9 +129,9 @@ class PageProbe(Kind, kw_only=True):
             recoverability="requires_change" if error.lasting else "safe_to_retry",
         )
 
-    def _judge(self, response: Response, fresh: FreshProse | None) -> tuple[Verdict, bool]:
+    def _judge(self, sight: Sight, fresh: FreshProse | None) -> tuple[Verdict, bool]:
         """The verdict on one answer, and whether it is the last word."""
-        page = Page(response.body, response.headers.get("content-type", ""))
+        response, page = sight.response, sight.page
         assertions = list(self._assertions(response, page, fresh))
         outputs = {"url": response.url, "status": response.status, "title": page.title}
         evidence = {
@@ -145,6 +157,7 @@ class PageProbe(Kind, kw_only=True):
             verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
         elif failed:
             verdict.result, verdict.message = "fail", f"{self.url} {_describe(failed[0])}."
+            verdict.condemns = any(each["assertion"] != "fresh" for each in failed)
             verdict.remedy = "Open the page, and compare it with the saved body and the probe."
         elif fresh and not fresh.by_file:
             where = "" if self.fresh is True else f" to {self.fresh}"
@@ -174,6 +187,16 @@ class PageProbe(Kind, kw_only=True):
             )
         if fresh and fresh.by_file:
             yield fresh.judge(page.delivered_text)
+
+
+def _keep(call: Call, sight: Sight, *, public: bool) -> dict[str, str]:
+    name = "page.html" if sight.page.is_html else "page.txt"
+    kept = {"body": call.save("report", name, sight.response.body, safe_to_share=public)}
+    # A secret in a picture cannot be masked.
+    if sight.screenshot and not call.masker.found_in(sight.page.visible_text):
+        path = call.recorder.save_file(call.id, "page.png", sight.screenshot, is_text=False)
+        kept["screenshot"] = call.link("image", path, safe_to_share=public)
+    return kept
 
 
 def _assertion(name: str, expected: object, found: object, right: bool) -> dict[str, Any]:

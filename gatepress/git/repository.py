@@ -60,6 +60,11 @@ class Repository(Struct):
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.git.ask("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 
+    def descendants(self, commit: str, tip: str) -> list[str]:
+        """The branch's commits that have `commit` in their history, newest first."""
+        answer = self.git.ask("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
+        return answer.text.split()
+
     def unpin(self, ref: str) -> None:
         self.git.configured(NO_HOOKS).ask("update-ref", "-d", ref)
 

@@ -11,10 +11,14 @@ from gatepress.trace.model import Result
 
 if TYPE_CHECKING:
     from gatepress.kinds.context import StepContext
+    from gatepress.kinds.surroundings import Surroundings
 
 
 class Verdict(Struct):
-    """`message` is one sentence on what was done or found; `remedy` says what to do about it."""
+    """`message` is one sentence on what was done or found; `remedy` says what to do about it.
+
+    A probe `condemns` the commit when it saw a wrong page, and not only an old one or none.
+    """
 
     result: Result
     message: str
@@ -24,6 +28,7 @@ class Verdict(Struct):
     point: Point | None = None
     recoverability: Recoverability | None = None
     end_run: bool = False
+    condemns: bool = False
 
     @property
     def stops(self) -> bool:
@@ -46,6 +51,7 @@ class Kind(Struct):
 
     gives: ClassVar[Mapping[str, str]] = {}
     writes_files: ClassVar[bool] = True
+    judges_reverts: ClassVar[bool] = False
 
     @abstractmethod
     def run(self, step: "StepContext") -> Verdict:
@@ -54,6 +60,13 @@ class Kind(Struct):
     @classmethod
     def warm_up(cls) -> None:
         """Import what `run` will need. It may be called early, in another thread."""
+
+    def require(self, where: "Surroundings") -> None:
+        """Raise a Fault for whatever is sure to stop this step. It is asked before the push."""
+
+    def diagnose(self, where: "Surroundings") -> str | None:
+        """For `doctor`: what was found to be in order, or else a Fault. It changes nothing."""
+        return None
 
     def stale_files(self) -> list[str]:
         """Build products to remove before the checks begin, if an earlier attempt left them."""

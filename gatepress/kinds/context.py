@@ -11,6 +11,7 @@ from msgspec import Struct
 from gatepress.errors import BadValue
 from gatepress.kinds.options import site_path
 from gatepress.kinds.site import Site
+from gatepress.kinds.surroundings import Surroundings
 from gatepress.net import client, polling
 from gatepress.process.children import Children
 from gatepress.trace.calls import Call
@@ -52,17 +53,31 @@ class StepContext(Struct):
     def time_left(self) -> float:
         return self.deadline - time.monotonic()
 
+    @property
+    def surroundings(self) -> Surroundings:
+        where = Surroundings(self.env, self.children.stop, self.deadline)
+        if self.site and (remote := self.site.remote):
+            where.remote_url, where.branch, where.tip = (
+                remote.url,
+                remote.branch,
+                self.site.draft.base,
+            )
+        return where
+
     def path(self, relative: str) -> Path:
         return inside(self.root, relative)
 
     def get(self, url: str, headers: Mapping[str, str]) -> client.Response:
-        return client.get(url, headers, deadline=self.deadline, stop=self.children.stop)
+        return client.request(url, headers, deadline=self.deadline, stop=self.children.stop)
 
-    def poll(self, look: Callable[[], T], done: Callable[[T], Any]) -> T:
+    def poll(
+        self, look: Callable[[], T], done: Callable[[T], Any], pace: polling.Pace | None = None
+    ) -> T:
         return polling.poll(
             look,
             lambda answer: bool(done(answer)),
             deadline=self.deadline,
             interval=self.interval,
             stop=self.children.stop,
+            pace=pace,
         )

@@ -90,6 +90,7 @@ def _without_nul(text: str) -> str:
 PROJECT_FILE = "template file"
 SHELL = "shell command"
 URL = "URL"
+SECRET = "secret's name"
 EXPRESSION = "expression"
 
 Text = Annotated[str, formatted("text", not_blank)]
@@ -99,14 +100,13 @@ TemplateFile = Annotated[str, formatted(PROJECT_FILE, not_blank)]
 ShellCommand = Annotated[str, formatted(SHELL, not_blank)]
 Expression = Annotated[str, formatted(EXPRESSION, not_blank)]
 Url = Annotated[str, formatted(URL, web_address)]
-VariableName = Annotated[
-    str,
-    matching(
-        "variable name",
-        r"[A-Za-z_][A-Za-z0-9_]*",
-        "Give the name of an environment variable, such as API_TOKEN, and not its value.",
-    ),
-]
+_VARIABLE = (
+    r"[A-Za-z_][A-Za-z0-9_]*",
+    "Give the name of an environment variable, such as API_TOKEN, and not its value.",
+)
+VariableName = Annotated[str, matching("variable name", *_VARIABLE)]
+# An option of this type makes its variable one of the step's secrets.
+SecretName = Annotated[str, matching(SECRET, *_VARIABLE)]
 Argument = Annotated[str, formatted("text", _without_nul)]
 Environment = dict[VariableName, Argument]
 Headers = dict[

@@ -17,7 +17,21 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("output", ("checks",), "gatepress.gates.output:Output"),
     ("command", ("deploy",), "gatepress.gates.deploys.command:DeployCommand"),
     ("version_url", ("deploy",), "gatepress.gates.deploys.version_url:VersionUrl"),
+    ("github_actions", ("deploy",), "gatepress.gates.deploys.github_actions:GitHubActions"),
+    ("github_pages", ("deploy",), "gatepress.gates.deploys.github_pages:GitHubPages"),
+    (
+        "github_deployment",
+        ("deploy",),
+        "gatepress.gates.deploys.github_deployment:GitHubDeployment",
+    ),
+    ("github_check", ("deploy",), "gatepress.gates.deploys.github_check:GitHubCheck"),
+    ("gitlab", ("deploy",), "gatepress.gates.deploys.gitlab:GitLabPipeline"),
+    ("gitea", ("deploy",), "gatepress.gates.deploys.gitea:GiteaStatus"),
+    ("netlify", ("deploy",), "gatepress.gates.deploys.netlify:Netlify"),
+    ("vercel", ("deploy",), "gatepress.gates.deploys.vercel:Vercel"),
+    ("cloudflare_pages", ("deploy",), "gatepress.gates.deploys.cloudflare_pages:CloudflarePages"),
     ("page", ("probes",), "gatepress.gates.page:PageProbe"),
+    ("browser", ("probes",), "gatepress.gates.browser:BrowserProbe"),
 )
 
 Moment = Literal["before_checks", "after_checks", "after_push"]

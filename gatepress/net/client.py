@@ -1,4 +1,4 @@
-"""A GET with a total deadline, a cap on its size, and headers that stay with their origin."""
+"""A request with a total deadline, a cap on its size, and headers that stay with their origin."""
 
 import functools
 import sys
@@ -70,29 +70,40 @@ def load_libraries() -> None:
             import_module(name)
 
 
-def get(url: str, headers: Mapping[str, str], *, deadline: float, stop: Stop) -> Response:
+def request(
+    url: str,
+    headers: Mapping[str, str],
+    *,
+    deadline: float,
+    stop: Stop,
+    method: str = "GET",
+    body: bytes | None = None,
+) -> Response:
     """httpx's timeouts are per read, so the total deadline is ours to keep."""
     load_libraries()
     allowed = min(max(deadline - time.monotonic(), 0.5), _LONGEST_REQUEST)
     until = time.monotonic() + allowed
     try:
-        return stop.call(lambda: _follow(url, headers, until), allowed)
+        return stop.call(lambda: _follow(method, url, headers, body, until), allowed)
     except TimeoutError:
         message = f"no whole answer within {format_duration(allowed)}"
         raise Unreachable(message, timed_out=True) from None
 
 
-def _follow(url: str, headers: Mapping[str, str], until: float) -> Response:
+def _follow(
+    method: str, url: str, headers: Mapping[str, str], body: bytes | None, until: float
+) -> Response:
     import httpx
 
     try:
-        first = target = httpx.URL(url)
+        target = httpx.URL(url)
         cookies = httpx.Cookies()
         for _ in range(REDIRECT_LIMIT + 1):
-            own = headers if _same_origin(first, target) else {}
-            response = _request(target, own, cookies, until)
+            own = headers if is_same_origin(url, str(target)) else {}
+            response = _request(method, target, own, body, cookies, until)
             location = response.headers.get("location")
-            redirects = response.status in (301, 302, 303, 307, 308) and not response.blocked
+            moves = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+            redirects = response.status in moves and not response.blocked
             if not (redirects and location):
                 return response
             target = target.join(location)
@@ -107,7 +118,10 @@ def _follow(url: str, headers: Mapping[str, str], until: float) -> Response:
     raise Unreachable(f"more than the limit of {REDIRECT_LIMIT} redirects", lasting=True)
 
 
-def _same_origin(first: "httpx.URL", other: "httpx.URL") -> bool:
+def is_same_origin(url: str, other_url: str) -> bool:
+    import httpx
+
+    first, other = httpx.URL(url), httpx.URL(other_url)
     upgraded = (first.scheme, other.scheme, first.port) == ("http", "https", None)
     return (first.host, first.port) == (other.host, other.port) and (
         first.scheme == other.scheme or upgraded
@@ -115,7 +129,12 @@ def _same_origin(first: "httpx.URL", other: "httpx.URL") -> bool:
 
 
 def _request(
-    url: "httpx.URL", headers: Mapping[str, str], cookies: "httpx.Cookies", until: float
+    method: str,
+    url: "httpx.URL",
+    headers: Mapping[str, str],
+    content: bytes | None,
+    cookies: "httpx.Cookies",
+    until: float,
 ) -> Response:
     import httpx
 
@@ -128,7 +147,7 @@ def _request(
             cookies=cookies.jar,
             timeout=max(until - time.monotonic(), 0.01),
         ) as client,
-        client.stream("GET", url, headers=encoded) as answer,
+        client.stream(method, url, headers=encoded, content=content) as answer,
     ):
         body = _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
         return Response(str(url), answer.status_code, dict(answer.headers), body)

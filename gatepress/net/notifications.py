@@ -67,7 +67,7 @@ def ping(url: str, signal: Signal, stop: Stop) -> None:
         nonlocal tries
         tries += 1
         try:
-            status = client.get(_address(url, signal), {}, deadline=deadline, stop=stop).status
+            status = client.request(_address(url, signal), {}, deadline=deadline, stop=stop).status
         except client.Unreachable as error:
             return f"could not be reached: {error.message}", error.lasting
         except ValueError:

@@ -4,12 +4,22 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec import Struct
+
 from gatepress.process.stopping import Stop
 
 T = TypeVar("T")
 
 _GROWTH = 1.5
 _LONGEST_PAUSE = 15.0
+
+
+class Pace(Struct):
+    """How a look bends the pause after it. `least` is a service's demand, and outranks the rest."""
+
+    factor: float = 1
+    least: float = 0
+    most: float | None = None
 
 
 def pause_after(attempt: int, interval: float) -> float:
@@ -25,14 +35,17 @@ def poll(
     deadline: float,
     interval: float,
     stop: Stop,
+    pace: Pace | None = None,
 ) -> T:
     """The first answer that is `done`, or the last one before the (monotonic) deadline."""
     import tenacity
 
     def pause(state: tenacity.RetryCallState) -> float:
+        bent = pace or Pace()
+        usual = pause_after(state.attempt_number, interval) * bent.factor
         # The pause shrinks near the end, so that the last look is close to the deadline.
-        left = deadline - time.monotonic()
-        return max(min(pause_after(state.attempt_number, interval), left / 2), min(interval, 0.5))
+        most = min((deadline - time.monotonic()) / 2, usual if bent.most is None else bent.most)
+        return max(min(usual, most), min(interval, 0.5), bent.least)
 
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_result(lambda answer: not done(answer)),

@@ -113,10 +113,10 @@ class Recorder:
             path = path.with_name(f"{call_id}-{count}-{stem.partition('-')[2]}")
         return path
 
-    def save_file(self, call_id: str, name: str, content: bytes) -> Path:
+    def save_file(self, call_id: str, name: str, content: bytes, *, is_text: bool = True) -> Path:
         path = self.artifact_path(call_id, name)
         with store.writing(path):
-            path.write_bytes(self.masker.file(content))
+            path.write_bytes(self.masker.file(content) if is_text else content)
         return path
 
     def add_artifact(

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from gatepress.errors import BadValue, suggest
-from gatepress.kinds.options import EXPRESSION, PROJECT_FILE, SHELL
+from gatepress.kinds.options import EXPRESSION, PROJECT_FILE, SECRET, SHELL
 from gatepress.text.wording import quoted
 from gatepress.text.yaml_nodes import Broken, Mapping, Node, Scalar, Sequence
 from gatepress.workflow.shapes import Shape, fields_of
@@ -145,7 +145,7 @@ class Converter:
         return deferred
 
     def _scalar(self, node: Scalar, shape: Shape, key: str, templated: bool) -> Any:
-        if shape.format_name != SHELL and self._defer(node, key, templated):
+        if shape.format_name not in (SHELL, SECRET) and self._defer(node, key, templated):
             return node.text
         try:
             value = _parse(node.text, shape)

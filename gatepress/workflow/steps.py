@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gatepress.errors import suggest
 from gatepress.kinds import registry
+from gatepress.kinds.options import SECRET
 from gatepress.kinds.registry import Phase
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
 from gatepress.workflow.convert import Converter, Mention
@@ -71,6 +72,7 @@ class StepReader:
         absent = {"name", "uses"} - set(node.values)
         values = converter.fields(node, Step, key, others=option_keys | absent | {"fallback"})
         values["uses"], values["options"] = self._kind(node, phase, key, values.get("uses"))
+        values["secrets"] = values.get("secrets", []) + _secrets_in(phase, values)
         if values.get("parallel") and phase != "checks":
             where = node.key_lines["parallel"]
             converter.complain(
@@ -137,3 +139,9 @@ class StepReader:
         for name, cause, remedy in kind.objections(options, self.publishes):
             converter.complain(node.key_lines[name], f"{key}.{name}", cause, remedy)
         return uses, options
+
+
+def _secrets_in(phase: Phase, values: dict[str, Any]) -> list[str]:
+    kind, options = registry.find(phase, values["uses"]), values["options"]
+    fields = fields_of(kind) if kind else {}
+    return [value for key, value in options.items() if fields[key].shape.format_name == SECRET]

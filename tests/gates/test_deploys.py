@@ -42,7 +42,7 @@ def test_a_deploy_that_never_comes_exits_3(site, server):
 def test_not_being_allowed_to_look_ends_the_wait_at_once(site, server):
     server.routes["/version"] = Reply("", 401)
     run = awaiting(site, server).run().failed_at("deploy", 3)
-    assert (run.verification["deploy"], len(server.requests)) == ("inconclusive", 1)
+    assert (run.verification["deploy"], len(server.requests)) == ("fail", 1)
     assert run.classes[:2] == ("permission_auth", "blocked_on_auth")
 
 

@@ -13,7 +13,7 @@ from gatepress.process.stopping import Stop
 
 
 def get(url, headers=None, seconds=60):
-    return client.get(url, headers or {}, deadline=time.monotonic() + seconds, stop=Stop())
+    return client.request(url, headers or {}, deadline=time.monotonic() + seconds, stop=Stop())
 
 
 def test_headers_follow_a_redirect_only_within_their_origin(server):

@@ -8,14 +8,20 @@ from msgspec import Struct
 from gatepress import clock
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
+from gatepress.net.polling import Pace
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 
-State = Literal["done", "doubted", "running", "failed", "forbidden", "unreadable"]
+State = Literal[
+    "not_started", "running", "held", "done", "doubted", "failed", "forbidden", "unreadable"
+]
 
 
 class Reading(Struct):
-    """`detail` is a clause, such as "the site still serves 1a2b3c4"."""
+    """`detail` is a clause, such as "the site still serves 1a2b3c4".
+
+    `remedy` replaces the state's usual one. `cut_short`: our own deadline ended the look.
+    """
 
     state: State
     detail: str
@@ -23,9 +29,13 @@ class Reading(Struct):
     outputs: dict[str, Any] = {}
     final: bool = False
     cut_short: bool = False
+    link: str | None = None
+    remedy: str = ""
 
 
-def await_deploy(step: StepContext, read: Callable[[], Reading], link: str | None) -> Verdict:
+def await_deploy(
+    step: StepContext, read: Callable[[], Reading], link: str | None, pace: Pace | None = None
+) -> Verdict:
     assert step.site
     assert step.site.commit
     commit = step.site.commit
@@ -33,43 +43,50 @@ def await_deploy(step: StepContext, read: Callable[[], Reading], link: str | Non
     readings: list[Reading] = []
 
     def look() -> bool:
+        nonlocal link
         reading = read()
         if reading.cut_short and readings:
-            return True  # Our own deadline ended this look; the last real answer stands.
-        readings[:] = [reading]
-        if not states or (states[-1]["state"], states[-1]["detail"]) != (
-            reading.state,
-            reading.detail,
-        ):
-            states.append({"time": clock.stamp(), "state": reading.state, "detail": reading.detail})
+            return True  # The last real answer stands.
+        readings[:], link = [reading], reading.link or link
+        seen = {"state": reading.state, "detail": reading.detail}
+        if not states or not seen.items() <= states[-1].items():
+            states.append({"time": clock.stamp(), **seen})
             del states[50:-50]
-        final = reading.final or reading.state in ("done", "failed", "forbidden")
+        final = reading.final or reading.state in ("done", "doubted", "failed", "forbidden")
         if not final:
             step.call.waiting(sentence(f"Waiting for {commit[:7]}: {reading.detail}"))
         return final
 
-    step.poll(look, bool)
+    step.poll(look, bool, pace)
     last = readings[0]
-    verdict = _verdict(last, commit[:7], step.timeout)
+    verdict = _verdict(last, commit[:7], format_duration(step.timeout))
+    if last.link and verdict.stops:
+        verdict.message += f" See {last.link} ."
+    verdict.remedy = last.remedy or verdict.remedy
     verdict.evidence = {"commit": commit, "states": states, "link": link} | last.evidence
     verdict.outputs = last.outputs
     return verdict
 
 
-def _verdict(last: Reading, commit: str, timeout: float) -> Verdict:
-    detail = sentence(last.detail)
+def _verdict(last: Reading, commit: str, timeout: str) -> Verdict:
+    detail, subject = sentence(last.detail), f"The deploy of {commit}"
     match last.state:
         case "done":
             return Verdict("pass", f"{commit} is deployed: {detail}")
         case "doubted":
-            return Verdict("warn", f"The deploy of {commit} is not confirmed: {detail}")
+            return Verdict("warn", f"{subject} is not confirmed: {detail}")
         case "failed":
             remedy = "Read the deploy's log at the host, and mend the cause."
-            message = f"The deploy of {commit} failed: {detail}"
-            return Verdict("fail", message, remedy=remedy, recoverability="requires_change")
+            return Verdict("fail", f"{subject} failed: {detail}", remedy=remedy)
+        case "not_started":
+            return Verdict("fail", f"{subject} never started: {detail}")
+        case "held":
+            message = f"{subject} is still held for a person after {timeout}: {detail}"
+            remedy = "Release it at the host, and then resume this run."
+            return Verdict("inconclusive", message, remedy=remedy)
         case "forbidden":
             return Verdict(
-                "inconclusive",
+                "fail",
                 f"We are not allowed to look at the deploy of {commit}: {detail}",
                 remedy="Give the deploy step the credentials that the host asks for.",
                 point="permission_auth",
@@ -77,11 +94,12 @@ def _verdict(last: Reading, commit: str, timeout: float) -> Verdict:
             )
         case "unreadable":
             remedy = "Check the deploy step's options, and that the host is up."
-            message = f"The deploy of {commit} could not be observed: {detail}"
-            return Verdict("inconclusive", message, remedy=remedy, recoverability="safe_to_retry")
+            return Verdict(
+                "inconclusive", f"{subject} could not be observed: {detail}", remedy=remedy
+            )
     return Verdict(
         "fail",
-        f"{commit} was not deployed within {format_duration(timeout)}: {detail}",
-        remedy="See at the host whether the deploy started, failed or needs a longer `timeout`.",
+        f"{commit} was not deployed within {timeout}: {detail}",
+        remedy="See at the host how it stands. Resume this run, or give it a longer `timeout`.",
         recoverability="safe_to_retry",
     )

@@ -10,7 +10,8 @@ from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Headers, Url, doc
 from gatepress.kinds.site import Site
-from gatepress.net.client import Unreachable, load_libraries
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.client import Unreachable, load_libraries, request
 from gatepress.text.decoding import decode
 from gatepress.text.wording import quoted
 
@@ -34,6 +35,16 @@ class VersionUrl(Kind, kw_only=True):
 
     def target(self) -> str:
         return self.url
+
+    def diagnose(self, where: Surroundings) -> str:
+        response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
+        names = _HASH.findall(decode(response.body, "replace").lower())
+        if response.status != 200 or not names:
+            raise Fault(
+                f"{self.url} answered {response.status}, and names no commit.",
+                "Have each deploy write its commit there: git rev-parse HEAD > version.txt",
+            )
+        return f"{self.url} names {names[0][:7]}."
 
     def run(self, step: StepContext) -> Verdict:
         judged: dict[tuple[str, ...], Reading] = {}

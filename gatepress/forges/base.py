@@ -1,0 +1,108 @@
+"""What the forges have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from gatepress.errors import BadValue
+from gatepress.net.api import Api
+from gatepress.process.stopping import Stop
+
+_REMOTE = re.compile(
+    r"(?:(?P<scheme>\w+)://)?(?:[^/]*@)?(?P<host>[^/:]+|\[[^]]+\])"
+    r"(?(scheme)(?P<port>:[0-9]+)?/|:/?)(?P<path>.+?)(?:\.git)?/*"
+)
+
+
+class Request(Struct):
+    """A pull request. `merged_as` is the commit that it put on the base branch."""
+
+    number: int
+    url: str
+    state: Literal["open", "merged", "closed"]
+    body: str
+    merged_as: str | None = None
+
+
+class Remote(Struct):
+    """`site` is where the forge's pages are, or None if the remote's address does not say."""
+
+    site: str | None
+    path: str | None
+
+
+def read_remote(url: str | None) -> Remote:
+    found = _REMOTE.fullmatch(url or "")
+    if not found or found["scheme"] == "file":
+        return Remote(None, None)
+    if found["scheme"] in ("http", "https"):
+        return Remote(f"{found['scheme']}://{found['host']}{found['port'] or ''}", found["path"])
+    # A name without a dot is an alias in ssh's config.
+    return Remote(f"https://{found['host']}" if "." in found["host"] else None, found["path"])
+
+
+def with_prefix(url: str, prefix: str) -> str:
+    """An address that is only a host gets the path that the service's API always has."""
+    return url if urlsplit(url).path.strip("/") else url.rstrip("/") + prefix
+
+
+def segment(text: object) -> str:
+    """One part of a path, which can lead nowhere else."""
+    return quote(str(text), safe="").replace("..", "%2E%2E")
+
+
+class Forge(ABC):
+    prefix: ClassVar[str]
+    public_site: ClassVar[str | None]
+
+    def __init__(
+        self,
+        remote_url: str | None,
+        repository: str | None,
+        api_url: str | None,
+        token: str | None,
+        deadline: float,
+        stop: Stop,
+    ) -> None:
+        remote = read_remote(remote_url)
+        path = repository or (remote.path and self.repository_in(remote.path))
+        if not path or ("/" not in path.strip("/") and not path.isdigit()):
+            raise BadValue(
+                "The repository's name cannot be told from the remote's address.",
+                'Set `repository` to "OWNER/NAME".',
+            )
+        self.repository = path.strip("/")
+        base = with_prefix(api_url, self.prefix) if api_url else self.api_of(remote)
+        headers = self.headers(token.strip() if token else None)
+        self.api = Api(base.rstrip("/") + self.repository_path(), headers, deadline, stop)
+
+    def api_of(self, remote: Remote) -> str:
+        if not (site := remote.site or self.public_site):
+            raise BadValue("The forge cannot be told from the remote's address.", "Set `api_url`.")
+        folder = (remote.path or "").removesuffix(self.repository_in(remote.path or ""))
+        return f"{site}/{folder}".rstrip("/") + self.prefix
+
+    def repository_in(self, path: str) -> str:
+        return "/".join(path.split("/")[-2:])
+
+    def repository_path(self) -> str:
+        return "/repos/" + "/".join(map(segment, self.repository.split("/")))
+
+    @abstractmethod
+    def headers(self, token: str | None) -> dict[str, str]: ...
+
+    @abstractmethod
+    def find(self, branch: str, base: str) -> Request | None:
+        """The request from `branch`, in any state."""
+
+    @abstractmethod
+    def open(self, branch: str, base: str, title: str, body: str) -> Request: ...
+
+    @abstractmethod
+    def read(self, number: int) -> Request: ...
+
+    @abstractmethod
+    def close(self, number: int) -> None: ...

@@ -1,0 +1,15 @@
+from gatepress.forges.base import Request
+from gatepress.forges.github import Pull, PullsForge
+
+
+class Gitea(PullsForge):
+    prefix = "/api/v1"
+    public_site = None
+
+    def headers(self, token: str | None) -> dict[str, str]:
+        return {"authorization": f"token {token}"} if token else {}
+
+    def find(self, branch: str, base: str) -> Request | None:
+        """The list has no filter by head. Once the branch is deleted, only `label` names it."""
+        pages = self.api.pages("/pulls", list[Pull], state="all", limit=50)
+        return next((p.request() for page in pages for p in page if p.comes_from(branch)), None)

@@ -1,0 +1,70 @@
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from gatepress.forges.base import Forge, Remote, Request
+
+
+class _Head(Struct):
+    ref: str = ""
+    label: str = ""
+
+
+class Pull(Struct):
+    """Gitea answers in the same form."""
+
+    number: int
+    html_url: str
+    state: Literal["open", "closed"] = "open"
+    head: _Head | None = None
+    body: str | None = None
+    merged: bool = False
+    merged_at: str | None = None
+    merge_commit_sha: str | None = None
+
+    def request(self) -> Request:
+        # Until it is merged, `merge_commit_sha` names a trial merge.
+        if self.merged or self.merged_at:
+            return Request(
+                self.number, self.html_url, "merged", self.body or "", self.merge_commit_sha
+            )
+        return Request(self.number, self.html_url, self.state, self.body or "")
+
+    def comes_from(self, branch: str) -> bool:
+        return self.head is not None and branch in (self.head.ref, self.head.label)
+
+
+class PullsForge(Forge):
+    """The calls that Gitea took over from GitHub."""
+
+    def open(self, branch: str, base: str, title: str, body: str) -> Request:
+        document = {"title": title, "head": branch, "base": base, "body": body}
+        return self.api.send("POST", "/pulls", Pull, document).request()
+
+    def read(self, number: int) -> Request:
+        return self.api.get(f"/pulls/{number}", Pull).request()
+
+    def close(self, number: int) -> None:
+        self.api.send("PATCH", f"/pulls/{number}", dict[str, Any], {"state": "closed"})
+
+
+class GitHub(PullsForge):
+    prefix = ""
+    public_site = "https://github.com"
+
+    def api_of(self, remote: Remote) -> str:
+        host = urlsplit(remote.site or "https://github.com").hostname or ""
+        if f".{host}".endswith(".github.com") or host.startswith("github.com-"):
+            return "https://api.github.com"
+        return f"https://api.{host}" if host.endswith(".ghe.com") else f"{remote.site}/api/v3"
+
+    def headers(self, token: str | None) -> dict[str, str]:
+        # A later version of the API drops `merge_commit_sha`.
+        headers = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
+        return headers | ({"authorization": f"Bearer {token}"} if token else {})
+
+    def find(self, branch: str, base: str) -> Request | None:
+        head = f"{self.repository.split('/')[0]}:{branch}"
+        pages = self.api.pages("/pulls", list[Pull], head=head, base=base, state="all")
+        return next((p.request() for page in pages for p in page if p.comes_from(branch)), None)

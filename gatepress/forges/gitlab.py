@@ -1,0 +1,53 @@
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from gatepress.forges.base import Forge, Request, segment
+
+
+class _MergeRequest(Struct):
+    iid: int
+    web_url: str
+    state: Literal["opened", "locked", "merged", "closed"]
+    source_branch: str | None = None
+    description: str | None = None
+    merge_commit_sha: str | None = None
+    squash_commit_sha: str | None = None
+    sha: str | None = None
+
+    def request(self) -> Request:
+        body = self.description or ""
+        if self.state == "merged":  # A fast-forward has neither of the first two.
+            commit = self.merge_commit_sha or self.squash_commit_sha or self.sha
+            return Request(self.iid, self.web_url, "merged", body, commit)
+        return Request(self.iid, self.web_url, "closed" if self.state == "closed" else "open", body)
+
+
+class GitLab(Forge):
+    prefix = "/api/v4"
+    public_site = "https://gitlab.com"
+
+    def repository_in(self, path: str) -> str:
+        return path
+
+    def repository_path(self) -> str:
+        return f"/projects/{segment(self.repository)}"
+
+    def headers(self, token: str | None) -> dict[str, str]:
+        return {"private-token": token} if token else {}
+
+    def find(self, branch: str, base: str) -> Request | None:
+        query = {"source_branch": branch, "target_branch": base, "state": "all"}
+        found = self.api.get("/merge_requests", list[_MergeRequest], **query)
+        return next((m.request() for m in found if m.source_branch in (branch, None)), None)
+
+    def open(self, branch: str, base: str, title: str, body: str) -> Request:
+        document = {"source_branch": branch, "target_branch": base, "title": title}
+        document["description"] = body
+        return self.api.send("POST", "/merge_requests", _MergeRequest, document).request()
+
+    def read(self, number: int) -> Request:
+        return self.api.get(f"/merge_requests/{number}", _MergeRequest).request()
+
+    def close(self, number: int) -> None:
+        self.api.send("PUT", f"/merge_requests/{number}", dict[str, Any], {"state_event": "close"})

@@ -1,0 +1,59 @@
+from typing import Annotated, ClassVar
+from urllib.parse import urljoin
+
+from msgspec import Struct
+
+from gatepress.forges.base import Forge
+from gatepress.forges.gitea import Gitea
+from gatepress.gates.deploys.service import Deploy, ForgeService, standings, worst
+from gatepress.kinds.options import Text, doc
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.api import Api
+
+_STANDING = standings(
+    pending="pending", success="success", failed="error failure warning", stopped="skipped"
+)
+
+
+class _Status(Struct):
+    context: str
+    status: str
+    description: str | None = None
+    target_url: str | None = None
+
+
+class _Combined(Struct):
+    """Its own `state` is not read: that counts a warning as success."""
+
+    statuses: list[_Status] | None
+
+
+class GiteaStatus(ForgeService, kw_only=True):
+    """Waits for a commit status on Gitea or Forgejo, which their Actions and other CI set."""
+
+    context: Annotated[
+        Text | None, doc("The status's context. Without one, all that have appeared must succeed.")
+    ] = None
+
+    forge: ClassVar[type[Forge]] = Gitea
+    likely_causes: ClassVar[str] = (
+        "the push used the CI's own token, which starts nothing; Actions are off, or have no "
+        "workflow for this branch; [skip ci] in the message; a wrong `context`"
+    )
+
+    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+        # With no status, some versions send an empty body.
+        pages = api.pages(f"/commits/{commit}/status", _Combined | None, limit=50)  # type: ignore[arg-type]
+        statuses = [each for page in pages if page for each in page.statuses or ()]
+        wanted = [each for each in statuses if self.context in (None, each.context)]
+        ran = [each for each in wanted if each.status != "skipped"]
+        return worst(
+            Deploy(
+                _STANDING(each.status),
+                f'status "{each.context}"',
+                each.status,
+                urljoin(api.base, each.target_url) if each.target_url else None,
+                each.description,
+            )
+            for each in ran or wanted
+        )

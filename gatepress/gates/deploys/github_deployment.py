@@ -1,0 +1,52 @@
+from typing import Annotated
+
+from msgspec import Struct
+
+from gatepress.gates.deploys.github_base import GitHubService
+from gatepress.gates.deploys.service import Deploy, standings
+from gatepress.kinds.options import Text, doc
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.api import Api
+
+_STANDING = standings(
+    pending="pending queued in_progress",
+    held="waiting",
+    success="success",
+    failed="failure error",
+    stopped="inactive",
+)
+
+
+class _Deployment(Struct):
+    id: int
+    environment: str = ""
+
+
+class _Status(Struct):
+    state: str
+    id: int = 0
+    created_at: str = ""
+    description: str | None = None
+    log_url: str | None = None
+    environment_url: str | None = None
+
+
+class GitHubDeployment(GitHubService, kw_only=True):
+    """Waits for the commit's newest deployment, in GitHub's deployments API."""
+
+    environment: Annotated[Text | None, doc("Such as `production`. By default, any.")] = None
+
+    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+        query = {"sha": commit, "environment": self.environment, "per_page": 100}
+        found = [d for page in api.pages("/deployments", list[_Deployment], **query) for d in page]
+        if not found:
+            return None
+        newest = max(found, key=lambda each: each.id)
+        name = f"deployment {newest.id} to {newest.environment or 'the site'}"
+        pages = api.pages(f"/deployments/{newest.id}/statuses", list[_Status], per_page=100)
+        statuses = [status for page in pages for status in page]
+        if not statuses:
+            return Deploy("pending", name, "no status yet")
+        last = max(statuses, key=lambda each: (each.created_at, each.id))
+        link = last.log_url or last.environment_url
+        return Deploy(_STANDING(last.state), name, last.state, link, last.description)

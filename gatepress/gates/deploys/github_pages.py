@@ -1,0 +1,77 @@
+from typing import Annotated
+
+from msgspec import Struct
+
+from gatepress.gates.deploys.github_base import GitHubService
+from gatepress.gates.deploys.service import Deploy, search, standings
+from gatepress.git import remote as remotes
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Text, doc
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.api import Api, ApiError
+
+_BUILD = standings(pending="building queued null", success="built", failed="errored")
+_DEPLOYMENT = standings(
+    pending="deployment_queued deployment_in_progress syncing_files finished_file_sync "
+    "updating_pages purging_cdn deployment_attempt_error",
+    success="succeed",
+    failed="deployment_failed deployment_content_failed deployment_lost",
+    stopped="deployment_cancelled",
+)
+
+
+class _Site(Struct):
+    build_type: str | None = None
+    html_url: str | None = None
+
+
+class _Error(Struct):
+    message: str | None = None
+
+
+class _Build(Struct):
+    commit: str
+    status: str | None
+    error: _Error | None = None
+
+
+class _Deployment(Struct):
+    status: str
+
+
+class GitHubPages(GitHubService, kw_only=True):
+    """Waits for GitHub Pages, whether it builds from a branch or is deployed by a workflow."""
+
+    branch: Annotated[
+        Text | None,
+        doc(
+            "Await this branch's tip, as when CI builds to `gh-pages`. Put a gate for that CI "
+            "first, or the old tip passes."
+        ),
+    ] = None
+
+    def subject(self, step: StepContext) -> str | None:
+        remote = step.site and step.site.remote
+        if not (remote and self.branch) or self.branch == remote.branch:
+            return None
+        return remotes.look_up(remote.repository.git, remote.remote, remote.url, self.branch).commit
+
+    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+        site = api.get("/pages", _Site)
+        if site.build_type != "workflow":
+            pages = api.pages("/pages/builds", list[_Build], per_page=100)
+            if not (build := search(pages, lambda each: each.commit, commit, where)):
+                return None
+            why = build.error.message if build.error else None
+            return Deploy(_BUILD(build.status), "Pages build", build.status, site.html_url, why)
+        try:
+            status = api.get(f"/pages/deployments/{commit}", _Deployment).status
+        except ApiError as error:
+            if error.trouble != "missing":  # The site itself has just been read.
+                raise
+            return None
+        return (
+            Deploy(_DEPLOYMENT(status), "Pages deployment", status, site.html_url)
+            if status
+            else None
+        )

@@ -1,0 +1,56 @@
+from contextlib import suppress
+from typing import ClassVar
+
+from msgspec import Struct
+
+from gatepress.forges.base import Forge
+from gatepress.forges.gitlab import GitLab
+from gatepress.gates.deploys.service import Deploy, ForgeService, standings
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.api import Api, ApiError
+
+_STANDING = standings(
+    pending="created waiting_for_resource preparing waiting_for_callback pending running "
+    "scheduled canceling",
+    held="manual",
+    success="success",
+    failed="failed",
+    stopped="canceled skipped",
+)
+
+
+class _Pipeline(Struct):
+    id: int
+    status: str
+    web_url: str | None = None
+
+
+class _Job(Struct):
+    name: str
+    stage: str = ""
+    allow_failure: bool = False
+    web_url: str | None = None
+
+
+class GitLabPipeline(ForgeService, kw_only=True):
+    """Waits for the commit's newest GitLab pipeline on the branch."""
+
+    forge: ClassVar[type[Forge]] = GitLab
+    likely_causes: ClassVar[str] = (
+        "the push used the CI's own token (CI_JOB_TOKEN), which starts nothing; [skip ci] in the "
+        "message; `rules` that leave no job; no .gitlab-ci.yml"
+    )
+
+    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+        found = api.get("/pipelines", list[_Pipeline], sha=commit, ref=where.branch)
+        if not found:
+            return None
+        last = max(found, key=lambda each: each.id)
+        deploy = Deploy(_STANDING(last.status), f"pipeline {last.id}", last.status, last.web_url)
+        if deploy.standing == "failed":
+            with suppress(ApiError):  # That it failed is known, with or without the details.
+                pages = api.pages(f"/pipelines/{last.id}/jobs", list[_Job], **{"scope[]": "failed"})
+                if job := next((j for page in pages for j in page if not j.allow_failure), None):
+                    deploy.why = f'the job "{job.name}" failed in the stage "{job.stage}"'
+                    deploy.link = job.web_url or deploy.link
+        return deploy

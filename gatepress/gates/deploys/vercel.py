@@ -1,0 +1,69 @@
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from gatepress.gates.deploys.service import Deploy, Service, standings
+from gatepress.kinds.options import Text, doc
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net.api import Api
+
+_STANDING = standings(
+    pending="QUEUED INITIALIZING BUILDING",
+    success="READY",
+    failed="ERROR BLOCKED DELETED",
+    stopped="CANCELED",
+)
+
+
+class _Deployment(Struct, rename="camel"):
+    uid: str
+    ready_state: str
+    created: float = 0
+    ready_substate: str | None = None
+    alias_assigned: Any = True
+    alias_error: dict[str, Any] | None = None
+    error_message: str | None = None
+    seat_block: dict[str, Any] | None = None
+    inspector_url: str | None = None
+
+
+class _Deployments(Struct):
+    deployments: list[_Deployment]
+
+
+class Vercel(Service, kw_only=True):
+    """Waits until Vercel has built the commit and, for production, sends all traffic to it."""
+
+    project_id: Annotated[Text, doc("The project's id or name.")]
+    team_id: Annotated[Text | None, doc("The team that owns it.")] = None
+    environment: Annotated[Literal["production", "preview"], doc("Its target.")] = "production"
+
+    likely_causes: ClassVar[str] = (
+        "the branch is not the project's production branch; git deployments are turned off; the "
+        "project is not linked to this repository; a missing `team_id`"
+    )
+
+    def connect(self, where: Surroundings) -> Api:
+        return self.bearer(self.api_url or "https://api.vercel.com", where)
+
+    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+        """The list is filtered by commit and is newest first, so its first page is enough."""
+        target = "production" if self.environment == "production" else None
+        query = {"projectId": self.project_id, "teamId": self.team_id, "target": target}
+        found = api.get("/v7/deployments", _Deployments, sha=commit, **query).deployments
+        if not found:
+            return None
+        last = max(found, key=lambda each: each.created)
+        why = last.error_message or (last.seat_block or {}).get("blockCode")
+        name, state = f"deployment {last.uid}", last.ready_state
+        deploy = Deploy(_STANDING(state), name, state, last.inspector_url, why and str(why))
+        if deploy.standing != "success":
+            return deploy
+        if last.alias_error:
+            deploy.standing = "failed"
+            deploy.why = f"its domain was not assigned: {last.alias_error.get('message')}"
+        elif last.ready_substate == "STAGED":
+            deploy.standing, deploy.why = "held", "it is STAGED, and awaits its promotion"
+        elif last.ready_substate == "ROLLING" or not (last.ready_substate or last.alias_assigned):
+            deploy.standing, deploy.why = "pending", "it does not have all the traffic yet"
+        return deploy

@@ -1,0 +1,159 @@
+"""A service's JSON API: typed answers, paging, ETags, and what each kind of refusal means."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+from urllib.parse import urlencode, urljoin, urlsplit
+
+import msgspec
+
+from gatepress.errors import Fault
+from gatepress.net import client
+from gatepress.net.client import Response, Unreachable
+from gatepress.process.stopping import Stop
+from gatepress.text.wording import printable, sentence, shortened
+
+T = TypeVar("T")
+Trouble = Literal["denied", "missing", "limited", "unavailable", "late", "refused", "garbled"]
+
+_MOST_PAGES = 10
+_USUAL_LIMIT_WAIT = 60.0
+_NEXT_LINK = re.compile(r'<([^>]*)>\s*;[^,]*rel="?next\b')
+_REMEDIES: dict[Trouble, str] = {
+    "denied": "Give `token_env` a valid token that has the permission.",
+    "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
+    "limited": "Use a token, or a longer `interval` and `timeout`.",
+    "refused": "Mend what the service reports.",
+    "garbled": "Check that `api_url` is this service's API.",
+}
+
+
+class ApiError(Fault):
+    """`wait` is how long the service asks us to keep away."""
+
+    def __init__(self, trouble: Trouble, message: str, *, status: int = 0, wait: float = 0) -> None:
+        shut_out = trouble in ("denied", "missing")
+        super().__init__(
+            sentence(message),
+            _REMEDIES.get(trouble, "Check the service's status and this machine's network."),
+            point="permission_auth" if shut_out else "external_service",
+            recoverability="blocked_on_auth" if shut_out else "safe_to_retry",
+        )
+        self.trouble, self.status, self.wait = trouble, status, wait
+
+
+class Api:
+    """`headers` go to the origin of `base`, and nowhere else."""
+
+    def __init__(self, base: str, headers: Mapping[str, str], deadline: float, stop: Stop) -> None:
+        self.base = base.rstrip("/")
+        self.requests = 0
+        self._headers = {"accept": "application/json", **headers}
+        self._deadline, self._stop = deadline, stop
+        self._cache: dict[str, Response] = {}
+
+    def get(self, path: str, shape: type[T], **query: object) -> T:
+        return _decoded(self._get(self._url(path, query)), shape)
+
+    def pages(self, path: str, shape: type[T], **query: object) -> Iterator[T]:
+        url: str | None = self._url(path, query)
+        for _ in range(_MOST_PAGES):
+            if url:
+                yield _decoded(response := self._get(url), shape)
+                url = _next_page(url, response)
+
+    def send(self, method: str, path: str, shape: type[T], document: Any) -> T:
+        headers = self._headers | {"content-type": "application/json"}
+        body = msgspec.json.encode(document)
+        return _decoded(self._request(self._url(path, {}), headers, method, body), shape)
+
+    def _url(self, path: str, query: Mapping[str, object]) -> str:
+        given = urlencode({key: value for key, value in query.items() if value is not None})
+        return f"{self.base}{path}?{given}" if given else f"{self.base}{path}"
+
+    def _get(self, url: str) -> Response:
+        known = self._cache.get(url)
+        condition = {"if-none-match": known.headers["etag"]} if known else {}
+        response = self._request(url, self._headers | condition)
+        if known and response.status == 304:
+            return known
+        if "etag" in response.headers:
+            self._cache[url] = response
+        return response
+
+    def _request(
+        self, url: str, headers: Mapping[str, str], method: str = "GET", body: bytes | None = None
+    ) -> Response:
+        self.requests += 1
+        try:
+            response = client.request(
+                url, headers, deadline=self._deadline, stop=self._stop, method=method, body=body
+            )
+        except Unreachable as error:
+            late = error.timed_out and time.monotonic() >= self._deadline
+            trouble: Trouble = "garbled" if error.lasting else "late" if late else "unavailable"
+            raise ApiError(trouble, f"{_place(url)} could not be read: {error.message}") from None
+        if response.status >= 300 and response.status != 304:
+            raise _refusal(response)
+        return response
+
+
+def _place(url: str) -> str:
+    return url.partition("?")[0]
+
+
+def _raw(response: Response) -> str:
+    """Cloudflare's answers hold the project's secrets, under `env_vars`."""
+    text = response.body[:4000].decode(errors="replace").partition("env_vars")[0]
+    return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
+
+
+def _decoded(response: Response, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(response.body.strip() or b"null", type=shape)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        cause = error if isinstance(error, msgspec.ValidationError) else "not JSON"
+        message = f"The answer of {_place(response.url)} is not as expected ({cause}): "
+        raise ApiError("garbled", message + _raw(response)) from None
+
+
+def _next_page(url: str, response: Response) -> str | None:
+    """A link's query alone is taken, so that no page can lead the token to another host."""
+    if link := _NEXT_LINK.search(response.headers.get("link", "")):
+        with suppress(ValueError):
+            return urlsplit(url)._replace(query=urlsplit(urljoin(url, link[1])).query).geturl()
+    return None
+
+
+def _refusal(response: Response) -> ApiError:
+    status, headers = response.status, response.headers
+    message = f"{_place(response.url)} answered {status}: {_raw(response)}"
+    spent = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
+    if status == 429 or (status == 403 and (spent or b"rate limit" in response.body.lower())):
+        wait = _asked_wait(headers, limited=True)
+        return ApiError("limited", f"A rate limit: {message}", status=status, wait=wait)
+    if status in (401, 403):
+        needs = headers.get("x-accepted-github-permissions")
+        return ApiError(
+            "denied", f"{message} (it needs {needs})" if needs else message, status=status
+        )
+    if status >= 500 or status == 408:
+        return ApiError("unavailable", message, status=status, wait=_asked_wait(headers))
+    return ApiError("missing" if status == 404 else "refused", message, status=status)
+
+
+def _asked_wait(headers: Mapping[str, str], *, limited: bool = False) -> float:
+    from email.utils import parsedate_to_datetime
+
+    after = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", after):
+        return float(after)
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(after).timestamp() - time.time(), 0)
+    reset = headers.get("x-ratelimit-reset") or headers.get("ratelimit-reset") or ""
+    if limited and headers.get("x-ratelimit-remaining", "0") == "0":
+        with suppress(ValueError, OverflowError):
+            return max(int(reset) - time.time(), 0)
+    return _USUAL_LIMIT_WAIT if limited else 0
