@@ -7,6 +7,8 @@ import shutil
 from pathlib import Path
 
 MIB = 1024 * 1024
+# In a project: a file for each workflow whose run waits for a merge, for the daemon to see.
+AWAITING_MERGE = Path(".gatepress/awaiting-merge")
 
 
 def state_home() -> Path:

@@ -15,7 +15,7 @@ def print_ending(trace: Trace, project: Path, *, to_stderr: bool) -> None:
     lines = []
     patches = [artifact for artifact in trace.artifacts if artifact.kind == "patch"]
     if trace.dry_run and patches:
-        lines += ["", *_diff(folder / patches[-1].path_or_url), ""]
+        lines += ["", *diff_lines(folder / patches[-1].path_or_url), ""]
     for step in trace.steps if trace.dry_run else ():
         urls = step.evidence.get("urls", []) if step.phase == "probes" else []
         lines += [printable(f"would probe: {url}") for url in urls]
@@ -27,7 +27,7 @@ def print_ending(trace: Trace, project: Path, *, to_stderr: bool) -> None:
     output.emit("\n".join(lines), to_stderr=to_stderr)
 
 
-def _diff(patch: Path) -> list[str]:
+def diff_lines(patch: Path) -> list[str]:
     lines, binary = [], False
     for line in printable(patch.read_text(errors="replace")).splitlines():
         if line == "GIT binary patch":

@@ -19,23 +19,24 @@ from gatepress.trace.store import Store
 def resume(run: str, file: Path, as_json: bool) -> int:
     """Finish the interrupted RUN, under its own id.
 
-    For a run that failed after its push, repeat the deploy wait and the probes.
+    For a run that failed after its push, repeat the deploy wait and the probes. For one that waits
+    for a pull request, see whether that is merged.
     """
-    return _ask(requests.resume, run, file, as_json)
+    return ask(requests.resume, run, file, as_json)
 
 
 @click.command()
 @click.argument("run")
 @output.common_options
 def cancel(run: str, file: Path, as_json: bool) -> int:
-    """End RUN, whether it is running or interrupted. Its draft is kept.
+    """End RUN, whether it is running, interrupted or waiting. Its draft is kept.
 
     The exit code is the run's: 1, or 3 if it had pushed.
     """
-    return _ask(requests.cancel, run, file, as_json)
+    return ask(requests.cancel, run, file, as_json)
 
 
-def _ask(
+def ask(
     request: Callable[[Path, Path, Stop, Watcher], Trace], run: str, file: Path, as_json: bool
 ) -> int:
     project = output.project_folder(file)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from gatepress.cli import output
+from gatepress.cli.concluding import diff_lines
 from gatepress.cli.watching import label
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
@@ -31,6 +32,8 @@ def run(trace: Trace, folder: Path) -> Iterator[str]:
     if trace.failure:
         yield from _section("Failed", _failed(trace, trace.failure))
         yield from _section("Next", [trace.failure.next])
+    if trace.outcome == "waiting":
+        yield from _awaited(trace, folder)
     where = [str(folder), f"For one step: gatepress show {trace.run_id} STEP"]
     yield from _section("Evidence", where)
 
@@ -96,6 +99,17 @@ def _changed(trace: Trace) -> Iterator[str]:
         yield f"commit {scope.commit[:12]}, with tree {scope.tree[:7]}, on {scope.base[:7]}"
     for effect in trace.effects:
         yield f"{effect.kind} {effect.status}: {effect.target}"
+
+
+def _awaited(trace: Trace, folder: Path) -> Iterator[str]:
+    patches = [artifact for artifact in trace.artifacts if artifact.kind == "patch"]
+    if patches and (patch := folder / patches[-1].path_or_url).is_file():
+        yield from ("", click.style("Diff", bold=True), *diff_lines(patch))
+    if any(effect.kind == "pull_request" for effect in trace.effects):
+        advice = [f"Merge the request. Without the daemon, then: gatepress resume {trace.run_id}"]
+    else:
+        advice = [f"gatepress {verb} {trace.run_id}" for verb in ("approve", "reject")]
+    yield from _section("Next", advice)
 
 
 def _failed(trace: Trace, failure: Failure) -> Iterator[str]:

@@ -12,7 +12,10 @@ from gatepress import __version__
 from gatepress.errors import GatepressError, Stopped, UsageError
 
 _COMMANDS = {
-    "cancel": ("continuing:cancel", "End a run that is running or interrupted."),
+    "approve": ("reviewing:approve", "Approve a run that waits for a review."),
+    "reject": ("reviewing:reject", "Reject a run that waits for a review."),
+    "doctor": ("doctor:doctor", "Check tools, the remote, tokens and disk space."),
+    "cancel": ("continuing:cancel", "End a run that is running, interrupted or waiting."),
     "daemon": ("scheduling:daemon", "Run workflows on their schedules."),
     "next": ("scheduling:next_slots", "Print a workflow's coming slots."),
     "resume": ("continuing:resume", "Finish an interrupted run."),

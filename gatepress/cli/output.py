@@ -16,7 +16,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 COLOURS = {
     **dict.fromkeys(("pass", "success", "dry_run", "verified", "done"), "green"),
     **dict.fromkeys(("fail", "failed", "reverted", "missed"), "red"),
-    **dict.fromkeys(("warn", "inconclusive", "interrupted", "cancelled", "unknown"), "yellow"),
+    **dict.fromkeys(
+        ("warn", "inconclusive", "interrupted", "cancelled", "unknown", "waiting"), "yellow"
+    ),
 }
 
 

@@ -48,7 +48,7 @@ def context(
     run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
     env = run.env(step)
-    if run.site and run.workflow.commit and not run.progress.pushes("done"):
+    if run.site and run.workflow.commit and not run.site.commit:
         env |= settings_as_env(run.site.draft.worktree.push_guard(), env)
 
     def render_file(name: str) -> str:

@@ -67,12 +67,16 @@ def keep_draft(run: Run) -> None:
     if not (site and call and site.draft.changes) or run.kept_tree == site.draft.tree:
         return
     run.kept_tree = site.draft.tree
-    sections = [change.patch for change in site.draft.changes if not _hides_secret(run, change)]
-    call.save("patch", "draft.patch", b"".join(sections), judged_by="checks")
+    call.save("patch", "draft.patch", patch_to_keep(run), judged_by="checks")
     for post in run.posts()[:_MOST_POSTS_KEPT]:
         file = run.root / post["path"]
         if file.is_file() and file.stat().st_size <= MIB:
             call.save("draft", file.name, file.read_bytes(), judged_by="checks")
+
+
+def patch_to_keep(run: Run) -> bytes:
+    assert run.site
+    return b"".join(c.patch for c in run.site.draft.changes if not _hides_secret(run, c))
 
 
 def _hides_secret(run: Run, change: Change) -> bool:

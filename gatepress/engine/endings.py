@@ -45,6 +45,7 @@ class Ending(Exception):
         self.summary = summary
         self.why_skipped = why_skipped
         self.failure = failure
+        self.condemns = False
 
 
 class Veto(Struct, frozen=True):
@@ -53,9 +54,10 @@ class Veto(Struct, frozen=True):
     outcome: Literal["failed", "cancelled"]
     reason: str
     even_after_push: bool = False
+    on_purpose: bool = False
 
 
-CANCELLED = Veto("cancelled", "A person cancelled it.", even_after_push=True)
+CANCELLED = Veto("cancelled", "A person cancelled it.", even_after_push=True, on_purpose=True)
 
 
 def verdict_of(error: Exception) -> Verdict:
@@ -91,7 +93,9 @@ def failed(trace: Trace, step: str, phase: str, verdict: Verdict) -> Ending:
     failure = classify(trace, step, phase, verdict)
     how = "was inconclusive" if verdict.result == "inconclusive" else "failed"
     summary = f"{step} {how}{_after(trace)}: {shortened(failure.message, 300)}"
-    return Ending("failed", summary, f"{step} {how}.", failure)
+    ending = Ending("failed", summary, f"{step} {how}.", failure)
+    ending.condemns = verdict.condemns and verdict.result == "fail"
+    return ending
 
 
 def interrupted(trace: Trace, step: str, number: int) -> Ending:
@@ -107,9 +111,10 @@ def vetoed(trace: Trace, step: str, veto: Veto) -> Ending:
         remedy = f"Look at the site, or have it verified: gatepress resume {trace.run_id}"
     how = "Cancelled" if veto.outcome == "cancelled" else "Given up"
     summary = f"{how} at {step}{_after(trace)}: {veto.reason}"
-    return Ending(
-        veto.outcome, summary, "the run was ended.", _stopped(trace, step, veto.reason, remedy)
-    )
+    failure = _stopped(trace, step, veto.reason, remedy)
+    if veto.on_purpose:  # Its slot is then not tried again unasked.
+        failure.recoverability = "requires_change"
+    return Ending(veto.outcome, summary, "the run was ended.", failure)
 
 
 def foregone(trace: Trace, known: Foregone) -> Ending:
@@ -127,6 +132,9 @@ def _stopped(trace: Trace, step: str, message: str, remedy: str) -> Failure:
 
 def _after(trace: Trace) -> str:
     pushes = {effect.status for effect in trace.effects if effect.kind == "push"}
+    kinds = {effect.kind for effect in trace.effects}
+    if "pull_request" in kinds and "merge" not in kinds:
+        return ", with its branch pushed and no merge seen"
     if "done" in pushes:
         return f" after {(trace.scope.commit or '')[:7]} was pushed"
     if "unknown" in pushes:
@@ -188,6 +196,8 @@ def warnings(trace: Trace) -> str:
 def exit_code(trace: Trace, stopped_by: int | None = None) -> int:
     if trace.outcome in GOOD_OUTCOMES:
         return 0
+    if trace.outcome == "waiting":
+        return 4
     if trace.outcome == "interrupted" and stopped_by:
         return 128 + stopped_by
     return 3 if may_have_pushed(trace) else 1

@@ -8,11 +8,12 @@ from contextlib import suppress
 
 from gatepress.engine import attempts, steps
 from gatepress.engine.run import Run
-from gatepress.errors import BadValue
+from gatepress.errors import BadValue, Fault
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import inside
 from gatepress.kinds.registry import Phase
+from gatepress.kinds.surroundings import Surroundings
 from gatepress.text.wording import listed
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step
@@ -23,7 +24,9 @@ _KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
 def needed_secrets(run: Run) -> list[str]:
     """Those of the workflow, of its reports, and of the steps that are still to run."""
     needed = run.workflow.secrets + (run.workflow.report_secrets() if run.plan.reports else [])
-    phases = registry.OBSERVING if run.progress.pushes("done") else registry.PHASES
+    if run.plan.proposes and not run.progress.pushes("done"):
+        needed += run.workflow.forge_secrets()
+    phases = registry.OBSERVING if run.progress.sent else registry.PHASES
     for phase in phases:
         if run.plan.dry_run and phase in registry.OBSERVING:
             continue
@@ -100,14 +103,32 @@ def describe_unsent(run: Run, phase: Phase, step: Step) -> Verdict:
     return Verdict("skipped", f"Dry run: would {verb} {listed(urls, 20)}", {"urls": urls})
 
 
-def refuse_unrenderable(run: Run) -> None:
-    """A mistake in a deploy gate or a probe is better found before the push than after it."""
+def refuse_hopeless(run: Run) -> None:
+    """What is sure to stop a deploy gate or a probe is better found before the push."""
     for phase in registry.OBSERVING:
         for step in run.workflow.steps(phase):
-            if (verdict := describe_unsent(run, phase, step)).stops:
-                steps.conclude(
-                    run, phase, [steps.record_without_running(run, phase, step, verdict)]
-                )
+            verdict = describe_unsent(run, phase, step)
+            if not (verdict.stops or step.optional or step.fallback):
+                verdict = _unmet_requirement(run, phase, step) or verdict
+            if verdict.stops:
+                decided = steps.record_without_running(run, phase, step, verdict)
+                steps.conclude(run, phase, [decided])
+
+
+def _unmet_requirement(run: Run, phase: Phase, step: Step) -> Verdict | None:
+    remote, kinds = run.site and run.site.remote, []
+    assert remote
+    if attempts.kind_of(step, phase).require is not Kind.require:
+        with suppress(BadValue):
+            kinds = list(_rendered(run, step, phase))
+    try:
+        for kind in kinds:
+            kind.require(
+                Surroundings.for_a_look(run.env(step), run.stop, remote.url, remote.branch)
+            )
+    except Fault as fault:
+        return Verdict.of(fault)
+    return None
 
 
 def skip_the_rest(run: Run, reason: str) -> None:

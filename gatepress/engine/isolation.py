@@ -34,7 +34,9 @@ class Ground(Struct):
 def open_ground(run: Run, repo: Repo, call: Call) -> Ground:
     names = run.names()
     git = Git(run.children, Path(os.sep), run.env(), repo.timeout)
-    branch = run.recorder.head.scope.branch or rendering.setting(repo, "branch", names)
+    # A resumed run stays on its branch, even if the remote's default has changed.
+    earlier = run.recorder.masker.unseal(run.recorder.head.scope.branch or "")
+    branch = earlier if earlier and "*" not in earlier else rendering.setting(repo, "branch", names)
     own: Repository | None = None
     if repo.url:
         name = "origin"
@@ -140,6 +142,7 @@ def stand_on_draft(run: Run, ground: Ground, call: Call) -> Verdict:
     if reached and not repository.resolve(f"{reached.commit or reached.base}^{{commit}}"):
         call.decide("Draft again", "The repository no longer has the earlier draft.")
         run.progress.settled.clear()
+        run.progress.review = None
         reached = run.progress.checkpoint = None
     site = reset_site(run, ground, reached.base if reached else ground.tip, call)
     if reached:
@@ -149,12 +152,17 @@ def stand_on_draft(run: Run, ground: Ground, call: Call) -> Verdict:
     return isolated(ground, site.draft.base)
 
 
-def stand_on_published(run: Run, ground: Ground, commit: str, call: Call) -> Verdict:
+def stand_on(run: Run, ground: Ground, commit: str, call: Call) -> None:
+    """At a commit of the remote's, with what it changed as the draft."""
     repository = ground.worktree.repository
     parent = repository.identify(f"{commit}^")[0]
     site = reset_site(run, ground, commit, call, base=parent)
     site.draft.adopt(repository.identify(commit)[1])
     site.commit = commit
+
+
+def stand_on_published(run: Run, ground: Ground, commit: str, call: Call) -> Verdict:
+    stand_on(run, ground, commit, call)
     run.set_scope(commit=commit)
     drafting.note_draft(run)
     return isolated(ground, commit)
@@ -170,7 +178,7 @@ def isolated(ground: Ground, commit: str) -> Verdict:
 
 def end_orphans(run: Run) -> None:
     """For a run that will not take the branch's lock again. A later holder has ended them."""
-    worktree = run.recorder.head.scope.worktree
+    worktree = run.recorder.masker.unseal(run.recorder.head.scope.worktree)
     if worktree and (Path(worktree).parent / "lock").exists():
         place = Place("", folder=Path(worktree).parent)
         run.cleanup.callback(place.release)

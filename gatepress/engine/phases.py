@@ -1,15 +1,15 @@
 """The order of a run's phases. Each looks at the run's progress, so it can be entered again."""
 
-from msgspec.structs import replace
-
 from gatepress.engine import (
-    committing,
     drafting,
     endings,
     foresight,
     isolation,
+    proposing,
+    publishing,
     pushing,
     reporting,
+    reverting,
     settling,
     steps,
 )
@@ -20,39 +20,43 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.registry import OBSERVING, Phase
 from gatepress.trace import events
 from gatepress.trace.calls import Call
-from gatepress.trace.model import Failure
+from gatepress.trace.recent import BEHIND
 from gatepress.workflow import rendering
-from gatepress.workflow.model import Commit, Repo
-
-MOST_MOVES = 5
+from gatepress.workflow.model import Repo
 
 
 def conduct(run: Run) -> endings.Ending:
     if run.plan.foregone:
         return _foregone(run, run.plan.foregone)
-    if not run.progress.pushes("unknown"):
+    if not run.progress.unsettled:
         _heed_veto(run)
     _prepare(run)
-    repo, policy = run.plan.repo, run.workflow.commit
+    repo, policy, progress = run.plan.repo, run.workflow.commit, run.progress
     ground = _isolate(run, repo) if repo else None
     steps.replay(run)
-    if not run.progress.pushes("done"):
+    if not progress.sent:
         drafting.set_up(run)
         drafting.draft(run)
         if ground and policy:
-            _publish(run, ground, policy)
+            publishing.publish(run, ground, policy)
         else:
             steps.run_phase(run, "checks")
-    if ground and run.progress.pushes("done"):
-        _confirm(run, ground)
-    for phase in OBSERVING:
-        _observe(run, phase)
+    if ground and progress.sent and not progress.pushes("done"):
+        proposing.follow(run, ground)
+    if not progress.reverting:
+        if ground and progress.sent:
+            _confirm(run, ground)
+        _observe_or_condemn(run)
+    if ground and progress.reverting:
+        return reverting.revert(run, ground, progress.reverting)
     return endings.completed(run.recorder.trace(), run.workflow)
 
 
 def _foregone(run: Run, foregone: Foregone) -> endings.Ending:
     call = run.begin_call("schedule", "isolate", "schedule", "The slot had not been looked at.")
     _note_set_aside(run, call)
+    for run_id in foregone.behind:
+        call.read(BEHIND, run_id)
     if foregone.facts:
         call.read("missed slots", foregone.facts)
     ending = endings.foregone(run.recorder.head, foregone)
@@ -67,7 +71,7 @@ def _note_set_aside(run: Run, call: Call) -> None:
 
 def _heed_veto(run: Run, ground: Ground | None = None) -> None:
     veto = run.veto
-    if not veto or (run.progress.pushes("done") and not veto.even_after_push):
+    if not veto or (run.progress.sent and not veto.even_after_push):
         return
     run.vetoed = True
     if ground and ground.remote:
@@ -99,10 +103,15 @@ def _isolate(run: Run, repo: Repo) -> Ground:
             foresight.warm_up(run, OBSERVING)
         if ground.remote:
             found = settling.consult(run, ground.remote, ground.tip, call)
+            reverting.settle(run, ground, call)
+            if run.plan.proposes and not (found.taken or found.landed):
+                found.taken = proposing.consult(run, ground.remote, call)
             if found.taken:
                 return Verdict("skipped", found.taken, end_run=True)
             if found.landed:
                 return isolation.stand_on_published(run, ground, found.landed, call)
+        if run.progress.sent:
+            return Verdict("pass", f"{ground.remote} is at {ground.tip[:7]}.", {"tip": ground.tip})
         return isolation.stand_on_draft(run, ground, call)
 
     verdict = run.perform("isolate", "The remote branch had not been read.", isolate)
@@ -110,28 +119,6 @@ def _isolate(run: Run, repo: Repo) -> Ground:
     if verdict.end_run:
         raise endings.slot_taken(verdict.message)
     return opened[0]
-
-
-def _publish(run: Run, ground: Ground, policy: Commit) -> None:
-    races: list[Failure] = []
-    while True:
-        assert run.site
-        if run.site.draft.base != ground.tip:
-            _move_draft(run, ground)
-        committing.check_and_commit(run, run.site, policy)
-        if run.plan.dry_run:
-            return
-        foresight.refuse_unrenderable(run)
-        verdict, moved = pushing.push(run, ground, run.site)
-        if verdict.end_run:
-            raise endings.slot_taken(verdict.message)
-        if not verdict.stops:
-            break
-        if not moved or len(races) == MOST_MOVES:
-            raise endings.failed(run.recorder.head, "push", "push", verdict)
-        races.append(endings.classify(run.recorder.head, "push", "push", verdict))
-    for race in races:
-        run.recorder.emit(events.Recovered(replace(race, recoverability="retried_and_succeeded")))
 
 
 def _confirm(run: Run, ground: Ground) -> None:
@@ -143,25 +130,21 @@ def _confirm(run: Run, ground: Ground) -> None:
     if not any(settled.phase == "push" for settled in run.progress.settled.values()):
         steps.run_automatic(run, "after_push")
     tried = run.progress.effects.get("fast_forward") in ("done", "failed")
-    if not (tried or run.progress.ended_before):
+    if not (tried or run.progress.failed_before):
         pushing.update_checkout(run, ground.remote, run.site.commit, call)
 
 
-def _move_draft(run: Run, ground: Ground) -> None:
-    reached = run.progress.checkpoint
-    assert reached
-
-    def move(call: Call) -> Verdict:
-        call.decide(f"Apply the draft to {ground.tip[:7]}, and check again", "The branch moved.")
-        site = isolation.reset_site(run, ground, ground.tip, call)
-        if reached.commit:
-            site.draft.transplant(reached.commit, str(ground.remote))
-        run.set_scope(commit=None)
-        return isolation.isolated(ground, ground.tip)
-
-    run.perform("isolate", f"The draft stood on {reached.base[:7]}.", move)
-    drafting.finish_draft(run)
-    drafting.set_up(run)
+def _observe_or_condemn(run: Run) -> None:
+    _observe(run, "deploy")
+    try:
+        _observe(run, "probes")
+    except endings.Ending as ending:
+        published = run.progress.pushes("done")
+        if not (
+            ending.condemns and ending.failure and published and run.workflow.on_failure == "revert"
+        ):
+            raise
+        run.note(events.RevertBegun(published[0], ending.failure))
 
 
 def _observe(run: Run, phase: Phase) -> None:

@@ -23,6 +23,7 @@ class Foregone(Struct):
     reason: str
     remedy: str = ""
     facts: dict[str, Any] = {}
+    behind: list[str] = []
 
 
 class Plan(Struct, kw_only=True):
@@ -52,6 +53,11 @@ class Plan(Struct, kw_only=True):
         if self.repo_path is None or self.workflow.repo is None:
             return self.workflow.repo
         return replace(self.workflow.repo, path=self.repo_path, url=None)
+
+    @property
+    def proposes(self) -> bool:
+        policy = self.workflow.commit
+        return policy is not None and policy.via == "pull_request" and not self.dry_run
 
     @property
     def reports(self) -> bool:

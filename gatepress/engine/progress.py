@@ -2,11 +2,16 @@
 
 import signal
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 
 from gatepress.trace import events
 from gatepress.trace.model import EffectStatus
+
+# What a commit is sent to the remote as: the publication, a request's branch, or its undoing.
+Role = Literal["push", "branch", "revert"]
+ROLES: tuple[Role, ...] = ("push", "branch", "revert")
 
 
 class Progress(Struct):
@@ -17,56 +22,91 @@ class Progress(Struct):
     checkpoint: events.Checkpoint | None = None
     pinned: bool = False
     effects: dict[str, EffectStatus] = {}
+    review: events.ReviewRequested | None = None
+    approved: set[str] = set()
+    rejection: events.Reviewed | None = None
+    request: events.Proposed | None = None
+    reverting: events.RevertBegun | None = None
     conclusion: events.Concluded | None = None
     automatic_resumes: int = 0
     stopped_by_hand: bool = False
-    ended_before: bool = False
+    failed_before: bool = False
 
     def reach(self, checkpoint: events.Checkpoint | None) -> None:
         if checkpoint:
             self.checkpoint = checkpoint
             self.pinned |= checkpoint.commit is not None
 
-    def pushes(self, status: EffectStatus) -> list[str]:
+    def pushes(self, status: EffectStatus, role: Role = "push") -> list[str]:
         """The commits whose push has this status."""
         found = (name.split() for name, each in self.effects.items() if each == status)
-        return [words[1] for words in found if words[0] == "push"]
+        return [words[1] for words in found if words[0] == role]
 
-    def forget(self, *phases: str) -> None:
-        self.settled = {name: s for name, s in self.settled.items() if s.phase not in phases}
+    def tried(self, role: Role) -> bool:
+        return any(name.split()[0] == role for name in self.effects)
+
+    @property
+    def unsettled(self) -> bool:
+        return any(self.pushes("unknown", role) for role in ROLES)
+
+    @property
+    def sent(self) -> bool:
+        """Whether the commit has reached the remote, so that the drafting is over for good."""
+        return bool(self.pushes("done") or self.pushes("done", "branch"))
+
+    def apply(self, event: events.Event) -> None:
+        match event:
+            case events.CallStarted():
+                self.reached.add(event.name)
+            case events.StepSettled():
+                self._settle(event)
+            case events.DraftFinished():
+                self.reach(event.checkpoint)
+            case events.EffectChanged():
+                self.effects[event.effect_id] = event.effect.status
+            case events.ReviewRequested():
+                self.review = event
+                self.reach(event.checkpoint)
+            case events.Reviewed() if event.approved:
+                self.approved.add(event.patch)
+            case events.Reviewed():
+                self.rejection = event
+            case events.Proposed():
+                self.request = event
+            case events.RevertBegun():
+                self.reverting = event
+            case events.Concluded():
+                self.conclusion = event
+            case events.RunFinished() if event.outcome == "interrupted":
+                self.stopped_by_hand |= event.signal == signal.SIGINT
+            case events.RunFinished():
+                self._ended(event)
+            case events.RunResumed() if event.automatic:
+                self.automatic_resumes += 1
+            case events.RunResumed():
+                self.automatic_resumes, self.stopped_by_hand = 0, False
+
+    def _settle(self, event: events.StepSettled) -> None:
+        # A gate that was skipped may only have been out of reach, so it is asked again.
+        over = ("pass", "warn") if event.verdicts else ("pass", "warn", "skipped")
+        if event.result in over:
+            self.settled[event.name] = event
+            self.reach(event.checkpoint)
+        else:
+            self.settled.pop(event.name, None)
+
+    def _ended(self, event: events.RunFinished) -> None:
+        """Only deaths count against resuming; an outage that fails it again and again does not."""
+        self.conclusion, self.automatic_resumes = None, 0
+        self.failed_before |= event.outcome != "waiting"
+        observing = ("deploy", "probes")
+        self.settled = {name: s for name, s in self.settled.items() if s.phase not in observing}
+        if not (self.pushes("done", "revert") or self.pushes("unknown", "revert")):
+            self.reverting = None  # The probes judge afresh.
 
 
 def read_progress(history: Iterable[events.Event]) -> Progress:
     progress = Progress()
     for event in history:
-        match event:
-            case events.CallStarted():
-                progress.reached.add(event.name)
-            case events.StepSettled():
-                _settle(progress, event)
-            case events.DraftFinished():
-                progress.reach(event.checkpoint)
-            case events.EffectChanged():
-                progress.effects[event.effect_id] = event.effect.status
-            case events.Concluded():
-                progress.conclusion = event
-            case events.RunFinished() if event.outcome == "interrupted":
-                progress.stopped_by_hand |= event.signal == signal.SIGINT
-            case events.RunFinished():
-                progress.conclusion, progress.ended_before = None, True
-                progress.forget("deploy", "probes")
-            case events.RunResumed() if event.automatic:
-                progress.automatic_resumes += 1
-            case events.RunResumed():
-                progress.automatic_resumes, progress.stopped_by_hand = 0, False
+        progress.apply(event)
     return progress
-
-
-def _settle(progress: Progress, event: events.StepSettled) -> None:
-    # A gate that was skipped may only have been out of reach, so it is asked again.
-    over = ("pass", "warn") if event.verdicts else ("pass", "warn", "skipped")
-    if event.result in over:
-        progress.settled[event.name] = event
-        progress.reach(event.checkpoint)
-    else:
-        progress.settled.pop(event.name, None)

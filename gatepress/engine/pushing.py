@@ -1,7 +1,11 @@
 """The push phase: once, by compare-and-swap, with the remote as the judge of what happened."""
 
+from collections.abc import Callable
+from typing import Any
+
 from gatepress.engine import isolation, settling
 from gatepress.engine.isolation import Ground
+from gatepress.engine.progress import Role
 from gatepress.engine.run import Run, judged
 from gatepress.engine.settling import record_push
 from gatepress.errors import Fault
@@ -11,32 +15,48 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.site import Site
 from gatepress.trace.calls import Call
 
+MOST_MOVES = 5
+Evidence = dict[str, Any]
 
-def push(run: Run, ground: Ground, site: Site) -> tuple[Verdict, bool]:
+
+def push(
+    run: Run, ground: Ground, site: Site, work: Callable[[Run, Ground, Call], Verdict] | None = None
+) -> tuple[Verdict, bool]:
     """Gives the verdict, and whether it failed only because the branch had moved."""
-    remote, base = ground.remote, site.draft.base
-    assert remote
-    call = run.begin_call("push", "push", "git", f"{remote} was at {base[:7]}.")
-    verdict = judged(call, lambda: _push(run, ground, site, call))
+    base = site.draft.base
+    call = run.begin_call("push", "push", "git", f"{ground.remote} was at {base[:7]}.")
+    verdict = judged(call, lambda: (work or _publish)(run, ground, call))
     call.finish(verdict.result, verdict.message, verdict.evidence)
     return verdict, verdict.stops and ground.tip != base
 
 
-def _push(run: Run, ground: Ground, site: Site, call: Call) -> Verdict:
-    remote, commit, base = ground.remote, site.commit, site.draft.base
-    assert remote
-    assert commit
+def send(
+    run: Run, ground: Ground, branch: RemoteBranch, base: str, role: Role, call: Call
+) -> tuple[Push, Evidence]:
+    """Push the site's commit if `branch` is at `base`, with the effect journalled on both sides."""
+    assert run.site
+    assert run.site.commit
+    commit = run.site.commit
     if ground.worktree.uses_lfs:
-        ground.worktree.upload_lfs_objects(remote.remote, remote.url, commit)
+        ground.worktree.upload_lfs_objects(branch.remote, branch.url, commit)
     with call.log() as log:
         run.stop.check()
-        record_push(run, remote, commit, "unknown")
-        attempt = remote.push(ground.worktree.git, commit, base, log.write)
-        if attempt.status != "unknown":
-            record_push(run, remote, commit, attempt.status)
-    evidence = attempt.answer.evidence() | {"commit": commit, "base": base, "log": log.name}
+        record_push(run, branch, commit, "unknown", role)
+        attempt = branch.push(ground.worktree.git, commit, base, log.write)
+        if attempt.status == "done":
+            settling.record_landing(run, branch, commit, role)
+        elif attempt.status != "unknown":
+            record_push(run, branch, commit, attempt.status, role)
+    return attempt, attempt.answer.evidence() | {"commit": commit, "base": base, "log": log.name}
+
+
+def _publish(run: Run, ground: Ground, call: Call) -> Verdict:
+    assert run.site
+    remote, commit, base = ground.remote, run.site.commit, run.site.draft.base
+    assert remote
+    assert commit
+    attempt, evidence = send(run, ground, remote, base, "push", call)
     if attempt.status == "done":
-        settling.close_unknown_pushes(run, remote, "rejected")
         if attempt.answer.code != 0:
             partly = f"Pushed {commit[:7]}, but not to every URL: {attempt.answer.complaint}"
             return Verdict("warn", partly, evidence)
@@ -46,7 +66,7 @@ def _push(run: Run, ground: Ground, site: Site, call: Call) -> Verdict:
     except Fault:
         tip = base
     if tip == base:
-        return _unmoved(run.id, remote, attempt, evidence)
+        return unmoved(run.id, remote, attempt, evidence)
     found = settling.consult(run, remote, tip, call)
     if found.taken:
         return Verdict("skipped", found.taken, evidence, end_run=True)
@@ -55,6 +75,10 @@ def _push(run: Run, ground: Ground, site: Site, call: Call) -> Verdict:
             isolation.stand_on_published(run, ground, landed, call)
         return Verdict("pass", f"{remote} holds {landed[:7]}, whatever the push said.", evidence)
     ground.tip = tip
+    return moved(remote, base, tip, evidence)
+
+
+def moved(remote: RemoteBranch, base: str, tip: str, evidence: Evidence) -> Verdict:
     return Verdict(
         "fail",
         f"{remote} moved from {base[:7]} to {tip[:7]} while the run was at work.",
@@ -64,9 +88,7 @@ def _push(run: Run, ground: Ground, site: Site, call: Call) -> Verdict:
     )
 
 
-def _unmoved(
-    run_id: str, remote: RemoteBranch, attempt: Push, evidence: dict[str, object]
-) -> Verdict:
+def unmoved(run_id: str, remote: RemoteBranch, attempt: Push, evidence: Evidence) -> Verdict:
     if attempt.status != "unknown":
         verdict = Verdict.of(remote.refusal(attempt))
         verdict.evidence = evidence

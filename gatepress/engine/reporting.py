@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from gatepress import files
 from gatepress.engine import endings
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
@@ -37,10 +38,15 @@ def report_end(run: Run, trace: Trace) -> None:
     stop = LastWords(run.stop, _SECONDS_AFTER_A_SIGNAL)
     for index, entry in enumerate(run.workflow.notify):
         if trace.outcome in entry.on:
+            if url := run.environment.secrets.get(entry.url_env):
+                notifications.warm_up(url)
+            # Each thing that a run waits for is news.
+            awaited = files.short_hash(trace.summary) if trace.outcome == "waiting" else ""
+            occasion = f"{index} {awaited} {trace.outcome}"
             send = partial(_notify, run, entry, trace, stop)
-            _deliver(run, "notify", entry.url_env, f"{index} {trace.outcome}", send)
+            _deliver(run, "notify", entry.url_env, occasion, send)
     if trace.outcome != "interrupted":
-        _ping(run, "success" if trace.outcome in GOOD_OUTCOMES else "fail", stop)
+        _ping(run, "fail" if _is_bad(trace) else "success", stop)
 
 
 def report_unrecorded(plan: Plan, error: GatepressError, stop: Stop) -> None:
@@ -81,8 +87,12 @@ def _notify(run: Run, entry: Notify, trace: Trace, stop: Stop, url: str, call: C
     title = f"{trace.title}: {trace.outcome}"
     title, body = call.masker.data([title, body.strip() or _usual_text(trace)])
     verdict.evidence = {"title": title, "body": call.save("report", "message.txt", body.encode())}
-    notifications.notify(url, title, body, bad=trace.outcome not in GOOD_OUTCOMES, stop=stop)
+    notifications.notify(url, title, body, bad=_is_bad(trace), stop=stop)
     return verdict
+
+
+def _is_bad(trace: Trace) -> bool:
+    return trace.outcome not in (*GOOD_OUTCOMES, "waiting")
 
 
 def _usual_text(trace: Trace) -> str:
@@ -97,8 +107,8 @@ def _deliver(
 ) -> None:
     effect_id = f"{kind} {occasion}"
     earlier = run.progress.effects.get(effect_id)
-    # A message that may have gone is not sent again. A ping can be.
-    if earlier == "done" or (earlier == "unknown" and kind == "notify"):
+    # Even a message that seemed to fail may have arrived, so only a ping is sent again.
+    if earlier == "done" or (earlier and kind == "notify"):
         return
     call = Call(run.recorder, kind, "report", kind, f"{variable} had not been told.")
     target = f"{variable} {occasion.split()[-1]}"

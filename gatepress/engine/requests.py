@@ -1,8 +1,10 @@
 """What the engine can be asked: to run, to attend to a schedule, to resume and to cancel."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from gatepress.engine.plan import Foregone, Plan
 from gatepress.engine.turns import Turn, Watcher
 from gatepress.errors import GatepressError, UsageError
 from gatepress.process.stopping import GLANCE, Stop
-from gatepress.trace import store
+from gatepress.trace import events, journal, store
 from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import is_unfinished
 
@@ -20,16 +22,25 @@ from gatepress.trace.recent import is_unfinished
 def run(plan: Plan, stop: Stop, watcher: Watcher, *, latest: bool = False) -> list[Trace]:
     """Every run that was worked on. The last is the answer to the request."""
     with _turn(plan, stop, watcher) as turn:
-        carried = [] if plan.dry_run else turn.pick_up()
+        carried = [] if plan.dry_run else _pick_up(turn, plan, stop)
         if stop.signal and turn.traces:
             return turn.traces
         due = slots.due_on_request(plan) if latest else slots.Due(run=plan)
-        if due.run and not (due.run.foregone and not due.run.trigger.slot):
-            for trace in reversed(carried):
-                if due.run.trigger.slot in (None, trace.trigger.slot):
-                    return [*(each for each in turn.traces if each is not trace), trace]
+        if answer := due.run and _already_answered(due.run, carried, turn):
+            if answer not in turn.traces:
+                watcher.ended(answer)
+            return [*(each for each in turn.traces if each is not answer), answer]
         _do(turn, due, stop)
         return turn.traces
+
+
+def _already_answered(plan: Plan, carried: list[Trace], turn: Turn) -> Trace | None:
+    """A run that was just carried on, or that still waits, stands for the one asked for."""
+    slot = plan.trigger.slot
+    if slot is None:
+        return carried[-1] if carried and not plan.foregone else None
+    waiting = [trace for trace, reason in turn.left if trace.outcome == "waiting" and not reason]
+    return next((trace for trace in (*carried, *waiting) if trace.trigger.slot == slot), None)
 
 
 def attend(
@@ -37,7 +48,7 @@ def attend(
 ) -> None:
     """The daemon's errand: finish what is unfinished, then do whatever the schedule owes."""
     with _turn(plan, stop, watcher) as turn:
-        turn.pick_up()
+        _pick_up(turn, plan, stop)
         if plan.workflow.schedule and not stop.signal:
             _do(turn, slots.due_in_daemon(plan, since, awake_since), stop)
 
@@ -53,25 +64,74 @@ def _turn(plan: Plan, stop: Stop, watcher: Watcher) -> Iterator[Turn]:
         raise
 
 
+def _pick_up(turn: Turn, plan: Plan, stop: Stop) -> list[Trace]:
+    carried = turn.pick_up()
+    for error in turn.set_aside:
+        reporting.report_unrecorded(plan, error, stop)
+    return carried
+
+
 def _do(turn: Turn, due: slots.Due, stop: Stop) -> None:
-    unsettled = [trace.run_id for trace in turn.traces if is_unfinished(trace)]
     if due.missed:
-        turn.start(due.missed)
-    if not due.run or (due.missed and stop.signal):
-        return
-    plan = due.run if due.run.dry_run else slots.unless_spent(due.run)
-    if unsettled and not plan.foregone:
-        foregone = Foregone(
-            "failed",
-            f"Run {unsettled[0]} may have pushed, and nothing is drafted until that is known.",
-            f"Run again when the remote answers, or give up: gatepress cancel {unsettled[0]}",
+        turn.start(_behind(due.missed, turn))
+    if due.run and not (due.missed and stop.signal):
+        turn.start(due.run if due.run.dry_run else _behind(slots.unless_spent(due.run), turn))
+
+
+def _behind(plan: Plan, turn: Turn) -> Plan:
+    """Nothing is drafted while an earlier run is unfinished."""
+    if not turn.left:
+        return plan
+    trace, reason = turn.left[0]
+    give_up = f"give it up: gatepress cancel {trace.run_id}"
+    if plan.foregone:
+        foregone = plan.foregone
+    elif reason:
+        message = f"Run {trace.run_id} is unfinished, and cannot go on: {reason}"
+        foregone = Foregone("failed", message, f"Mend that and run again, or {give_up}")
+    elif trace.outcome == "waiting":
+        foregone = Foregone("skipped", f"Run {trace.run_id} is still waiting. {trace.summary}")
+    else:
+        message = f"Run {trace.run_id} may have pushed, and nothing is drafted until that is known."
+        foregone = Foregone("failed", message, f"Run again when the remote answers, or {give_up}")
+    behind = [each.run_id for each, _ in turn.left]
+    return replace(plan, foregone=replace(foregone, behind=behind))
+
+
+def review(
+    project: Path,
+    folder: Path,
+    stop: Stop,
+    watcher: Watcher,
+    *,
+    approved: bool,
+    feedback: str | None = None,
+) -> Trace:
+    trace = store.load(folder)
+    if trace.outcome != "waiting":
+        raise UsageError(
+            f"Run {trace.run_id} is not waiting for a review: its outcome is {trace.outcome}.",
+            "See `gatepress list`.",
         )
-        plan = replace(plan, foregone=foregone)
-    turn.start(plan)
+    verdict = partial(events.Reviewed, approved=approved, reviewer=_reviewer(), feedback=feedback)
+    with Turn(project, trace.workflow_key, stop, watcher) as turn:
+        turn.take()
+        return turn.carry_on(folder, "resume" if approved else "cancel", verdict)
+
+
+def _reviewer() -> str:
+    import getpass
+
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
 
 
 def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
     """A run with nothing left to do is given as it is, so that asking twice does no harm."""
+    with suppress(OSError):
+        journal.read(folder)  # A damaged one is named, whatever trace.json says.
     trace = store.load(folder)
     if trace.dry_run:
         raise UsageError(f"Run {trace.run_id} is a dry run.", "Start a new one.")
@@ -91,7 +151,7 @@ def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
 
 def _can_go_on(trace: Trace) -> bool:
     ended_badly = trace.outcome in ("failed", "cancelled")
-    return trace.outcome == "interrupted" or (ended_badly and may_have_pushed(trace))
+    return trace.outcome in ("interrupted", "waiting") or (ended_badly and may_have_pushed(trace))
 
 
 def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:

@@ -11,10 +11,10 @@ from gatepress import clock
 from gatepress.engine.endings import CANCELLED, Veto
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
-from gatepress.engine.progress import Progress
+from gatepress.engine.run import Run
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import listed
+from gatepress.text.wording import listed, sentence
 from gatepress.trace import events
 from gatepress.trace.masking import Masker
 from gatepress.workflow import loader
@@ -70,20 +70,25 @@ def _take_from_file(
     return [key for key in lost if key not in mended]
 
 
-def veto(
-    restored: Restored, progress: Progress, started_at: str, intention: Intention
-) -> Veto | None:
+def veto(run: Run, flaw: str | None, intention: Intention) -> Veto | None:
+    progress = run.progress
+    if rejection := progress.rejection:
+        reason = f"{rejection.reviewer} rejected it"
+        reason += f": {rejection.feedback}" if rejection.feedback else ""
+        return Veto("cancelled", sentence(reason), on_purpose=True)
     if intention == "cancel":
         return CANCELLED
-    if restored.flaw:
-        return Veto("failed", f"It cannot be resumed: {restored.flaw}.", even_after_push=True)
+    if flaw:
+        return Veto("failed", f"It cannot be resumed: {flaw}.", even_after_push=True)
     if intention == "resume":
         return None
     if progress.automatic_resumes >= MOST_AUTOMATIC_RESUMES:
         return Veto("failed", "It was resumed three times, and never ended.", even_after_push=True)
+    if progress.sent:
+        return None
     if progress.stopped_by_hand:
         return Veto("cancelled", "A person stopped it with Ctrl-C.")
-    age = (clock.now() - datetime.fromisoformat(started_at)).total_seconds()
-    if age > restored.plan.workflow.catch_up:
+    age = (clock.now() - datetime.fromisoformat(run.recorder.head.started_at)).total_seconds()
+    if age > run.workflow.catch_up and not progress.review:  # A review takes the time it takes.
         return Veto("failed", f"It began {format_duration(age)} ago, which is past `catch_up`.")
     return None

@@ -69,6 +69,11 @@ class Run:
         self.recorder.effect(effect_id, kind, target, status)
         self.progress.effects[effect_id] = status
 
+    def note(self, event: events.Event) -> None:
+        """Journal an event that this run's later phases must know of too."""
+        self.recorder.emit(event)
+        self.progress.apply(event)
+
     def set_scope(self, **changes: Any) -> None:
         known = self.recorder.head.scope
         if (scope := replace(known, **changes)) != known:
@@ -129,13 +134,16 @@ class Run:
         self.last_call = Call(self.recorder, name, phase, uses, before, reason=reason, item=item)
         return self.last_call
 
-    def perform(self, phase: str, before: str, work: Callable[[Call], Verdict]) -> Verdict:
-        """One of the engine's own steps, named after its phase. A failure ends the run."""
-        call = self.begin_call(phase, phase, "git" if self.plan.repo else phase, before)
+    def perform(
+        self, phase: str, before: str, work: Callable[[Call], Verdict], name: str | None = None
+    ) -> Verdict:
+        """One of the engine's own steps, by default named after its phase. Failing ends the run."""
+        name = name or phase
+        call = self.begin_call(name, phase, "git" if self.plan.repo else phase, before)
         verdict = judged(call, lambda: work(call))
         call.finish(verdict.result, verdict.message, verdict.evidence)
         if verdict.stops:
-            raise endings.failed(self.recorder.head, phase, phase, verdict)
+            raise endings.failed(self.recorder.head, name, phase, verdict)
         return verdict
 
     @contextmanager

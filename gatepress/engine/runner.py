@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gatepress.engine import drafting, endings, foresight, phases, reporting
+from gatepress.engine import drafting, endings, foresight, phases, proposing, reporting
 from gatepress.engine.endings import Ending
 from gatepress.engine.resuming import MOST_AUTOMATIC_RESUMES
 from gatepress.engine.run import Run
@@ -52,7 +52,11 @@ def _ending_of(run: Run) -> Ending:
 
 def _conclude(run: Run, ending: Ending) -> events.Concluded:
     with suppress(OSError):
-        drafting.keep_draft(run)
+        if not run.progress.sent:
+            drafting.keep_draft(run)
+    if ending.outcome == "cancelled":
+        with suppress(Stopped):
+            proposing.withdraw(run)
     if run.last_call:
         run.last_call.link("trace", store.TRACE_FILE)
     failure, published = ending.failure, bool(run.progress.pushes("done"))
@@ -61,14 +65,15 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
         folder = scope.worktree if scope.checkout == "none" else scope.repo
         command = shlex.join(["git", "-C", str(folder), "show", drafting.pin_ref(run)])
         failure.next = f"{sentence(failure.next)} The draft is kept: {command}"
-    elif run.repository:
+    elif run.repository and ending.outcome != "waiting":
         with suppress(Stopped, OSError):
             if run.progress.pinned:
                 run.repository.unpin(drafting.pin_ref(run))
             run.repository.tidy()
     conclusion = events.Concluded(ending.outcome, ending.summary, failure)
-    if ending.outcome != "interrupted":
+    if ending.outcome not in ("interrupted", "waiting"):
         foresight.skip_the_rest(run, ending.why_skipped)
+    if ending.outcome != "interrupted":
         run.recorder.emit(conclusion)
     return conclusion
 
@@ -82,7 +87,7 @@ def _finish(run: Run, conclusion: events.Concluded) -> None:
         reporting.report_end(run, told)
     signal = run.stop.signal if outcome == "interrupted" else None
     run.recorder.emit(events.RunFinished(outcome, summary, failure, signal))
-    if outcome != "interrupted":
+    if outcome not in ("interrupted", "waiting"):
         with suppress(OSError):
             (run.recorder.folder / store.CANCEL_FILE).unlink()
 

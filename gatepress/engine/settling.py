@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from gatepress.engine.progress import Role
 from gatepress.engine.run import Run
 from gatepress.git.remote import RemoteBranch
 from gatepress.trace.calls import Call
@@ -24,28 +25,33 @@ def slot_trailer(run: Run) -> str | None:
     return f"Gatepress-Slot: {run.plan.key} {slot}" if slot else None
 
 
-def record_push(run: Run, remote: RemoteBranch, commit: str, status: EffectStatus) -> None:
+def record_push(
+    run: Run, remote: RemoteBranch, commit: str, status: EffectStatus, role: Role = "push"
+) -> None:
     target = f"{remote.url} refs/heads/{remote.branch} {commit}"
-    run.effect(f"push {commit}", "push", target, status)
+    run.effect(f"{role} {commit}", "push", target, status)
 
 
-def close_unknown_pushes(run: Run, remote: RemoteBranch, status: EffectStatus) -> None:
-    for commit in run.progress.pushes("unknown"):
-        record_push(run, remote, commit, status)
+def close_unknown_pushes(
+    run: Run, remote: RemoteBranch, status: EffectStatus, role: Role = "push"
+) -> None:
+    for commit in run.progress.pushes("unknown", role):
+        record_push(run, remote, commit, status, role)
 
 
-def record_landing(run: Run, remote: RemoteBranch, commit: str) -> None:
-    record_push(run, remote, commit, "done")
-    close_unknown_pushes(run, remote, "rejected")
+def record_landing(run: Run, remote: RemoteBranch, commit: str, role: Role = "push") -> None:
+    record_push(run, remote, commit, "done", role)
+    close_unknown_pushes(run, remote, "rejected", role)
 
 
 def consult(run: Run, remote: RemoteBranch, tip: str, call: Call) -> Finding:
     progress = run.progress
     if done := progress.pushes("done"):
         return Finding(landed=done[0])
+    if progress.tried("branch"):  # The slot's commit there would be this run's own, merged.
+        return Finding()
     claim = _claim(run, remote, tip, call)
-    tried = any(name.startswith("push ") for name in progress.effects)
-    if tried and (landed := remote.commit_with(run_trailer(run), tip)):
+    if progress.tried("push") and (landed := remote.commit_with(run_trailer(run), tip)):
         record_landing(run, remote, landed)
         call.decide(f"Adopt {landed[:7]}", f"{remote} holds it, and it has this run's trailer.")
         return Finding(landed=landed)

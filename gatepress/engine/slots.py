@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.engine.plan import Foregone, Plan
+from gatepress.errors import RecordError
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import Schedule, parse_schedule, slot_name
+from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import Recent
 
 # Starting takes a moment, so a slot is on time for this long, whatever `catch_up` says.
@@ -47,7 +49,7 @@ def due_on_request(plan: Plan) -> Due:
     slot = schedule_of(plan).latest(now)
     if slot is None:
         return Due(run=_skipped(plan, "The schedule has had no slot yet."))
-    accounted = Recent(plan.project, plan.key).last_slot()
+    accounted = Recent(plan.project, plan.key).last_slot(under=plan.workflow.timing)
     wanted, late = plan.at(slot, "schedule"), (now - slot).total_seconds()
     if plan.dry_run:
         return Due(run=wanted)
@@ -64,11 +66,28 @@ def unless_spent(plan: Plan) -> Plan:
     slot = plan.trigger.slot
     if plan.foregone or not slot:
         return plan
-    found = Recent(plan.project, plan.key).spender(datetime.fromisoformat(slot))
-    if found is None or (found[1] is None and plan.workflow.commit):
-        return plan
-    how = f"ended as {found[1].outcome}" if found[1] else "is damaged, and is not repeated"
-    return _skipped(plan, f"The slot {slot} belongs to run {found[0]}, which {how}.")
+    for folder, found in Recent(plan.project, plan.key).runs_of(datetime.fromisoformat(slot)):
+        if how := _spent_by(found, plan):
+            return _skipped(plan, f"The slot {slot} belongs to run {folder.name}, which {how}.")
+    return plan
+
+
+def _spent_by(found: Trace | RecordError, plan: Plan) -> str | None:
+    if isinstance(found, RecordError):
+        return None if plan.workflow.commit else "is damaged, and is not repeated"
+    landed = may_have_pushed(found) and not push_is_unknown(found)
+    on_purpose = (
+        found.outcome == "cancelled"
+        and found.failure is not None
+        and found.failure.recoverability == "requires_change"
+    )
+    if (
+        landed
+        or found.outcome in ("success", "no_change")
+        or (on_purpose and plan.trigger.kind != "manual")
+    ):
+        return f"ended as {found.outcome}"
+    return None
 
 
 def _skipped(plan: Plan, reason: str) -> Plan:
@@ -82,9 +101,12 @@ def _before(slot: datetime) -> datetime:
 def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
     schedule = schedule_of(plan)
     slots = schedule.between(accounted, end, _MOST_COUNTED) if accounted else []
-    last = schedule.latest(end) if slots else None
-    if last is None:
+    if slots and len(slots) < _MOST_COUNTED:  # Some may have been run ahead of their time.
+        run = {slot for slot, _ in Recent(plan.project, plan.key).slots(slots[0])}
+        slots = [slot for slot in slots if slot not in run]
+    if not slots:
         return None
+    last = slots[-1] if len(slots) < _MOST_COUNTED else schedule.latest(end) or end
     facts = {"count": len(slots), "first": slot_name(slots[0]), "last": slot_name(last)}
     what = f"the slot {slot_name(last)}"
     if len(slots) > 1:

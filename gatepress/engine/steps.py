@@ -36,11 +36,11 @@ class Decided(Struct):
 
 
 def run_phase(run: Run, phase: Phase) -> None:
-    for group in _groups(run.workflow.steps(phase)):
+    for group in groups(run.workflow.steps(phase)):
         conclude(run, phase, decide_all(run, phase, group))
 
 
-def _groups(steps: list[Step]) -> Iterator[list[Step]]:
+def groups(steps: list[Step]) -> Iterator[list[Step]]:
     for parallel, neighbours in groupby(steps, key=lambda step: step.parallel):
         group = list(neighbours)
         yield from [group] if parallel else ([step] for step in group)
@@ -204,7 +204,8 @@ def _decide_one(trying: Attempts, ask_condition: bool) -> Decided:
 
 def _combine(step: Step, each: list[Decided]) -> Decided:
     result = worst(decided.verdict.result for decided in each)
-    decisive = next(decided for decided in each if decided.verdict.result == result)
+    worst_ones = [decided for decided in each if decided.verdict.result == result]
+    decisive = max(worst_ones, key=lambda decided: decided.verdict.condemns)
     ending = next((d for d in each if d.verdict.end_run and not decisive.verdict.stops), decisive)
     combined = Decided(step, ending.by, ending.verdict)
     for decided in each:
@@ -219,11 +220,13 @@ def automatic_step(name: str) -> Step:
     return Step(name=name, uses=name)
 
 
-def run_automatic(run: Run, moment: registry.Moment) -> None:
+def run_automatic(run: Run, moment: registry.Moment, only: str | None = None) -> None:
     """The built-in gates are cheap, so all of them speak before the first failure ends the run."""
     phase = "push" if moment == "after_push" else "checks"
     group = []
     for name, address in registry.AUTOMATIC[moment].items():
+        if only not in (None, name):
+            continue
         step = automatic_step(name)
         call = run.begin_call(name, phase, name, attempts.state_before(run, phase))
         timeout = attempts.timeout_of(step, phase)

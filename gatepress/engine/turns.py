@@ -1,26 +1,28 @@
 """A workflow's lock. Its holder alone starts, resumes or ends that workflow's runs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
-from gatepress.engine import foresight, resuming, runner
+from gatepress.engine import foresight, proposing, resuming, runner
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
-from gatepress.engine.progress import read_progress
 from gatepress.engine.resuming import Intention
 from gatepress.engine.run import Run
 from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.process.locks import Place, state_folder
-from gatepress.process.stopping import Stop
+from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import FORMAT, Intent, SourceRef, Trace
-from gatepress.trace.recent import Recent, is_unfinished
+from gatepress.trace.recent import SET_ASIDE_FILE, Recent, is_unfinished
 from gatepress.trace.recorder import Recorder
 from gatepress.workflow.loader import fingerprint
+
+Review = Callable[[str], events.Reviewed]
 
 
 class Watcher(Protocol):
@@ -39,8 +41,10 @@ class Turn:
     ) -> None:
         self._project, self._key, self._stop, self._watcher = project, key, stop, watcher
         self._recent = Recent(project, key)
-        self._set_aside: list[str] = []
         self.traces: list[Trace] = []
+        self.set_aside: list[RecordError] = []
+        # What `pick_up` had to leave unfinished, with the reason if it could not be taken up.
+        self.left: list[tuple[Trace, str | None]] = []
         purpose = "dry-workflow" if dry_run else "workflow"
         with state_folder():
             self._place = Place(f"{purpose}-{key}", purpose, project, key)
@@ -69,55 +73,114 @@ class Turn:
         masker = Masker(environment.secrets)
         first = _first_event(plan, masker)
         recorder = Recorder.begin(store.Store(self._project), first, masker, self._watcher.event)
+        if not plan.dry_run:
+            self._recent.remind(first.run_id)
         run = Run(plan, recorder, environment, self._place, self._stop)
-        run.set_aside, self._set_aside = self._set_aside, []
+        run.set_aside = [error.message for error in self.set_aside]
         return self._carry(run)
 
     def pick_up(self) -> list[Trace]:
         """Finish or end what earlier runs left unfinished. Gives those that were carried on."""
-        carried = []
-        for folder, found in self._recent.unfinished():
+        carried, unfinished = [], self._recent.unfinished()
+        if not unfinished:
+            self._recent.flag_awaiting_merge(False)
+        for folder, _ in unfinished:
+            if self._stop.signal:
+                break
             try:
-                if isinstance(found, RecordError):
-                    raise found
-                if self._stop.signal:
-                    break
-                asked = (folder / store.CANCEL_FILE).exists()
-                run = self._reopen(folder, "cancel" if asked else "automatic")
+                run = self._take_up(folder)
             except RecordError as error:
-                self._watcher.notice(f"Run {folder.name} is set aside: {error}")
-                self._set_aside.append(error.message)
-                self._recent.forget(folder.name)
+                self._put_aside(folder, error)
                 continue
-            trace = self._carry(run)
-            if not (run.vetoed or run.plan.foregone):
-                carried.append(trace)
+            if run:
+                trace = self._carry(run)
+                if is_unfinished(trace):
+                    self.left.append((trace, None))
+                if not (run.vetoed or run.plan.foregone):
+                    carried.append(trace)
         return carried
 
-    def carry_on(self, folder: Path, intention: Intention) -> Trace:
-        return self._carry(self._reopen(folder, intention))
+    def _take_up(self, folder: Path) -> Run | None:
+        if (trace := store.load(folder)).outcome == "running":  # Under another state folder.
+            self._watcher.notice(f"Waiting for run {trace.run_id}.")
+            while journal.has_writer(folder):
+                self._stop.sleep(GLANCE)
+            trace = store.load(folder)
+        if not is_unfinished(trace):
+            return None
+        try:
+            asked = (folder / store.CANCEL_FILE).exists()
+            run, reason = self._reopen(folder, "cancel" if asked else "automatic"), None
+        except UsageError as error:
+            run, reason = None, error.message
+        if run is None:
+            self._recent.remind(trace.run_id)
+            self.left.append((trace, reason))
+        return run
 
-    def _reopen(self, folder: Path, intention: Intention) -> Run:
+    def _put_aside(self, folder: Path, error: RecordError) -> None:
+        self._watcher.notice(f"Run {folder.name} is set aside: {error}")
+        self.set_aside.append(error)
+        self._recent.forget(folder.name)
+        with suppress(OSError):
+            (folder / SET_ASIDE_FILE).write_text(f"{error}\n")
+
+    def carry_on(self, folder: Path, intention: Intention, review: Review | None = None) -> Trace:
+        if run := self._reopen(folder, intention, review):
+            return self._carry(run)
+        self._watcher.ended(trace := store.load(folder))
+        return trace
+
+    def _reopen(
+        self, folder: Path, intention: Intention, review: Review | None = None
+    ) -> Run | None:
+        """None if the run is waiting, and what it waits for has not come."""
         before = store.load(folder)
         with store.writing(folder):
             opened = journal.Journal(folder)
+        run = None
         try:
             start = opened.earlier[0]
             assert isinstance(start, events.RunStarted)
             restored = resuming.restore(start, self._project)
-            progress = read_progress(opened.earlier)
             recorder = Recorder(folder, opened, restored.masker, self._watcher.event)
-            run = Run(restored.plan, recorder, restored.environment, self._place, self._stop)
-            if intention == "resume":
-                _refuse_in_vain(run, restored.flaw)
-                (folder / store.CANCEL_FILE).unlink(missing_ok=True)
-            self._recent.remind(run.id)
-            run.veto = resuming.veto(restored, progress, start.time, intention)
-            automatic = intention == "automatic"
-            recorder.emit(events.RunResumed(run.id, run.plan.key, automatic, before.failure))
-        except BaseException:
-            opened.close()
-            raise
+            found = Run(restored.plan, recorder, restored.environment, self._place, self._stop)
+            waiting = before.outcome == "waiting" and intention != "cancel" and not review
+            if not (waiting and self._must_wait(found)):
+                run = self._resumed(found, restored.flaw, before, intention, review)
+        finally:
+            if run is None:
+                opened.close()
+        return run
+
+    def _must_wait(self, run: Run) -> bool:
+        self._recent.flag_awaiting_merge(run.progress.request is not None)
+        return not run.progress.request or proposing.is_still_open(run, self._watcher.notice)
+
+    def _resumed(
+        self, run: Run, flaw: str | None, before: Trace, intention: Intention, review: Review | None
+    ) -> Run:
+        verdict = review(_awaited_patch(run, before)) if review else None
+        if verdict:
+            run.progress.apply(verdict)
+        run.veto = resuming.veto(run, flaw, intention)
+        if intention == "resume" and flaw:
+            raise UsageError(
+                f"Run {run.id} cannot be resumed: {flaw}.",
+                "Set the secrets and restore the definition that it began with, or cancel it.",
+            )
+        if not (run.veto or run.progress.conclusion or run.plan.foregone):
+            try:  # A call from the wrong shell must leave the run as resumable as it was.
+                run.environment.require(foresight.needed_secrets(run))
+            except Fault as fault:
+                raise UsageError(fault.message, fault.remedy) from None
+        if intention == "resume":
+            (run.recorder.folder / store.CANCEL_FILE).unlink(missing_ok=True)
+        self._recent.remind(run.id)
+        automatic = intention == "automatic"
+        run.recorder.emit(events.RunResumed(run.id, run.plan.key, automatic, before.failure))
+        if verdict:
+            run.recorder.emit(verdict)
         return run
 
     def _carry(self, run: Run) -> Trace:
@@ -126,24 +189,26 @@ class Turn:
             self._place.ledger.end_survivors()
         if not is_unfinished(trace):
             self._recent.forget(run.id)
-        elif trace.outcome != "interrupted":
-            self._recent.remind(run.id)
+        if run.progress.request:
+            self._recent.flag_awaiting_merge(trace.outcome == "waiting")
         self.traces.append(trace)
         self._watcher.ended(trace)
         return trace
 
 
-def _refuse_in_vain(run: Run, flaw: str | None) -> None:
-    """A person's `resume` from the wrong shell must leave the run as resumable as it was."""
-    if flaw:
+def _awaited_patch(run: Run, trace: Trace) -> str:
+    request = run.progress.review
+    if trace.outcome == "waiting" and run.progress.request:
         raise UsageError(
-            f"Run {run.id} cannot be resumed: {flaw}.",
-            "Set the secrets and restore the definition that it began with, or cancel it.",
+            f"Run {run.id} is waiting for {run.progress.request.url}, not for a review here.",
+            "Merge or close the request, or cancel the run.",
         )
-    try:
-        run.environment.require(foresight.needed_secrets(run))
-    except Fault as fault:
-        raise UsageError(fault.message, fault.remedy) from None
+    if not (request and trace.outcome == "waiting"):
+        raise UsageError(
+            f"Run {run.id} is not waiting for a review: its outcome is {trace.outcome}.",
+            "See `gatepress list`.",
+        )
+    return request.patch
 
 
 def _first_event(plan: Plan, masker: Masker) -> events.RunStarted:

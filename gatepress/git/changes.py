@@ -1,5 +1,6 @@
 """What a draft changes: its files, their added lines, and the patch."""
 
+import hashlib
 import os
 import re
 from collections import Counter
@@ -89,3 +90,18 @@ def changed_paths(git: Git, base: str, tree: str, globs: Sequence[str] = ()) -> 
 
 def nul_joined(paths: Sequence[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def literal_glob(path: str) -> str:
+    return re.sub(r"[][*?\\]", r"\\\g<0>", path)
+
+
+def patch_id(changes: Sequence[Change]) -> str:
+    """The same for the same edits, wherever in the files they come to lie."""
+    digest = hashlib.sha256()
+    for change in changes:
+        lines = change.patch.partition(b"\n@@ ")[2].split(b"\n")[1:]
+        edits = [line for line in lines if line[:1] in (b"+", b"-")] or [change.new_blob.encode()]
+        about = f"{change.path}\0{change.action}\0{change.mode}\0{len(edits)}"
+        digest.update(b"\n".join([os.fsencode(about), *edits, b""]))
+    return digest.hexdigest()[:16]

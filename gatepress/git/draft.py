@@ -143,17 +143,27 @@ class Draft:
 
     def transplant(self, commit: str, branch: str) -> None:
         """Apply a draft made on another base. The worktree must be freshly reset."""
+        remedy = "Run again to draft on the new tip, or merge the kept draft by hand."
+        self._apply(
+            "cherry-pick", commit, f"The draft conflicts with a newer commit on {branch}", remedy
+        )
+
+    def take_back(self, commit: str, branch: str) -> None:
+        conflict = f"The revert conflicts with a newer commit on {branch}"
+        self._apply("revert", commit, conflict, f"Revert {commit[:7]} by hand.")
+        self.worktree.plumbing.ask("revert", "--quit")
+
+    def _apply(self, command: str, commit: str, conflict: str, remedy: str) -> None:
         git = self.worktree.plumbing.with_env(**_OURSELVES)
         merging = git.configured({"rerere.enabled": "false", "merge.directoryRenames": "false"})
-        answer = merging.ask("cherry-pick", "--no-commit", commit)
+        answer = merging.ask(command, "--no-commit", commit)
         if answer.code != 0:
             entries = read_status(git, "--untracked-files=no").entries
             conflicts = [path for path, entry in entries.items() if entry.staged == "unmerged"]
             git.must("reset", "-q", "--hard", self.base)
             raise Fault(
-                f"The draft conflicts with a newer commit on {branch}"
-                + (f" in {listed(conflicts)}." if conflicts else f": {answer.complaint}"),
-                "Run again to draft on the new tip, or merge the kept draft by hand.",
+                conflict + (f" in {listed(conflicts)}." if conflicts else f": {answer.complaint}"),
+                remedy,
                 point="verification",
                 evidence={"conflicts": conflicts, "tip": self.base, "draft": commit},
             )
@@ -164,8 +174,7 @@ class Draft:
         git = self.worktree.plumbing.with_env(**_OURSELVES)
         message = f"Gatepress draft {ref.rpartition('/')[2]}"
         commit = git.must("commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree)
-        (self.worktree.repository.common_dir / f"{ref}.lock").unlink(missing_ok=True)
-        git.must("update-ref", ref, commit.text)
+        self.worktree.repository.pin(ref, commit.text)
         return commit.text
 
     def ignore_rules(self) -> dict[str, str]:

@@ -13,6 +13,7 @@ from gatepress.process.children import Sink
 
 # A push that is under way gets this long to finish after a signal, so that its fate is known.
 _PUSH_GRACE = 2.0
+_PROTECTED = re.compile("(?i)protected branch|through a (?:pull|merge) request")
 
 
 class Head(Struct):
@@ -48,9 +49,23 @@ def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
     return Head(branch, commit)
 
 
+def rehearse_push(git: Git, remote: str, url: str) -> None:
+    """A dry run of deleting a branch that does not exist: it needs the right, and no object."""
+    answer = git.configured({f"remote.{remote}.mirror": "false"}).ask(
+        *("push", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"),
+        *("--", remote, ":refs/heads/gatepress-doctor/none"),
+    )
+    if answer.code != 0:
+        raise diagnosis.remote_fault(answer, "push to", url)
+
+
+class _NoBranch(Fault):
+    pass
+
+
 def _no_branch(url: str, branch: str | None) -> Fault:
     missing = f'no branch "{branch}"' if branch else "no default branch"
-    return Fault(
+    return _NoBranch(
         f"The remote {url} has {missing}.",
         "Set repo.branch to a branch that exists, or push the site's first commit.",
         point="discovery",
@@ -87,6 +102,12 @@ class RemoteBranch(Struct):
             raise diagnosis.remote_fault(answer, "fetch", self.url)
         return repository.identify(self.tracking_ref)[0]
 
+    def fetch_if_present(self) -> str | None:
+        try:
+            return self.fetch()
+        except _NoBranch:
+            return None
+
     def commit_with(self, line: str, tip: str) -> str | None:
         """The oldest commit in `tip` whose message has this whole line."""
         answer = self.repository.git.must(
@@ -100,7 +121,7 @@ class RemoteBranch(Struct):
         return None
 
     def push(self, git: Git, commit: str, base: str, log: Sink) -> Push:
-        """Move the branch from `base` to `commit`, or not at all.
+        """Move the branch from `base` to `commit`, or not at all. An empty `base` creates it.
 
         A plain push would also succeed if the owner had just removed `base`, and bring it back.
         """
@@ -112,7 +133,7 @@ class RemoteBranch(Struct):
             log=log,
         )
         # With several push URLs, one that took the commit has made it public.
-        if answer.code == 0 or re.search(rf"^[ =+]\t{commit}:", answer.text, re.MULTILINE):
+        if answer.code == 0 or re.search(rf"^[ =+*]\t{commit}:", answer.text, re.MULTILINE):
             return Push("done", answer)
         if found := re.search(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", answer.text, re.MULTILINE):
             return Push("rejected", answer, found[1])
@@ -122,9 +143,12 @@ class RemoteBranch(Struct):
         """Why a push failed although the branch had not moved."""
         answer = push.answer
         if push.status == "rejected":
+            remedy = f"Allow this identity to push to {self.branch}, or meet the remote's rule."
+            if _PROTECTED.search(push.rejection + answer.err):
+                remedy = f"{self.branch} is protected. Publish with `commit.via: pull_request`."
             return Fault(
                 f"{self.url} refused the push {push.rejection}: {answer.complaint}",
-                f"Allow this identity to push to {self.branch}, or meet the remote's rule.",
+                remedy,
                 point="permission_auth",
                 recoverability="requires_change",
                 evidence=answer.evidence(),

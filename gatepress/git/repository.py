@@ -65,6 +65,13 @@ class Repository(Struct):
         answer = self.git.ask("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
         return answer.text.split()
 
+    def subject_of(self, commit: str) -> str:
+        return self.git.must("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
+
+    def pin(self, ref: str, commit: str) -> None:
+        (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)
+        self.git.configured(NO_HOOKS).must("update-ref", ref, commit)
+
     def unpin(self, ref: str) -> None:
         self.git.configured(NO_HOOKS).ask("update-ref", "-d", ref)
 
@@ -154,6 +161,13 @@ def open_managed(git: Git, home: Path, url: str, object_format: Callable[[], str
     if stored != url:
         git = git.configured({f"url.{url}.insteadOf": stored})
     return Repository(git, folder, None, read_config(git), managed=True)
+
+
+def open_scratch(git: Git, url: str) -> Repository:
+    """An empty repository in git's own folder, from which to talk to `url` as `origin`."""
+    git.must("init", "-q", ".")
+    git = git.at(git.cwd).configured({"remote.origin.url": url})
+    return Repository(git, git.cwd / ".git", None, {})
 
 
 def read_config(git: Git) -> dict[str, str]:

@@ -14,13 +14,17 @@ from msgspec import field
 from gatepress import files
 from gatepress.errors import BadValue, Fault
 from gatepress.jobs.command_output import read_output
+from gatepress.jobs.command_tools import tools_of
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Argument, Environment, ShellCommand, SitePath, TemplateFile, doc
+from gatepress.kinds.surroundings import Surroundings
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import shortened
+from gatepress.text.wording import listed, shortened
 from gatepress.trace.logs import Log
 
+# From here up, an exit code is the shell's word for a command that did not run to its end.
+_CANNOT_RUN = 126
 _NOT_FOUND = re.compile(
     r"(?m)(?:^|: )'?\u2018?([^\s:'\u2018\u2019]+)\S?: (?:(?:command )?not found|No such)"
 )
@@ -43,6 +47,7 @@ class Command(Kind, kw_only=True):
     ] = None
     inconclusive_on: Annotated[list[int], doc("Exit codes that mean `inconclusive`.")] = []
 
+    judges_reverts: ClassVar[bool] = True
     gives: ClassVar[Mapping[str, str]] = {
         "any key": "The JSON object that the command writes to `$GATEPRESS_OUTPUT`."
     }
@@ -50,6 +55,13 @@ class Command(Kind, kw_only=True):
     def run(self, step: StepContext) -> Verdict:
         with step.call.log() as log:
             return self.execute(step, log)
+
+    def diagnose(self, where: Surroundings) -> str | None:
+        env, tools = {**where.env, **self.env}, tools_of(self.command)
+        for tool in tools:
+            if not _on_path(tool, env):
+                raise _missing_tool(tool, env)
+        return f"Found {listed(tools)}." if tools else None
 
     @classmethod
     def objections(
@@ -147,6 +159,7 @@ class Command(Kind, kw_only=True):
             f"{shown} {ending}" + (f": {last}" if last else "."),
             evidence,
             remedy="Read the step's log, mend the cause, and run again.",
+            condemns=0 < code < _CANNOT_RUN,
         )
 
 

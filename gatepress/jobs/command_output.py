@@ -53,6 +53,7 @@ def read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
     if account.result or account.reason:
         verdict.result = account.result or "pass"
         verdict.message = account.reason or f'The command reported "{account.result}".'
+        verdict.condemns = verdict.result == "fail"
         verdict.remedy = "Mend what the command reports, and run again."
         verdict.evidence["reported"] = {"result": verdict.result, "reason": account.reason}
     if account.skip and not verdict.stops:

@@ -33,8 +33,8 @@ def _since(text: str) -> str:
 
 class History(Kind, kw_only=True):
     """Gives the runs that have ended, dry runs aside. With `since: last` it gives each once: those
-    since this step last ran in a run that succeeded and delivered its notifications (the first
-    time, those of the last 24 hours)."""
+    since this step last ran in a run that succeeded and, if it notified, reached someone (the
+    first time, those of the last 24 hours). A run that is resumed is given again when it ends."""
 
     workflows: Annotated[list[Text], doc("Their keys. By default, all but this workflow.")] = []
     since: Annotated[
@@ -76,9 +76,11 @@ class History(Kind, kw_only=True):
         message = f"{counted(len(runs), 'run')} ended since {evidence['since']}."
         if len(runs) < len(ended):
             message += f" {len(ended) - len(runs)} more would pass the limit of 5 MiB."
+        if unknown := [key for key in keys if not (store.Store(step.project).root / key).is_dir()]:
+            message += f" There is no trace at all of {listed(unknown)}."
         if unreadable:
             message += f" These cannot be read: {listed(unreadable)}."
-        result: Result = "warn" if unreadable or len(runs) < len(ended) else "pass"
+        result: Result = "warn" if unreadable or unknown or len(runs) < len(ended) else "pass"
         return Verdict(result, message, evidence, {"runs": runs})
 
     def _start(self, step: StepContext, own: str) -> tuple[datetime, list[str]]:
@@ -105,8 +107,9 @@ def _newest_first(step: StepContext, key: str) -> Iterator[Trace]:
 
 
 def _was_delivered(trace: Trace) -> bool:
-    lost = any(effect.kind == "notify" and effect.status == "failed" for effect in trace.effects)
-    return trace.outcome in ("success", "no_change") and not lost
+    tried = any(step.phase == "report" and step.name == "notify" for step in trace.steps)
+    told = any(effect.kind == "notify" and effect.status == "done" for effect in trace.effects)
+    return trace.outcome in ("success", "no_change") and (told or not tried)
 
 
 def _within_limit(traces: list[Trace]) -> Iterator[dict[str, Any]]:

@@ -29,10 +29,10 @@ def formatted(name: str, parse: Callable[[str], Any], pattern: str | None = None
     return Meta(extra={"format": Format(name, parse, pattern)})
 
 
-def matching(name: str, pattern: str, remedy: str) -> Meta:
+def matching(name: str, pattern: str, remedy: str, *, echo: bool = True) -> Meta:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text):
-            raise BadValue(f"{quoted(text)} is not a valid {name}.", remedy)
+            raise BadValue(f"{quoted(text) if echo else 'this'} is not a valid {name}.", remedy)
         return text
 
     return formatted(name, parse)
@@ -100,13 +100,14 @@ TemplateFile = Annotated[str, formatted(PROJECT_FILE, not_blank)]
 ShellCommand = Annotated[str, formatted(SHELL, not_blank)]
 Expression = Annotated[str, formatted(EXPRESSION, not_blank)]
 Url = Annotated[str, formatted(URL, web_address)]
+# What was typed is not repeated in the error, since it may be the secret itself.
 _VARIABLE = (
     r"[A-Za-z_][A-Za-z0-9_]*",
     "Give the name of an environment variable, such as API_TOKEN, and not its value.",
 )
-VariableName = Annotated[str, matching("variable name", *_VARIABLE)]
+VariableName = Annotated[str, matching("variable name", *_VARIABLE, echo=False)]
 # An option of this type makes its variable one of the step's secrets.
-SecretName = Annotated[str, matching(SECRET, *_VARIABLE)]
+SecretName = Annotated[str, matching(SECRET, *_VARIABLE, echo=False)]
 Argument = Annotated[str, formatted("text", _without_nul)]
 Environment = dict[VariableName, Argument]
 Headers = dict[

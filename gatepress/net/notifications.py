@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import time
+from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -32,6 +33,23 @@ def require_apprise() -> None:
         raise Undelivered("Apprise is not installed.", "Run: pip install 'gatepress[notify]'")
 
 
+def check_address(url: str) -> Any:
+    import apprise
+
+    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    if not sender.add(url.strip()):
+        raise Undelivered(
+            "The variable does not hold an Apprise URL.", "Write it as slack://…, mailto://… or so."
+        )
+    return sender
+
+
+def warm_up(url: str) -> None:
+    """Loading takes half a second, in which a death would lose a message recorded as under way."""
+    with suppress(Exception):
+        check_address(url)
+
+
 def notify(url: str, title: str, body: str, *, bad: bool, stop: Stop) -> None:
     """Sent once, since a second try after a lost answer would say it twice."""
     require_apprise()
@@ -46,11 +64,7 @@ def _send(url: str, title: str, body: str, bad: bool) -> None:
 
     import apprise
 
-    sender = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-    if not sender.add(url.strip()):
-        raise Undelivered(
-            "The variable does not hold an Apprise URL.", "Write it as slack://…, mailto://… or so."
-        )
+    sender = check_address(url)
     kind = apprise.NotifyType.FAILURE if bad else apprise.NotifyType.SUCCESS
     capture: Any = apprise.LogCapture
     with capture(level=logging.WARNING, fmt="%(message)s") as said:

@@ -2,8 +2,9 @@
 
 import fcntl
 import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gatepress import files
@@ -31,12 +32,26 @@ def state_folder() -> Iterator[None]:
         ) from None
 
 
+def _folder(label: str, *identity: object) -> Path:
+    return files.state_home() / f"{files.safe_name(label)}-{files.short_hash(*identity)}"
+
+
+def environment_of_holder(label: str, *identity: object) -> dict[str, str] | None:
+    """That of the process which holds a place, if one does and we may see it."""
+    import psutil
+
+    with suppress(OSError, psutil.Error), (_folder(label, *identity) / "lock").open("rb") as lock:
+        found = re.search(rb"\(process (\d+)\)", lock.read())
+        if found and not try_lock(lock.fileno(), fcntl.LOCK_SH):
+            return psutil.Process(int(found[1])).environ()
+    return None
+
+
 class Place:
     """A folder in the state home that one run holds at a time, with the children it starts."""
 
     def __init__(self, label: str, *identity: object, folder: Path | None = None) -> None:
-        name = f"{files.safe_name(label)}-{files.short_hash(*identity)}"
-        self.folder = folder or files.state_home() / name
+        self.folder = folder or _folder(label, *identity)
         self.scratch: Path = self.folder / "scratch"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.ledger = Ledger(self.folder / "children")

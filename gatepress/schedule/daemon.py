@@ -11,8 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from gatepress import clock
+from gatepress import clock, files
 from gatepress.errors import UsageError
+from gatepress.files import AWAITING_MERGE
 from gatepress.process import helpers
 from gatepress.process.locks import Place, state_folder
 from gatepress.schedule.crew import Crew
@@ -25,6 +26,7 @@ from gatepress.text.wording import counted
 _TICK = 0.5
 _WARM_AHEAD = 3.0
 _MOST_SPARES = 4
+_SOONEST_VISIT, _LATEST_VISIT = 5.0, 300.0
 _SECONDS_TO_STOP = 8.0
 
 
@@ -52,6 +54,7 @@ class _Daemon:
         self._timetable = Timetable(lambda key: self._news.put(partial(self._crew.attend, key)))
         self._entries: dict[str, Entry] = {}
         self._secret_names: list[str] = []
+        self._visits: dict[str, tuple[float, float]] = {}
         self._awake_since = self._last_tick = clock.now()
         self._loaded = self._seen = self._version()
         self._reading = self._stopping = False
@@ -104,12 +107,24 @@ class _Daemon:
         self._timetable.beat()
         waits = [(slot - now).total_seconds() for _, slot in self._timetable.coming(_MOST_SPARES)]
         self._crew.expect(sum(wait < _WARM_AHEAD for wait in waits))
+        self._visit_unfinished()
         version, before = self._version(), self._seen
         self._seen = version
         # A file that is still being written may be valid, and lack its checks.
         if version == before and version != self._loaded and not self._reading:
             self._loaded, self._reading = version, True
             threading.Thread(target=self._read_again, daemon=True).start()
+
+    def _visit_unfinished(self) -> None:
+        """A run that waits for a merge is looked at ever less often, whoever began it."""
+        now, visits = time.monotonic(), {}
+        for key in files.names_in(self._file.parent / AWAITING_MERGE):
+            first, due = self._visits.get(key, (now, now + _SOONEST_VISIT))
+            if now >= due:
+                self._crew.attend(key)
+                due = now + min(max((now - first) / 5, _SOONEST_VISIT), _LATEST_VISIT)
+            visits[key] = (first, due)
+        self._visits = visits
 
     def _version(self) -> tuple[int, ...]:
         with suppress(OSError):

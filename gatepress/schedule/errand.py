@@ -59,7 +59,7 @@ class _Logging:
 
     def ended(self, trace: Trace) -> None:
         advice = f" Next: {trace.failure.next}" if trace.failure else ""
-        level: Level = "info" if trace.outcome in GOOD_OUTCOMES else "error"
+        level: Level = "info" if trace.outcome in (*GOOD_OUTCOMES, "waiting") else "error"
         message = f"{trace.outcome}: {trace.summary}{advice}"
         self.write("run_finished", message, level, outcome=trace.outcome)
         self._run_id = None

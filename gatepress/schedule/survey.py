@@ -50,6 +50,10 @@ def survey(file: Path) -> Survey:
         found.entries.append(
             Entry(key, workflow.schedule, workflow.timezone, since, owed, definition)
         )
+    for key in set(before) - set(project.workflows):
+        for folder, _ in Recent(project.folder, key).unfinished():
+            warning = f'Run {folder.name} is unfinished, and its workflow "{key}" is gone.'
+            found.warnings.append(f"{warning} Resume or cancel it.")
     try:
         if seen != before:
             files.make_ignored_folder(record.parent)
@@ -68,7 +72,7 @@ def _read(record: Path) -> dict[str, _Seen]:
 def _seen(workflow: Workflow, before: _Seen | None, recent: Recent, now: datetime) -> _Seen:
     schedule = f"{workflow.schedule} {workflow.timezone}"
     if before is None:  # It may have been run by `--slot` until now.
-        return _Seen(schedule, recent.last_slot() or now)
+        return _Seen(schedule, recent.last_slot(under=workflow.timing) or now)
     return _Seen(schedule, min(before.since, now) if before.schedule == schedule else now)
 
 

@@ -137,6 +137,31 @@ class EffectChanged(Line, tag="effect"):
     effect: Effect
 
 
+class ReviewRequested(Line, tag="review_requested"):
+    """The checkpoint's commit is the run's own, with all its gates passed."""
+
+    patch: str
+    checkpoint: Checkpoint
+
+
+class Reviewed(Line, tag="reviewed"):
+    patch: str
+    approved: bool
+    reviewer: str
+    feedback: str | None
+
+
+class Proposed(Line, tag="proposed"):
+    number: int
+    url: str
+    remote_url: str
+
+
+class RevertBegun(Line, tag="revert_begun"):
+    commit: str
+    failure: Failure
+
+
 class Recovered(Line, tag="recovered"):
     failure: Failure
 
@@ -170,6 +195,10 @@ Event = (
     | DraftFinished
     | ArtifactSaved
     | EffectChanged
+    | ReviewRequested
+    | Reviewed
+    | Proposed
+    | RevertBegun
     | Recovered
     | Concluded
     | RunFinished

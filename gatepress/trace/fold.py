@@ -77,17 +77,27 @@ class Fold:
                 if event.outcome in GOOD_OUTCOMES:
                     trace.recovered += self._setbacks
                     self._setbacks = []
+            case events.Reviewed():
+                self._review(event)
             case events.RunResumed():
                 self._resume(event)
+
+    def _review(self, event: events.Reviewed) -> None:
+        what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
+        patch = f"the patch {event.patch}"
+        self._trace.decisions.append(Decision(f"{what}: {patch}", event.feedback or ""))
+        if event.approved:
+            approval = f"{what} at {event.time}, for {patch}"
+            self._trace.intent = replace(self._trace.intent, approval=approval)
 
     def _resume(self, event: events.RunResumed) -> None:
         trace = self._trace
         trace.outcome, trace.summary = "running", "The run is in progress."
         trace.failure = trace.finished_at = None
         self._abandoned_before = event.seq
-        what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
-        trace.decisions.append(Decision(what, event.after.message if event.after else ""))
         if event.after:
+            what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
+            trace.decisions.append(Decision(what, event.after.message))
             self._setbacks.append(replace(event.after, recoverability="retried_and_succeeded"))
 
     @property

@@ -59,6 +59,7 @@ _VERBATIM_FIELDS = frozenset(
         "slot",
         "step",
         "by",
+        "patch",
         "secret_names",
     ]
 )

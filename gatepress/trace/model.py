@@ -50,7 +50,7 @@ class Intent(Struct):
     """What was asked."""
 
     goal: Annotated[str, _doc("The workflow's `intent`, or else its title.")]
-    approval: Annotated[str | None, _doc("The workflow's `standing_approval`.")]
+    approval: Annotated[str | None, _doc("Who approved which patch and when, or the standing one.")]
     inputs: Annotated[dict[str, Any], _doc("The variables, after `--var`.")]
 
 
@@ -79,7 +79,9 @@ class Scope(Struct):
     worktree: Annotated[str | None, _doc("The isolated worktree.")] = None
     base: Annotated[str | None, _doc("The commit that the draft stands on.")] = None
     tree: Annotated[str | None, _doc("The git tree that the checks judged.")] = None
-    commit: Annotated[str | None, _doc("The run's commit, whether or not it was pushed.")] = None
+    commit: Annotated[
+        str | None, _doc("The run's commit, pushed or not; after a merge, the forge's.")
+    ] = None
     files: Annotated[list[str], _doc("Paths added, modified or deleted.")] = []
 
 
@@ -129,7 +131,7 @@ class Artifact(Struct):
 class Effect(Struct):
     """A change outside the worktree."""
 
-    kind: Annotated[str, _doc("`push`, `fast_forward`, `notify` or `ping`.")]
+    kind: Annotated[str, _doc("Such as `push`, `pull_request`, `merge`, `notify` or `ping`.")]
     target: Annotated[str, _doc("What it changes.")]
     status: Annotated[EffectStatus, _doc("`unknown` from just before it until its answer.")]
 
@@ -154,7 +156,7 @@ class Trace(Struct, kw_only=True):
     title: Annotated[str, _doc("The workflow's title, or else its key.")]
     dry_run: Annotated[bool, _doc("Whether `--dry-run` was given.")]
     started_at: Annotated[str, _doc("ISO 8601, in UTC like every time here.")]
-    finished_at: Annotated[str | None, _doc("Null until the run ends.")] = None
+    finished_at: Annotated[str | None, _doc("When it last ended or began to wait.")] = None
     source_ref: Annotated[SourceRef, _doc("Where the workflow was defined.")]
     trigger: Annotated[Trigger, _doc("What started the run.")]
     outcome: Annotated[Outcome, _doc("How it ended.")] = "running"

@@ -6,23 +6,28 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+import msgspec
+
 from gatepress import clock, files
 from gatepress.errors import RecordError
 from gatepress.trace import journal, store
-from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
+from gatepress.trace.model import Trace, push_is_unknown
 
+# The source by which a run that only accounts for a slot names an unfinished one before it.
+BEHIND = "unfinished run"
+SET_ASIDE_FILE = "set-aside"
 # A slot can be run ahead of its time, so this many runs from before it are looked at too.
 _EARLIER_RUNS = 100
 
+Found = tuple[Path, Trace | RecordError]
+
 
 def is_unfinished(trace: Trace) -> bool:
-    """Whether a later run has to take this one up."""
+    """Whether a later run has to take this one up, or wait for it."""
     unsettled = push_is_unknown(trace) and trace.outcome != "cancelled"
-    return not trace.dry_run and (trace.outcome in ("running", "interrupted") or unsettled)
-
-
-def _began(folder: Path) -> datetime:
-    return datetime.strptime(folder.name[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+    return not trace.dry_run and (
+        trace.outcome in ("running", "interrupted", "waiting") or unsettled
+    )
 
 
 class Recent:
@@ -30,25 +35,31 @@ class Recent:
         self._store = store.Store(project)
         self._key = key
         self._reminders = project / ".gatepress" / "unfinished" / key
+        self._flag = project / files.AWAITING_MERGE / key
 
-    def unfinished(self) -> list[tuple[Path, Trace | RecordError]]:
+    def unfinished(self) -> list[Found]:
         """Oldest first, with the error in place of a run that cannot be read.
 
-        A run begins only when those before it are finished, so the search ends at the first
-        finished one. The few exceptions leave a reminder.
+        A run begins only when those before it are finished, or else names them, so the search
+        ends at the first finished one. Reminders cover an old run that was resumed, and a clock
+        that once ran ahead.
         """
         found: dict[Path, Trace | RecordError] = {}
+        names = files.names_in(self._reminders)
         for folder in self._store.folders(self._key):
             found[folder] = trace = _load(folder)
-            if isinstance(trace, Trace) and not (trace.dry_run or is_unfinished(trace)):
-                break
-        for name in files.names_in(self._reminders):
-            if (folder := self._store.root / self._key / name).is_dir():
+            if isinstance(trace, Trace) and not trace.dry_run:
+                names += [str(source.value) for source in trace.sources if source.name == BEHIND]
+                if not is_unfinished(trace):
+                    break
+        for folder in (self._store.root / self._key / name for name in names):
+            if folder not in found and store.is_run_id(folder.name) and folder.is_dir():
                 found[folder] = _load(folder)
         return [
             (folder, trace)
             for folder, trace in sorted(found.items())
-            if isinstance(trace, RecordError) or is_unfinished(trace)
+            if (isinstance(trace, RecordError) or is_unfinished(trace))
+            and not (isinstance(trace, RecordError) and (folder / SET_ASIDE_FILE).exists())
         ]
 
     def remind(self, run_id: str) -> None:
@@ -60,10 +71,25 @@ class Recent:
     def forget(self, run_id: str) -> None:
         with suppress(OSError):
             (self._reminders / run_id).unlink()
+            self._reminders.rmdir()
 
-    def last_slot(self, since: datetime | None = None) -> datetime | None:
-        """The newest slot that a run accounts for, if it is after `since`."""
-        newest, now = since, clock.now()
+    def flag_awaiting_merge(self, awaiting: bool) -> None:
+        with suppress(OSError):
+            if awaiting:
+                files.make_ignored_folder(self._flag.parents[1])
+                self._flag.parent.mkdir(exist_ok=True)
+                self._flag.touch()
+            else:
+                self._flag.unlink()
+
+    def last_slot(
+        self, since: datetime | None = None, *, under: tuple[str | None, str] | None = None
+    ) -> datetime | None:
+        """The newest slot that a run accounts for, if it is after `since`.
+
+        With `under`, a schedule and its zone, it is None if that run had another schedule.
+        """
+        newest, holder, now = since, None, clock.now()
         for folder in self._store.folders(self._key):
             began = _began(folder)
             if newest and began < newest:
@@ -71,26 +97,25 @@ class Recent:
             # A damaged run may have had any slot up to its start, which is not guessed at again.
             slot = _slot_of(folder, unreadable=began)
             if slot and slot <= min(began, now) and (newest is None or slot > newest):
-                newest = slot
+                newest, holder = slot, folder
+        if under and holder and (start := journal.first_event(holder)):
+            workflow = start.plan.data.get("workflow", {})
+            return newest if (workflow.get("schedule"), workflow.get("timezone")) == under else None
         return newest
 
-    def spender(self, slot: datetime) -> tuple[str, Trace | None] | None:
-        """The run that has done this slot's work, with no trace if it cannot be read."""
+    def slots(self, oldest: datetime) -> Iterator[tuple[datetime, Path]]:
+        """The slot of each run that could be for `oldest` or a later one, newest run first."""
         earlier = count(1)
         for folder in self._store.folders(self._key):
-            if _began(folder) < slot <= clock.now() and next(earlier) > _EARLIER_RUNS:
+            if _began(folder) < oldest <= clock.now() and next(earlier) > _EARLIER_RUNS:
                 break
-            if _slot_of(folder, unreadable=None) == slot:
-                trace = _load(folder)
-                if isinstance(trace, RecordError):
-                    return folder.name, None
-                if trace.outcome in ("success", "no_change") or _landed(trace):
-                    return folder.name, trace
-        return None
+            if slot := _slot_of(folder, unreadable=None):
+                yield slot, folder
 
-    def written_after(
-        self, moment: datetime, also: list[str]
-    ) -> Iterator[tuple[Path, Trace | RecordError]]:
+    def runs_of(self, slot: datetime) -> Iterator[Found]:
+        return ((folder, _load(folder)) for each, folder in self.slots(slot) if each == slot)
+
+    def written_after(self, moment: datetime, also: list[str]) -> Iterator[Found]:
         """Oldest first. A run may end long after it began, so the journal's own time decides."""
         threshold = (moment - timedelta(seconds=5)).timestamp()
         for folder in reversed(self._store.folders(self._key)):
@@ -101,8 +126,8 @@ class Recent:
             yield folder, _load(folder)
 
 
-def _landed(trace: Trace) -> bool:
-    return may_have_pushed(trace) and not push_is_unknown(trace)
+def _began(folder: Path) -> datetime:
+    return datetime.strptime(folder.name[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
 
 
 def _load(folder: Path) -> Trace | RecordError:
@@ -113,11 +138,11 @@ def _load(folder: Path) -> Trace | RecordError:
 
 
 def _slot_of(folder: Path, unreadable: datetime | None) -> datetime | None:
-    start = journal.first_event(folder)
-    if start is None:
-        return unreadable
     try:
-        slot = None if start.dry_run else start.trigger.slot
+        head = journal.first_event(folder) or msgspec.json.decode(
+            (folder / store.TRACE_FILE).read_bytes(), type=Trace
+        )
+        slot = None if head.dry_run else head.trigger.slot
         return datetime.fromisoformat(slot).astimezone(UTC) if slot else None
-    except ValueError:
+    except (OSError, msgspec.MsgspecError, ValueError):
         return unreadable

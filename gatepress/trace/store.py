@@ -32,6 +32,10 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+def is_run_id(name: str) -> bool:
+    return bool(_RUN_ID.fullmatch(name))
+
+
 def new_run_id() -> str:
     now = clock.now()
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{os.urandom(3).hex()}"
@@ -127,7 +131,7 @@ class Store:
             (name, each)
             for each in (self.workflow_keys() if key is None else [key])
             for name in files.names_in(self.root / each)
-            if _RUN_ID.fullmatch(name)
+            if is_run_id(name)
         ]
         return [self.root / each / name for name, each in sorted(found, reverse=True)]
 

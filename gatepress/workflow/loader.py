@@ -1,6 +1,7 @@
 """Loads a workflow file, and reports every mistake in it at once."""
 
 import hashlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -158,6 +159,8 @@ class _FileReader:
         if "commit" not in given and all(map(lacks, PHASES)):
             remedy = "Add `draft`, `checks` or `probes`."
             self.converter.complain(node.line, key, "the workflow has no steps.", remedy)
+        for name, cause, remedy in _publishing_faults(workflow):
+            complain(name, cause, remedy)
         if repo := workflow.repo:
             if bool(repo.path) == bool(repo.url):
                 complain("repo", "it needs either `path` or `url`.", "Give exactly one of them.")
@@ -191,3 +194,18 @@ class _FileReader:
                 check(
                     mention, placed.earlier, shared + placed.secrets, "item" if has_item else None
                 )
+
+
+def _publishing_faults(workflow: Workflow) -> Iterator[tuple[str, str, str]]:
+    reverts, policy = workflow.on_failure == "revert", workflow.commit
+    if not policy:
+        return
+    if policy.via == "push":
+        if policy.forge or policy.repository or policy.api_url or policy.token_env:
+            yield "commit", "a forge is only for pull requests.", "Add `via: pull_request`."
+        return
+    if not policy.forge:
+        yield "commit", "a pull request needs `forge`.", "Add it: github, gitlab or gitea."
+    if reverts:
+        cause = "a revert is pushed at once, past the review that a pull request is for."
+        yield "on_failure", cause, "Remove it, and have `notify` tell you of a failure."

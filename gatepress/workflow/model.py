@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from gatepress.errors import BadValue, suggest
+from gatepress.forges import ForgeName
 from gatepress.kinds.options import (
     Duration,
     Environment,
@@ -14,6 +15,7 @@ from gatepress.kinds.options import (
     SitePath,
     TemplateFile,
     Text,
+    Url,
     VariableName,
     doc,
     formatted,
@@ -160,6 +162,19 @@ class Commit(Struct, kw_only=True):
     on_empty: Annotated[
         Literal["no_change", "fail"], doc("The outcome when the draft changes nothing.")
     ] = "no_change"
+    via: Annotated[
+        Literal["push", "pull_request"], doc("Push to the branch, or [propose](review.md) to it.")
+    ] = "push"
+    forge: Annotated[ForgeName | None, doc("Where a pull request is opened.")] = None
+    repository: Annotated[
+        Text | None, TEMPLATED, doc("`OWNER/NAME` there. By default, from the remote's URL.")
+    ] = None
+    api_url: Annotated[
+        Url | None, TEMPLATED, doc("Its API. By default, from the remote's URL.")
+    ] = None
+    token_env: Annotated[VariableName | None, doc("The secret variable that holds its token.")] = (
+        None
+    )
 
 
 Reported = Literal[
@@ -219,8 +234,14 @@ class Workflow(Struct, kw_only=True):
     draft: Annotated[list[Step], doc("Steps that make the content.")] = []
     checks: Annotated[list[Step], doc("Gates before the commit. They see the draft staged.")] = []
     commit: Annotated[Commit | None, doc("Without it, nothing is committed or pushed.")] = None
+    review: Annotated[
+        Literal["none", "manual"], doc("`manual` waits for [approval](review.md) before the push.")
+    ] = "none"
     deploy: Annotated[list[Step], doc("One gate, or several in order, that await the deploy.")] = []
     probes: Annotated[list[Step], doc("Gates that read the site back, after `deploy`.")] = []
+    on_failure: Annotated[
+        Literal["stop", "revert"], doc("`revert` [takes back](review.md#revert) a wrong page.")
+    ] = "stop"
     notify: Annotated[list[Notify], doc("Who is told how a run ended.")] = []
     ping: Annotated[Ping | None, doc("A monitor to signal start, success and failure to.")] = None
 
@@ -234,8 +255,15 @@ class Workflow(Struct, kw_only=True):
                 yield from step.with_fallbacks()
 
     def secret_names(self) -> set[str]:
-        own = {*self.secrets, *self.report_secrets()}
+        own = {*self.secrets, *self.report_secrets(), *self.forge_secrets()}
         return own.union(*(step.secrets for step in self.every_step()))
+
+    @property
+    def timing(self) -> tuple[str | None, str]:
+        return self.schedule, self.timezone
+
+    def forge_secrets(self) -> list[str]:
+        return [self.commit.token_env] if self.commit and self.commit.token_env else []
 
     def report_secrets(self) -> list[str]:
         return [each.url_env for each in (*self.notify, self.ping) if each]

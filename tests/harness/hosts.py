@@ -1,12 +1,13 @@
 """Loopback servers: one that answers as scripted, and one that builds what a remote holds."""
 
+import json
 import mimetypes
 import subprocess
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from harness.sites import git
 
@@ -29,6 +30,15 @@ class Request:
     headers: dict
     body: bytes
 
+    @property
+    def query(self):
+        return dict(parse_qsl(self.path.partition("?")[2]))
+
+
+def data(document, status=200, **headers):
+    named = {name.replace("_", "-"): str(value) for name, value in headers.items()}
+    return Reply(json.dumps(document), status, {"content-type": "application/json"} | named)
+
 
 def page(body, title="A new post"):
     return Reply(f"<!doctype html><title>{title}</title><body>{body}</body>")
@@ -50,7 +60,7 @@ class Server:
                 with suppress(ConnectionError):
                     self.reply(outer.answer(request))
 
-            do_POST = do_HEAD = do_GET
+            do_POST = do_PUT = do_PATCH = do_HEAD = do_GET
 
             def reply(self, reply):
                 self.send_response(reply.status)

@@ -130,7 +130,7 @@ class Site:
 
     def die_at(self, kind, *args, where="after", **options):
         """A run whose process is killed at a line of its journal: a number, or text in the line."""
-        env = meddling(TEST_DIE=f"{where} {kind}") | options.pop("env", {})
+        env = options.pop("env", {}) | meddling(TEST_DIE=f"{where} {kind}")
         done = self.gatepress(*(args or ("run", "post")), env=env, **options)
         assert done.code == -signal.SIGKILL, done
         return self.traces()[-1]["run_id"] if self.traces() else None

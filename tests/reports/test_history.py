@@ -82,3 +82,18 @@ def test_the_shipped_briefing_has_the_command_behind_each_pass(tmp_path):
     assert "Next: Correct repo.path" in text
     assert night["run_id"] not in brief()
     assert "T04:00:00+09:00" in gatepress("next", "study", cwd=tmp_path).out
+
+
+def test_one_dead_address_does_not_make_the_briefing_repeat_itself(site, server):
+    server.routes["/good"] = Reply("")
+    notify = [{"url_env": name, "on": ["success"]} for name in ("GOOD", "DEAD")]
+    site.workflows(post=briefing(notify=notify), a=OK)
+    env = {
+        name: f"{server.url.replace('http', 'json')}/{name.lower()}" for name in ("GOOD", "DEAD")
+    }
+    run_id = run(site, "a")
+    assert [reported(site, env=env) for _ in range(2)] == [[run_id], []]
+
+
+def test_a_mistyped_workflow_is_a_warning(site):
+    assert site.workflows(post=briefing(workflows=["nosuch"])).run().results("night") == ["warn"]

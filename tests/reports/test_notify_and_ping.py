@@ -157,3 +157,18 @@ def test_the_owner_is_told_when_no_trace_can_be_written(site, server):
     assert reporting(site).run().code == 1
     assert "trace cannot be written" in messages(server)[0]["message"]
     assert pings(server) == ["/fail"]
+
+
+def test_a_message_whose_answer_was_lost_is_not_sent_again(site, server):
+    server.routes[f"/chat/{TOKEN}"] = Reply("", 504)
+    reporting(site, deploy={"run": "false"}).run()
+    site.gatepress("resume", "last")
+    assert len(messages(server)) == 1
+
+
+def test_the_owner_is_told_once_of_a_damaged_run(site, server):
+    run_id = reporting(site, checks=[step("ok", "true")]).die_at("call_started whitespace")
+    (site.project / "traces/post" / run_id / "events.jsonl").write_text("garbage\n")
+    for _ in range(2):
+        site.run()
+    assert ["damaged" in each["message"] for each in messages(server)] == [True]

@@ -254,3 +254,54 @@ def test_a_damaged_run_is_set_aside_and_its_slot_is_not_repeated(site):
     assert "Set an earlier run aside" in run.decisions
     site.run("--slot", OTHER_SLOT).ended("success")
     assert (journal.read_bytes(), len(site.subjects)) == (damaged, 2)
+
+
+def test_a_run_from_a_clock_that_ran_ahead_hides_no_interrupted_one(site, clock):
+    site.workflow(draft=NEXT_DAY).run(env=clock.set("2099-01-01T00:00Z"))
+    site.die_at(PUSHED)
+    site.run().ended("success")
+    assert (outcomes(site), len(site.subjects)) == (["success"] * 2, 2)
+
+
+def test_an_outage_neither_uses_up_the_resumes_nor_needs_the_index(site):
+    site.workflow(draft=NEXT_DAY).die_at(PUSHED, "run", "post", "--slot", SLOT, where="before")
+    hidden = site.remote.rename(site.root / "away")
+    for day in range(2, 6):
+        site.run("--slot", f"2026-03-0{day}T04:00Z").ended("failed", 3)
+    hidden.rename(site.remote)
+    shutil.rmtree(site.project / ".gatepress")
+    assert site.run().ended("success").trace["trigger"]["slot"] == SLOT
+    assert len(site.subjects) == 1
+
+
+def test_a_run_from_a_shell_without_the_secrets_leaves_the_other_resumable(site):
+    site.workflow(draft=NEXT_DAY, deploy={"run": "true", "secrets": ["KEY"]})
+    run_id = site.die_at(PUSHED, env={"KEY": "sk-8f3b2a91"})
+    assert "KEY is not set" in site.run().ended("failed", 1).failure["message"]
+    assert site.run(env={"KEY": "sk-8f3b2a91"}).ended("success").trace["run_id"] == run_id
+
+
+def test_a_run_under_another_state_folder_is_waited_for(site):
+    hold = Hold(site)
+    site.workflows(post={"draft": [step("slow", hold.shell)]})
+    first = site.start("run", "post", "--slot", SLOT)
+    hold.reached()
+    env = {"GATEPRESS_HOME": str(site.root / "elsewhere")}
+    second = site.start("run", "post", "--slot", SLOT, "--json", env=env)
+    assert "Waiting for run" in second.process.stderr.readline()
+    hold.release()
+    assert (first.finish().code, second.finish().outcome) == (0, "skipped")
+
+
+def test_a_secret_that_is_also_the_branchs_name_does_not_garble_it(site):
+    site.workflow(secrets=["KEY"]).die_at(PUSHED, env={"KEY": "main"})
+    site.run(env={"KEY": "main"}).ended("success")
+
+
+def test_a_slot_whose_first_line_is_damaged_is_not_repeated(site):
+    site.workflows(post={"draft": [step("mail", "echo x >> sent")]})
+    run_id = site.die_at("step_settled", "run", "post", "--slot", SLOT)
+    journal = site.project / "traces/post" / run_id / "events.jsonl"
+    journal.write_bytes(b"X" + journal.read_bytes())
+    site.run("--slot", SLOT).ended("skipped")
+    assert (site.project / "sent").read_text() == "x\n"

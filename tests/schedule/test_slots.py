@@ -139,3 +139,25 @@ def test_all_with_latest_runs_the_scheduled_workflows(site):
         ("hourly", "success")
     ]
     assert [site.run("--slot", slot).code for slot in ("latest", "tonight")] == [2, 2]
+
+
+def test_a_changed_schedule_has_missed_nothing(site, clock, nightly):
+    nightly("2027-03-01T04:01Z")
+    site.workflow(schedule="every 15m", draft=NEXT_DAY)
+    site.run("--slot", "latest", env=clock.set("2027-03-01T09:01Z")).ended("success")
+    assert len(site.traces()) == 2
+
+
+def test_slots_that_were_run_early_are_not_missed(site, clock, nightly):
+    nightly("2027-03-01T04:01Z")
+    site.run("--slot", "2027-03-02T04:00Z", env=clock.env)
+    nightly("2027-03-03T04:01Z")
+    assert {outcome for outcome, _ in accounts(site)} == {"success"}
+
+
+def test_a_cancelled_slot_is_run_again_only_by_name(site, clock, nightly):
+    env = clock.set("2027-03-01T04:01Z")
+    site.die_at("call_started whitespace", "run", "post", "--slot", "latest", env=env)
+    site.gatepress("cancel", "last", env=env)
+    nightly("2027-03-01T04:30Z").ended("skipped")
+    site.run("--slot", "2027-03-01T04:00Z", env=env).ended("success")

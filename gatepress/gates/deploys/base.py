@@ -61,7 +61,7 @@ def await_deploy(
     last = readings[0]
     verdict = _verdict(last, commit[:7], format_duration(step.timeout))
     if last.link and verdict.stops:
-        verdict.message += f" See {last.link} ."
+        verdict.message += f" See {last.link} for more."
     verdict.remedy = last.remedy or verdict.remedy
     verdict.evidence = {"commit": commit, "states": states, "link": link} | last.evidence
     verdict.outputs = last.outputs

@@ -39,3 +39,16 @@ if offset_file := os.environ.get("TEST_CLOCK"):
         import apscheduler.schedulers.base
 
         apscheduler.schedulers.base.datetime = Shifted
+
+if os.environ.get("TEST_SKIP_PAUSES"):
+    import time
+
+    from gatepress.process.stopping import Stop
+
+    skipped, monotonic = [0.0], time.monotonic
+
+    def skip(_stop, seconds):
+        skipped[0] += seconds
+
+    Stop.sleep = skip
+    time.monotonic = lambda: monotonic() + skipped[0]

@@ -1,0 +1,27 @@
+"""`approve` and `reject`."""
+
+from functools import partial
+from pathlib import Path
+
+import click
+
+from gatepress.cli import output
+from gatepress.cli.continuing import ask
+from gatepress.engine import requests
+
+
+@click.command()
+@click.argument("run")
+@output.common_options
+def approve(run: str, file: Path, as_json: bool) -> int:
+    """Approve the patch that RUN waits with, and carry the run on."""
+    return ask(partial(requests.review, approved=True), run, file, as_json)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--feedback", metavar="TEXT", help="Why. It is kept in the trace.")
+@output.common_options
+def reject(run: str, feedback: str | None, file: Path, as_json: bool) -> int:
+    """Reject the patch that RUN waits with. The run is cancelled, and its draft is kept."""
+    return ask(partial(requests.review, approved=False, feedback=feedback), run, file, as_json)

@@ -1,0 +1,1 @@
+"""`doctor`: whatever would stop tonight's run, found by day. It changes nothing."""

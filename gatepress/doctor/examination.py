@@ -1,0 +1,196 @@
+"""Goes through a project's workflows as a run would meet them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gatepress import files
+from gatepress.doctor import machine
+from gatepress.doctor.findings import Finding, finding
+from gatepress.engine.attempts import kind_of
+from gatepress.engine.environment import Environment
+from gatepress.engine.plan import Plan, make_plan
+from gatepress.errors import BadValue, Fault
+from gatepress.forges.known import FORGES
+from gatepress.git import remote, repository
+from gatepress.git.command import Git
+from gatepress.kinds.registry import PHASES, Phase
+from gatepress.kinds.surroundings import Surroundings
+from gatepress.net import notifications
+from gatepress.process import locks
+from gatepress.process.children import Children
+from gatepress.process.ledger import Ledger
+from gatepress.process.stopping import Stop
+from gatepress.text.wording import listed
+from gatepress.trace.masking import Masker
+from gatepress.trace.store import Store
+from gatepress.workflow import rendering
+from gatepress.workflow.loader import Project
+from gatepress.workflow.model import Repo, Step
+
+_GIT_TIMEOUT = 30.0
+
+
+class _Unknown(dict[str, Any]):
+    """Stands for outputs that only a run has."""
+
+    def __missing__(self, key: str) -> str:
+        return "unknown"
+
+
+def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
+    daemon = locks.environment_of_holder("daemon", "daemon", project.folder)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Ledger(Path(folder, "children"))) as ledger,
+    ):
+        environment = Environment(project.secret_names)
+        masker = Masker(environment.secrets)
+        path = (os.environ if daemon is None else daemon).get("PATH", os.defpath)
+        whose = (
+            "No daemon is running, so tools are sought on this shell's"
+            if daemon is None
+            else "Tools are sought on the running daemon's"
+        )
+        found = [Finding("PATH", "pass", f"{whose} PATH ({path}).")]
+        git = Git(
+            Children(stop, ledger),
+            Path(folder),
+            environment.whole([]) | {"PATH": path},
+            _GIT_TIMEOUT,
+        )
+        found += filter(None, [finding("git", partial(machine.git_version, git))])
+        has_git = found[-1].result == "pass"
+        found.append(machine.room("traces", Store(project.folder).root))
+        found.append(machine.room("state", files.state_home()))
+        yield from masker.data(found)
+        for key in keys:
+            visit = _Visit(make_plan(project, key), git, daemon, masker)
+            for each in filter(None, visit.findings(has_git)):
+                each.workflow_key = key
+                yield masker.data(each)
+
+
+class _Visit:
+    def __init__(self, plan: Plan, git: Git, daemon: dict[str, str] | None, masker: Masker) -> None:
+        self._plan, self._workflow, self._git = plan, plan.workflow, git
+        self._daemon, self._masker = daemon, masker
+        self._environment = Environment(plan.secret_names)
+        self._url: str | None = None
+        self._head: remote.Head | None = None
+
+    def findings(self, has_git: bool) -> Iterator[Finding | None]:
+        workflow = self._workflow
+        yield finding("secrets", self._secrets)
+        yield finding("env", self._declare)
+        if has_git and (repo := self._plan.repo):
+            yield from self._remote(repo)
+        if self._plan.proposes and self._head:
+            yield finding("pull requests", self._forge)
+        for phase in PHASES:
+            for step in workflow.steps(phase):
+                for each in step.with_fallbacks():
+                    yield self._step(each, phase)
+        for entry in workflow.notify:
+            yield finding("notify", partial(self._notify, entry.url_env))
+
+    def _names(self, step: Step | None = None) -> dict[str, Any]:
+        plan, post = self._plan, _Unknown(front_matter=_Unknown())
+        run = _Unknown(date=plan.time[:10], time=plan.time, project=str(plan.project))
+        run |= {"dry_run": False, "files": ["unknown"], "posts": [post]}
+        secrets = self._workflow.secrets + (step.secrets if step else [])
+        return {
+            "run": run,
+            "vars": plan.variables,
+            "steps": {each.name: _Unknown() for each in self._workflow.every_step()},
+            "env": self._environment.visible(secrets),
+            "rules": [],
+            "item": post,
+        }
+
+    def _env(self, step: Step | None = None) -> dict[str, str]:
+        env = self._environment.whole(self._workflow.secrets + (step.secrets if step else []))
+        return env | {"PATH": self._environment.declared.get("PATH", self._git.env["PATH"])}
+
+    def _where(self, step: Step | None = None) -> Surroundings:
+        branch = self._head.branch if self._head else None
+        where = Surroundings.for_a_look(self._env(step), self._git.children.stop, self._url, branch)
+        where.tip = self._head.commit if self._head else None
+        return where
+
+    def _secrets(self) -> str | None:
+        names = sorted(self._workflow.secret_names())
+        if self._daemon is not None and (lacking := [n for n in names if not self._daemon.get(n)]):
+            raise Fault(
+                f"The running daemon lacks {listed(lacking, 20)}.",
+                "Set it in the daemon's environment, and restart that.",
+            )
+        self._environment.require(names)
+        return f"Set: {listed(names, 20)}." if names else None
+
+    def _declare(self) -> None:
+        self._environment.declared = rendering.setting(self._workflow, "env", self._names())
+
+    def _remote(self, repo: Repo) -> Iterator[Finding | None]:
+        git, name = self._git.with_env(**self._env()), "origin"
+
+        def read() -> str:
+            nonlocal git, name
+            setting = partial(rendering.setting, repo, names=self._names())
+            if repo.url:
+                url = repository.locate(setting("url"), self._plan.project)
+                own = repository.open_scratch(git, url)
+            else:
+                folder = (self._plan.project / os.path.expanduser(setting("path"))).resolve()
+                own = repository.open_checkout(git, folder)
+                url = own.remote_url(name := setting("remote"))
+            if password := repository.password_in(url):
+                self._masker.add("URL_PASSWORD", password)
+            git, self._url = own.git, url
+            self._head = remote.look_up(git, name, url, setting("branch"))
+            return f"{url} has {self._head.branch} at {self._head.commit[:7]}."
+
+        yield finding("remote", read)
+        if self._head and self._url and self._workflow.commit:
+            yield finding("push", partial(_may_push, git, name, self._url))
+
+    def _forge(self) -> str:
+        policy, where = self._workflow.commit, self._where()
+        assert policy
+        assert policy.forge
+        named, api_url = (
+            rendering.setting(policy, k, self._names()) for k in ("repository", "api_url")
+        )
+        token = self._environment.secrets.get(policy.token_env or "")
+        forge = FORGES[policy.forge](self._url, named, api_url, token, where.deadline, where.stop)
+        forge.find("gatepress/doctor", where.branch or "")
+        return f"{forge.api.base} lists them. Only a run can show that it may open one."
+
+    def _step(self, step: Step, phase: Phase) -> Finding | None:
+        if phase == "deploy" and not self._head:
+            return None
+        try:
+            kind = rendering.options(kind_of(step, phase), step.options, self._names(step))
+        except BadValue as error:
+            remedy = "If that is not for want of a run's outputs, a dry run shows it too."
+            return Finding(step.name, "warn", f"Not examined: {error.message}", remedy)
+        found = finding(step.name, partial(kind.diagnose, self._where(step)))
+        if found and found.result == "fail" and step.optional:
+            found.result = "warn"
+        return found
+
+    def _notify(self, variable: str) -> str | None:
+        notifications.require_apprise()
+        if url := self._environment.secrets.get(variable):
+            notifications.check_address(url)
+            return f"{variable} holds an Apprise URL. Nothing was sent."
+        return None
+
+
+def _may_push(git: Git, name: str, url: str) -> str:
+    remote.rehearse_push(git, name, url)
+    return "The remote takes pushes from here. Its hooks and branch rules show only in a real one."

@@ -1,0 +1,194 @@
+import shutil
+
+import pytest
+from harness.daemons import Daemon
+from harness.forges import GitHub, GitLab
+from harness.hosts import Reply, Server, page
+from harness.services import TOKEN
+from harness.sites import POST, PROSE, Hold, git, step
+
+SLOT = ("--slot", "2026-03-01T04:00:00Z")
+both = pytest.mark.parametrize("kind", [GitHub, GitLab])
+
+
+@pytest.fixture
+def kind():
+    return GitHub
+
+
+@pytest.fixture
+def forge(kind, site, server, monkeypatch):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    forge = kind(site, server)
+    site.workflow(commit=forge.commit())
+    return forge
+
+
+def resume(site):
+    return site.gatepress("resume", site.traces()[0]["run_id"], "--json")
+
+
+@both
+@pytest.mark.parametrize("how", ["merge", "squash", "rebase"])
+def test_the_run_follows_the_commit_that_the_forge_names(site, forge, how):
+    with Server() as host:
+        host.routes["*"] = page(f"<h1>A new post</h1>{PROSE}")
+        site.workflow(
+            commit=forge.commit(),
+            checks=[step("lint", 'test -z "$TOKEN" # @all | `fixes #1`')],
+            deploy={"run": 'echo "$GATEPRESS_COMMIT"'},
+            probes=[{"name": "page", "url": host.url, "fresh": True}],
+        )
+        first = site.run(*SLOT).ended("waiting", 4)
+        [request] = forge.requests
+        assert (request["head"], request["base"]) == ("gatepress/post/20260301T040000Z", "main")
+        assert (request["title"], site.subjects) == ("Add a post", [])
+        row = '| `lint` | pass | `` test -z "$TOKEN" # @all \\| `fixes #1` (exit code 0) `` |'
+        assert row in request["body"].splitlines()
+        assert resume(site).ended("waiting", 4).trace == first.trace
+        site.commit({"content/other.md": "Someone else's words\n"})
+        forge.merge(how)
+        run = resume(site).ended("success")
+    assert run.trace["scope"]["commit"] == run.evidence("deploy")["output_tail"] == site.tip
+    assert (run.trace["scope"]["files"], len(run.attempts("lint")), site.drafts) == ([POST], 1, "")
+    assert git(site.checkout, "rev-parse", "HEAD") == site.tip
+
+
+@both
+@pytest.mark.parametrize("state", ["open", "closed", "merged"])
+def test_a_request_claims_its_slot_in_any_state(site, forge, state):
+    site.run(*SLOT)
+    if state == "merged":
+        forge.merge("squash")
+    elif state == "closed":
+        forge.requests[0]["state"] = state
+        git(site.remote, "branch", "-D", forge.requests[0]["head"])
+    shutil.rmtree(site.project / "traces")
+    assert site.run(*SLOT).ended("skipped").results("write") == ["skipped"]
+    assert len(forge.requests) == 1
+
+
+@both
+@pytest.mark.parametrize(
+    ("death", "where"),
+    [
+        ("effect branch unknown", "after"),
+        ("effect branch done", "before"),
+        ("effect pull_request unknown", "after"),
+        ("effect pull_request done", "before"),
+        ("proposed", "after"),
+    ],
+)
+def test_a_crash_opens_no_second_request(site, forge, death, where):
+    site.die_at(death, "run", "post", *SLOT, where=where)
+    site.run(*SLOT).ended("waiting", 4)
+    forge.merge()
+    site.run().ended("success")
+    assert (len(forge.requests), len(site.traces()), site.subjects.count("Add a post")) == (1, 1, 1)
+
+
+@both
+def test_a_lost_answer_opens_no_second_request(site, forge):
+    forge.after_opening = [Reply("", 502)]
+    site.run().ended("waiting", 4)
+    assert len(forge.requests) == 1
+
+
+def test_of_two_machines_one_opens_the_request(site, forge):
+    hold = Hold(site)
+    site.workflow(commit=forge.commit(), checks=[step("slow", hold.shell)])
+    other = shutil.copytree(site.project, site.root / "other")
+    slow = site.start("run", "post", "--json", *SLOT)
+    hold.reached()
+    env = {"GATEPRESS_HOME": str(other / "state")}
+    assert site.gatepress("run", "post", *SLOT, "-f", other / "workflows.yaml", env=env).code == 4
+    hold.release()
+    slow.finish().ended("skipped")
+    assert len(forge.requests) == 1
+
+
+@both
+def test_a_closed_request_fails_the_run_and_frees_the_workflow(site, forge):
+    site.run(*SLOT)
+    forge.requests[0]["state"] = "closed"
+    site.run("--slot", "2026-03-02T04:00Z")
+    assert [trace["outcome"] for trace in site.traces()] == ["failed", "waiting"]
+    assert "closed without being merged" in site.traces()[0]["summary"]
+
+
+@both
+def test_cancel_closes_the_request(site, forge):
+    site.run()
+    assert "Merge or close" in site.gatepress("approve", "last").err
+    site.gatepress("cancel", "last", "--json").ended("cancelled", 3)
+    assert forge.requests[0]["state"] == "closed"
+
+
+def test_a_bad_token_is_found_before_drafting_or_ends_the_wait(site, forge):
+    run = site.run(env={"TOKEN": "expired-token"}).failed_at("isolate")
+    assert run.classes == ("permission_auth", "blocked_on_auth", "no_file_changed")
+    shutil.rmtree(site.project / "traces")
+    site.run()
+    forge.token = "rotated-token"
+    assert resume(site).failed_at("pull_request", 3).classes[1] == "blocked_on_auth"
+    forge.token = TOKEN
+    resume(site).ended("waiting", 4)
+
+
+def test_a_forge_that_is_down_leaves_the_run_waiting(site, forge, server):
+    site.run()
+    server.routes["*"] = Reply("", 503)
+    assert "answered 503" in resume(site).ended("waiting", 4).err
+
+
+def test_a_merge_commit_that_the_branch_lacks_is_not_followed(site, forge):
+    site.run()
+    forge.requests[0].update(state="merged", commit="--upload-pack=x")
+    assert resume(site).failed_at("pull_request", 3).results("pull_request")[-1] == "inconclusive"
+
+
+def test_a_review_comes_before_the_request(site, forge):
+    site.workflow(commit=forge.commit(), review="manual").run().ended("waiting", 4)
+    assert forge.requests == []
+    site.gatepress("approve", "last", "--json").ended("waiting", 4)
+    forge.merge()
+    resume(site).ended("success")
+
+
+def test_the_daemon_carries_on_a_run_that_it_did_not_start(site, forge):
+    with Daemon(site) as daemon:
+        site.run().ended("waiting", 4)
+        forge.merge()
+        daemon.wait_for("run_finished", outcome="success")
+
+
+def test_a_dry_run_asks_the_forge_nothing(site, forge, server):
+    site.run("--dry-run", env={"TOKEN": None}).ended("dry_run")
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "GH006: Protected branch update failed for refs/heads/main.",
+        "GH013: Repository rule violations found. Changes must be made through a pull request.",
+        "GitLab: You are not allowed to push code to protected branches on this project.",
+    ],
+)
+def test_a_protected_branch_suggests_pull_requests(site, said):
+    site.hook("pre-receive", f"echo '{said}' >&2; exit 1", remote=True)
+    assert "commit.via: pull_request" in site.workflow().run().failed_at("push").failure["next"]
+
+
+@pytest.mark.parametrize(
+    ("commit", "keys", "said"),
+    [
+        ({"forge": None}, {}, "needs `forge`"),
+        ({"via": "push"}, {}, "only for pull requests"),
+        ({}, {"on_failure": "revert"}, "past the review"),
+        ({"token_env": "ghp_s3cret-value"}, {}, "not its value"),
+    ],
+)
+def test_validate_refuses_what_cannot_work(site, forge, commit, keys, said):
+    done = site.workflow(commit=forge.commit(**commit), **keys).gatepress("validate")
+    assert (done.code, said in done.err, "s3cret" in done.err) == (2, True, False)
