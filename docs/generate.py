@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from gatepress.cli.main import root
+from gatepress.gates.deploys.service import ForgeService, Service
 from gatepress.kinds import registry
 from gatepress.text.durations import format_duration
 from gatepress.trace.schema import trace_schema
@@ -54,10 +55,11 @@ def default_of(field):
     return "`{}`".format(json.dumps(field.default).replace('"', ""))
 
 
-def keys(struct):
+def keys(struct, only=None):
     rows = [
         [f"`{key}`", type_of(field.shape), default_of(field), field.shape.description]
         for key, field in fields_of(struct).items()
+        if only is None or key in only
     ]
     return table(["Key", "Type", "Default", "Meaning"], rows)
 
@@ -67,8 +69,18 @@ def kinds():
         where = ", ".join(f"`{phase}`" for phase in phases)
         yield f"### `{name}` in {where}\n\n{paragraph(kind)}\n\n"
         parent = next((n for n, _, other in registry.everything() if other is kind.__base__), None)
-        yield f"It has the options of the other `{parent}`.\n\n" if parent else keys(kind) + "\n"
-        if kind.gives and not parent:
+        if parent:
+            yield f"It has the options and outputs of `{parent}` above.\n\n"
+        elif issubclass(kind, Service):
+            shared = ForgeService if issubclass(kind, ForgeService) else Service
+            own = fields_of(kind).keys() - fields_of(shared).keys()
+            rest = ", ".join(f"`{key}`" for key in fields_of(shared))
+            yield (
+                f"{keys(kind, own)}\n" * bool(own) + f"It takes the [shared](#services) {rest}.\n\n"
+            )
+        else:
+            yield keys(kind) + "\n"
+        if kind.gives and not parent and not issubclass(kind, Service):
             yield (
                 table(["Output", "Meaning"], [[f"`{k}`", v] for k, v in kind.gives.items()]) + "\n"
             )
@@ -111,6 +123,7 @@ def commands():
 
 def generated(name):
     makers = {"kinds": kinds, "gates": gates, "trace": trace, "commands": commands}
+    makers["services"] = lambda: keys(ForgeService)
     return "".join(makers[name]() if name in makers else keys(getattr(model, name))).strip()
 
 

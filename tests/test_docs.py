@@ -69,3 +69,10 @@ def test_the_ci_recipes_command_passes(site):
 def test_the_launchd_example_is_a_property_list():
     [text] = blocks(ROOT / "docs/scheduling.md", "xml")
     assert plistlib.loads(text.encode())["ProgramArguments"][1:] == ["daemon"]
+
+
+@pytest.mark.parametrize("name", ["hosts.md", "review.md"])
+def test_the_recipes_are_valid(site, name):
+    for block in blocks(ROOT / "docs" / name, "yaml"):
+        done = site.workflow(**yaml.safe_load(block)).gatepress("validate")
+        assert done.code == 0, done

@@ -92,7 +92,7 @@ def test_disk_space(tmp_path, monkeypatch, free, result):
     [
         ("A=1 pnpm lint && (cd x; hugo --minify) > log 2>&1 || echo 'a; b'", ["pnpm", "hugo"]),
         ("if ! grep -q x f; then\n  ./tool.sh \\\n  arg\nfi", ["grep"]),
-        ('for f in a b; do "$TOOL" $(jq . f) more; done', ["jq"]),
+        ('for f in a b; do "$TOOL" $(jq .a f) more; done', ["jq"]),
         ("cat <<END\nwords here\nEND", []),
         ("echo 'unclosed", []),
         (["node", "x.js"], ["node"]),

@@ -14,7 +14,7 @@ LINK = "https://service.example/deploys/7"
 
 
 class Service:
-    """A state of None is no deploy at all. `ours` is for the first new commit, `later` for the rest."""
+    """`ours` is for the first new commit, and `later` for the rest. None is no deploy at all."""
 
     auth = ("authorization", f"Bearer {TOKEN}")
     options = {"repository": "owner/site"}

@@ -113,12 +113,10 @@ def test_a_bad_token_fails_at_once(kind, service, server):
 
 @each_service
 def test_an_answer_of_the_wrong_form_is_inconclusive_and_shown(kind, service):
-    service.interjections = [Reply("<html>Maintenance"), data([{}]), data({"surprise": [1]})] * 3
+    service.interjections = [Reply("<html>Maintenance")] + [data([{"surprise": 1}])] * 2
     run = wait(service, kind.success).failed_at("deploy", 3)
-    assert (run.verification["deploy"], "surprise" in run.failure["message"]) == (
-        "inconclusive",
-        True,
-    )
+    assert run.verification["deploy"] == "inconclusive"
+    assert "surprise" in run.failure["message"]
     assert "<html>Maintenance" in run.evidence("deploy")["states"][0]["detail"]
 
 
