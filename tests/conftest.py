@@ -42,6 +42,8 @@ def home(tmp_path, monkeypatch):
         ours = name.startswith(("GIT_", "GATEPRESS_", "XDG_", "GNUPG", "SSH_"))
         if ours or name.lower().endswith("_proxy") or name in ("CI", "EMAIL", "TZ"):
             monkeypatch.delenv(name)
+    # Or each of a thousand commands would compile the package again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GATEPRESS_HOME", str(tmp_path / "state"))

@@ -37,11 +37,12 @@ LEVEL = Error
 
 
 class Gitea:
-    def __init__(self, url, token):
-        self.url, self.token = url, token
+    def __init__(self, url, tokens):
+        self.url = url
+        self._admin_token, self.token, self.read_token = tokens
 
     def ask(self, method, path, **document):
-        headers = {"authorization": f"token {self.token}"}
+        headers = {"authorization": f"token {self._admin_token}"}
         url = f"{self.url}/api/v1{path}"
         return httpx.request(
             method, url, json=document or None, headers=headers, trust_env=False, timeout=60
@@ -76,13 +77,17 @@ def running():
         owner = ["--username", "owner"]
         account = ["--password", "not-a-secret", "--email", "owner@example.com"]
         admin("admin", "user", "create", *owner, *account, "--must-change-password=false")
-        token = admin("admin", "user", "generate-access-token", *owner, "--scopes", "all", "--raw")
+        making = ["admin", "user", "generate-access-token", *owner, "--raw"]
+        tokens = [
+            admin(*making, "--token-name", scope, "--scopes", scope).split()[-1]
+            for scope in ("all", "write:repository", "read:repository")
+        ]
         server = subprocess.Popen(
             [*command, "web"], start_new_session=True, stdout=subprocess.DEVNULL, **options
         )
         try:
             wait_for(lambda: _is_up(port))
-            yield Gitea(f"http://127.0.0.1:{port}", token.split()[-1])
+            yield Gitea(f"http://127.0.0.1:{port}", tokens)
         finally:
             os.killpg(server.pid, signal.SIGKILL)
             server.wait()

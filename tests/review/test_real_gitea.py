@@ -35,7 +35,7 @@ class Hosted:
             secrets=["TOKEN"],
             repo={"url": self.url.replace("://", "://owner:{{ env.TOKEN }}@") + ".git"},
             commit={"paths": ["content/**"], **commit},
-            deploy={"uses": "gitea", "context": "host", "token_env": "TOKEN", "interval": "100ms"},
+            deploy={"uses": "gitea", "context": "host", "token_env": "READ", "interval": "100ms"},
             probes=[{"name": "page", "url": f"{self.url}/raw/branch/main/{POST}", "fresh": True}],
         )
 
@@ -69,6 +69,7 @@ class Hosted:
 @pytest.fixture
 def hosted(site, gitea, monkeypatch):
     monkeypatch.setenv("TOKEN", gitea.token)
+    monkeypatch.setenv("READ", gitea.read_token)
     return Hosted(site, gitea)
 
 
@@ -111,6 +112,6 @@ def test_killed_just_after_opening_the_request_it_opens_no_second(site, hosted):
 def test_doctor_tells_a_token_that_may_push_from_one_that_may_not(site, hosted):
     tip = hosted.tip
     assert hosted.proposing().gatepress("doctor").code == 0
-    done = site.gatepress("doctor", "--json", env={"TOKEN": "0" * 40})
-    assert {"push", "deploy"} <= {each["check"] for each in done.json if each["result"] == "fail"}
+    done = site.gatepress("doctor", "--json", env={"TOKEN": hosted.gitea.read_token})
+    assert [each["check"] for each in done.json if each["result"] == "fail"] == ["push"]
     assert (hosted.tip, hosted.requests) == (tip, [])

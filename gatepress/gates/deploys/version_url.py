@@ -37,7 +37,10 @@ class VersionUrl(Kind, kw_only=True):
         return self.url
 
     def diagnose(self, where: Surroundings) -> str:
-        response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
+        try:
+            response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
+        except Unreachable as error:
+            raise Fault(f"{self.url} could not be read: {error.message}") from None
         names = _HASH.findall(decode(response.body, "replace").lower())
         if response.status != 200 or not names:
             raise Fault(
