@@ -61,6 +61,10 @@ class BadValue(Fault):
         self.line = line
 
 
+class Doubt(Fault):
+    """What `doctor` warns of: it may stop a run, and need not."""
+
+
 class Stopped(BaseException):
     """A signal, or without one `cancel`, asked the run to stop. No step may swallow this."""
 

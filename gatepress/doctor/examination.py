@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,9 @@ from gatepress.doctor.findings import Finding, finding
 from gatepress.engine.attempts import kind_of
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan, make_plan
-from gatepress.errors import BadValue, Fault
+from gatepress.errors import BadValue, Doubt, Fault
 from gatepress.forges.known import FORGES
-from gatepress.git import remote, repository
+from gatepress.git import commits, remote, repository
 from gatepress.git.command import Git
 from gatepress.kinds.registry import PHASES, Phase
 from gatepress.kinds.surroundings import Surroundings
@@ -82,6 +82,7 @@ class _Visit:
         self._environment = Environment(plan.secret_names)
         self._url: str | None = None
         self._head: remote.Head | None = None
+        self._tip_of: Callable[[str], str] | None = None
 
     def findings(self, has_git: bool) -> Iterator[Finding | None]:
         workflow = self._workflow
@@ -120,6 +121,7 @@ class _Visit:
         branch = self._head.branch if self._head else None
         where = Surroundings.for_a_look(self._env(step), self._git.children.stop, self._url, branch)
         where.tip = self._head.commit if self._head else None
+        where.tip_of = self._tip_of
         return where
 
     def _secrets(self) -> str | None:
@@ -129,7 +131,13 @@ class _Visit:
                 f"The running daemon lacks {listed(lacking, 20)}.",
                 "Set it in the daemon's environment, and restart that.",
             )
-        self._environment.require(names)
+        steps = [s for s in self._workflow.every_step() if s.optional or s.condition]
+        spared = {name for step in steps for name in step.secrets} - set(self._workflow.secrets)
+        others = (step for step in self._workflow.every_step() if step not in steps)
+        spared -= {name for step in others for name in step.secrets}
+        self._environment.require(set(names) - spared)
+        if unset := sorted(spared - set(self._environment.secrets)):
+            raise Doubt(f"Not set: {listed(unset, 20)}.", "Set it, if its step is to run.")
         return f"Set: {listed(names, 20)}." if names else None
 
     def _declare(self) -> None:
@@ -152,11 +160,13 @@ class _Visit:
                 self._masker.add("URL_PASSWORD", password)
             git, self._url = own.git, url
             self._head = remote.look_up(git, name, url, setting("branch"))
+            self._tip_of = lambda branch: remote.look_up(git, name, url, branch).commit
             return f"{url} has {self._head.branch} at {self._head.commit[:7]}."
 
         yield finding("remote", read)
         if self._head and self._url and self._workflow.commit:
             yield finding("push", partial(_may_push, git, name, self._url))
+            yield finding("signing", partial(_may_sign, git, self._git.cwd))
 
     def _forge(self) -> str:
         policy, where = self._workflow.commit, self._where()
@@ -179,7 +189,7 @@ class _Visit:
             remedy = "If that is not for want of a run's outputs, a dry run shows it too."
             return Finding(step.name, "warn", f"Not examined: {error.message}", remedy)
         found = finding(step.name, partial(kind.diagnose, self._where(step)))
-        if found and found.result == "fail" and step.optional:
+        if found and found.result == "fail" and (step.optional or step.condition):
             found.result = "warn"
         return found
 
@@ -194,3 +204,7 @@ class _Visit:
 def _may_push(git: Git, name: str, url: str) -> str:
     remote.rehearse_push(git, name, url)
     return "The remote takes pushes from here. Its hooks and branch rules show only in a real one."
+
+
+def _may_sign(git: Git, scratch: Path) -> str | None:
+    return "A trial commit was signed." if commits.rehearse_signing(git, scratch) else None

@@ -4,7 +4,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gatepress import files
-from gatepress.errors import Fault
+from gatepress.errors import Doubt, Fault
 from gatepress.text.wording import sentence
 
 
@@ -22,6 +22,7 @@ def finding(check: str, look: Callable[[], str | None]) -> Finding | None:
         return Finding(check, "pass", said) if (said := look()) else None
     except Fault as fault:
         remedy = fault.remedy or "Check the address, the host and this machine's network."
-        return Finding(check, "fail", sentence(fault.message), remedy)
+        result: Literal["warn", "fail"] = "warn" if isinstance(fault, Doubt) else "fail"
+        return Finding(check, result, sentence(fault.message), remedy)
     except OSError as error:
         return Finding(check, "fail", sentence(files.describe(error)), "Check its permissions.")

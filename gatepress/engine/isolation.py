@@ -9,6 +9,7 @@ from gatepress.engine import drafting
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git import checkout, remote, repository
+from gatepress.git.changes import keeps
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
@@ -21,6 +22,8 @@ from gatepress.text.wording import counted, listed
 from gatepress.trace.calls import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo
+
+_MOST_REVIEWERS_COMMITS = 20
 
 
 class Ground(Struct):
@@ -156,6 +159,12 @@ def stand_on(run: Run, ground: Ground, commit: str, call: Call) -> None:
     """At a commit of the remote's, with what it changed as the draft."""
     repository = ground.worktree.repository
     parent = repository.identify(f"{commit}^")[0]
+    # A rebased request may end in a reviewer's own commits, with ours further down.
+    for ours in run.progress.pushes("done", "branch"):
+        for _ in range(_MOST_REVIEWERS_COMMITS if repository.resolve(f"{ours}^") else 0):
+            if not keeps(repository.git, ours, parent):
+                break
+            parent = repository.identify(f"{parent}^")[0]
     site = reset_site(run, ground, commit, call, base=parent)
     site.draft.adopt(repository.identify(commit)[1])
     site.commit = commit

@@ -28,7 +28,7 @@ from gatepress.workflow.model import Repo
 def conduct(run: Run) -> endings.Ending:
     if run.plan.foregone:
         return _foregone(run, run.plan.foregone)
-    if not run.progress.unsettled:
+    if not (run.progress.unsettled or run.progress.may_be_proposed):
         _heed_veto(run)
     _prepare(run)
     repo, policy, progress = run.plan.repo, run.workflow.commit, run.progress
@@ -77,6 +77,8 @@ def _heed_veto(run: Run, ground: Ground | None = None) -> None:
     if ground and ground.remote:
         # Its process is gone, and the remote does not have it.
         settling.close_unknown_pushes(run, ground.remote, "failed")
+        if veto.on_purpose and run.progress.may_be_proposed:
+            proposing.withdraw(run, ground.remote)
     else:
         isolation.end_orphans(run)
     raise endings.vetoed(run.recorder.head, run.last_step, veto)
@@ -140,9 +142,9 @@ def _observe_or_condemn(run: Run) -> None:
         _observe(run, "probes")
     except endings.Ending as ending:
         published = run.progress.pushes("done")
-        if not (
-            ending.condemns and ending.failure and published and run.workflow.on_failure == "revert"
-        ):
+        # Until the deploy is confirmed, a wrong page may only be the old site's.
+        wanted = run.workflow.on_failure == "revert" and reverting.is_deployed(run)
+        if not (wanted and published and ending.condemns and ending.failure):
             raise
         run.note(events.RevertBegun(published[0], ending.failure))
 

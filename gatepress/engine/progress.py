@@ -50,6 +50,10 @@ class Progress(Struct):
         return any(self.pushes("unknown", role) for role in ROLES)
 
     @property
+    def may_be_proposed(self) -> bool:
+        return self.effects.get("pull_request") in ("done", "unknown") and not self.pushes("done")
+
+    @property
     def sent(self) -> bool:
         """Whether the commit has reached the remote, so that the drafting is over for good."""
         return bool(self.pushes("done") or self.pushes("done", "branch"))
@@ -98,7 +102,7 @@ class Progress(Struct):
     def _ended(self, event: events.RunFinished) -> None:
         """Only deaths count against resuming; an outage that fails it again and again does not."""
         self.conclusion, self.automatic_resumes = None, 0
-        self.failed_before |= event.outcome != "waiting"
+        self.failed_before |= bool(self.pushes("done"))
         observing = ("deploy", "probes")
         self.settled = {name: s for name, s in self.settled.items() if s.phase not in observing}
         if not (self.pushes("done", "revert") or self.pushes("unknown", "revert")):

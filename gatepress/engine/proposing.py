@@ -14,6 +14,7 @@ from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.forges.base import Forge, Request
 from gatepress.forges.known import FORGES
+from gatepress.git.changes import keeps
 from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.base import Verdict
 from gatepress.net.api import ApiError
@@ -92,33 +93,42 @@ def _taken(run: Run, request: Request) -> str:
     return f"The slot {slot} belongs to {request.url}, which is {request.state}."
 
 
-def push_branch(run: Run, ground: Ground) -> None:
+def push_branch(run: Run, ground: Ground, call: Call) -> Verdict:
     assert ground.remote
+    assert run.site
     base, branch = ground.remote, branch_of(run, ground.remote)
-
-    def push(call: Call) -> Verdict:
-        if not (taken := consult(run, base, call)) and not run.progress.pushes("done", "branch"):
-            attempt, evidence = pushing.send(run, ground, branch, "", "branch", call)
-            if attempt.status == "done":
-                return Verdict("pass", f"Pushed the branch {branch.branch}.", evidence)
-            with suppress(Fault):
-                taken = consult(run, base, call) if branch.fetch_if_present() else None
-            if not (taken or run.progress.pushes("done", "branch")):
-                return pushing.unmoved(run.id, branch, attempt, evidence)
-        if taken:
-            return Verdict("skipped", taken, end_run=True)
-        return Verdict("pass", f"{branch} holds our commit, whatever the push said.")
-
-    verdict = run.perform("push", f"{branch} did not exist.", push)
-    if verdict.end_run:
-        raise endings.slot_taken(verdict.message)
+    if not (taken := consult(run, base, call)) and not run.progress.sent:
+        # On a stale base, the request would bring back a commit that the owner has removed.
+        ground.tip = base.fetch()
+        if ground.tip != run.site.draft.base:
+            return pushing.moved(base, run.site.draft.base, ground.tip, {})
+        attempt, evidence = pushing.send(run, ground, branch, "", "branch", call)
+        if attempt.status == "done":
+            return Verdict("pass", f"Pushed the branch {branch.branch}.", evidence)
+        with suppress(Fault):
+            taken = consult(run, base, call) if branch.fetch_if_present() else None
+        if not (taken or run.progress.sent):
+            return pushing.unmoved(run.id, branch, attempt, evidence)
+    if taken:
+        return Verdict("skipped", taken, end_run=True)
+    return Verdict("pass", f"{branch} holds our commit, whatever the push said.")
 
 
 def follow(run: Run, ground: Ground) -> None:
     """Returns once the request is merged and the worktree stands on its commit."""
     run.set_scope(commit=run.progress.pushes("done", "branch")[0])
     before = "Our branch was pushed, and its merge had not been seen."
-    verdict = run.perform("push", before, lambda call: _follow(run, ground, call), name=STEP)
+
+    def look(call: Call) -> Verdict:
+        try:
+            return _follow(run, ground, call)
+        except ApiError as error:
+            verdict = Verdict.of(error)
+            if error.trouble in ("garbled", "limited", "unavailable", "late"):
+                verdict.result = "inconclusive"
+            return verdict
+
+    verdict = run.perform("push", before, look, name=STEP)
     if verdict.end_run:
         raise endings.slot_taken(verdict.message)
     if not run.progress.pushes("done"):
@@ -139,21 +149,37 @@ def _follow(run: Run, ground: Ground, call: Call) -> Verdict:
     call.link("url", request.url)
     evidence = {"url": request.url, "number": request.number, "state": request.state}
     if request.state == "closed":
+        run.effect(STEP, STEP, request.url, "rejected")
         message = f"{request.url} was closed without being merged."
         remedy = "Its slot is spent. If the request is reopened, resume this run."
         return Verdict("fail", message, evidence, remedy=remedy, point="verification")
-    if not request.merged_as:
+    if run.progress.effects.get(STEP) != "done":  # It was reopened.
+        run.effect(STEP, STEP, request.url, "done")
+    if request.state == "open":
         return Verdict("pass", f"{request.url} is open.", evidence)
-    ground.tip = base.fetch()
-    named = re.fullmatch("[0-9a-f]{40,64}", request.merged_as)
-    if not (named and base.repository.contains(ground.tip, request.merged_as)):
-        message = f"{request.url} was merged as {request.merged_as[:64]}, which {base} lacks."
+    ground.tip, commit = base.fetch(), request.merged_as or "no commit"
+    if not (
+        re.fullmatch("[0-9a-f]{40,64}", commit) and base.repository.contains(ground.tip, commit)
+    ):
+        message = f"{request.url} was merged as {commit[:64]}, which {base} lacks."
         remedy = "See whether the request's base was changed, or the branch rewritten."
         return Verdict("inconclusive", message, evidence, remedy=remedy)
-    run.effect(f"push {request.merged_as}", "merge", f"{request.url} {request.merged_as}", "done")
-    isolation.stand_on_published(run, ground, request.merged_as, call)
-    merged = f"{request.url} was merged as {request.merged_as[:7]}."
-    return Verdict("pass", merged, evidence | {"commit": request.merged_as})
+    _record_merge(run, request.url, commit)
+    isolation.stand_on_published(run, ground, commit, call)
+    assert run.site
+    merged, evidence["commit"] = f"{request.url} was merged as {commit[:7]}", commit
+    if not run.site.draft.changes:
+        remedy = "See how the request was merged: its change is not on the branch."
+        return Verdict("fail", f"{merged}, which changes nothing.", evidence, remedy=remedy)
+    ours = run.progress.pushes("done", "branch")[0]
+    if base.repository.resolve(f"{ours}^") and not keeps(base.repository.git, ours, commit):
+        return Verdict("warn", f"{merged}, with much of our change gone.", evidence)
+    return Verdict("pass", f"{merged}.", evidence)
+
+
+def _record_merge(run: Run, url: str, commit: str) -> None:
+    run.effect(f"push {commit}", "merge", f"{url} {commit}", "done")
+    run.set_scope(commit=commit)
 
 
 def _open(run: Run, base: RemoteBranch, forge: Forge) -> Request:
@@ -173,6 +199,8 @@ def _open(run: Run, base: RemoteBranch, forge: Forge) -> Request:
     except ApiError as error:
         if 400 <= error.status < 500:
             run.effect(STEP, STEP, branch, "failed")
+        if "not permitted to create or approve" in error.message:
+            error.remedy = "Let Actions create pull requests, in the repository's settings."
         error.remedy += f" The branch is pushed; go on with: gatepress resume {run.id}"
         raise
     run.effect(STEP, STEP, request.url, "done")
@@ -189,23 +217,30 @@ def is_still_open(run: Run, notice: Callable[[str], None]) -> bool:
         request = forge.read(known.number)
     except Fault as fault:
         notice(run.recorder.masker.text(f"{known.url} could not be read: {fault.message}"))
-        return not (isinstance(fault, ApiError) and fault.recoverability == "blocked_on_auth")
-    return request.state == "open" or (request.state == "merged" and not request.merged_as)
+        # Only a passing trouble is waited out. Any other ends the wait, and is reported.
+        return not isinstance(fault, ApiError) or fault.trouble in (
+            "limited",
+            "unavailable",
+            "late",
+        )
+    return request.state == "open"
 
 
-def withdraw(run: Run) -> None:
+def withdraw(run: Run, base: RemoteBranch) -> None:
     """A cancelled run's request is closed: a later merge would publish it unobserved."""
-    known = run.progress.request
-    if not known or run.progress.pushes("done"):
-        return
-    call = Call(run.recorder, "withdraw", "report", "forge", f"{known.url} was open.")
-    run.effect("withdraw", "close_pull_request", known.url, "unknown")
+    call = Call(run.recorder, "withdraw", "report", "forge", "Our request may have been open.")
+    known, branch = run.progress.request, branch_of(run, base).branch
     try:
-        run.environment.declared = rendering.setting(run.workflow, "env", run.names())
-        _forge(run, run.recorder.masker.unseal(known.remote_url), 20).close(known.number)
+        forge = _forge(run, base.url, 20)
+        request = forge.read(known.number) if known else forge.find(branch, base.branch)
+        if request and request.merged_as and re.fullmatch("[0-9a-f]{40,64}", request.merged_as):
+            _record_merge(run, request.url, request.merged_as)
+            call.finish("warn", f"{request.url} is already merged, and the site is unverified.", {})
+            return
+        if request and request.state == "open":
+            forge.close(request.number)
     except Fault as fault:
-        run.effect("withdraw", "close_pull_request", known.url, "failed")
-        call.finish("warn", f"Close {known.url} by hand: {fault.message}", {})
-    else:
-        run.effect("withdraw", "close_pull_request", known.url, "done")
-        call.finish("pass", f"Closed {known.url}.", {})
+        call.finish("warn", f"Close the request from {branch} by hand: {fault.message}", {})
+        return
+    run.effect(STEP, STEP, request.url if request else branch, "rejected")
+    call.finish("pass", f"{request.url} is closed." if request else "None had been opened.", {})

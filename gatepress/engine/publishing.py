@@ -33,10 +33,8 @@ def publish(run: Run, ground: Ground, policy: Commit) -> None:
             return
         foresight.refuse_hopeless(run)
         reviewing.await_approval(run, run.site)
-        if policy.via == "pull_request":
-            proposing.push_branch(run, ground)
-            return
-        verdict, moved = pushing.push(run, ground, run.site)
+        work = proposing.push_branch if run.plan.proposes else None
+        verdict, moved = pushing.push(run, ground, run.site, work)
         if verdict.end_run:
             raise endings.slot_taken(verdict.message)
         if not verdict.stops:

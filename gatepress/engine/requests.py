@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from gatepress.engine import reporting, slots
 from gatepress.engine.plan import Foregone, Plan
+from gatepress.engine.progress import read_progress
 from gatepress.engine.turns import Turn, Watcher
 from gatepress.errors import GatepressError, UsageError
 from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
-from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
+from gatepress.trace.model import Trace, has_open_request, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import is_unfinished
 
 
@@ -92,7 +93,8 @@ def _behind(plan: Plan, turn: Turn) -> Plan:
     elif trace.outcome == "waiting":
         foregone = Foregone("skipped", f"Run {trace.run_id} is still waiting. {trace.summary}")
     else:
-        message = f"Run {trace.run_id} may have pushed, and nothing is drafted until that is known."
+        doubt = "its request was merged" if has_open_request(trace) else "its push landed"
+        message = f"Nothing is drafted until run {trace.run_id} knows whether {doubt}."
         foregone = Foregone("failed", message, f"Run again when the remote answers, or {give_up}")
     behind = [each.run_id for each, _ in turn.left]
     return replace(plan, foregone=replace(foregone, behind=behind))
@@ -130,8 +132,9 @@ def _reviewer() -> str:
 
 def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
     """A run with nothing left to do is given as it is, so that asking twice does no harm."""
-    with suppress(OSError):
-        journal.read(folder)  # A damaged one is named, whatever trace.json says.
+    approved = False
+    with suppress(OSError):  # This also names a damaged journal, whatever trace.json says.
+        approved = bool(read_progress(journal.read(folder).events).approved)
     trace = store.load(folder)
     if trace.dry_run:
         raise UsageError(f"Run {trace.run_id} is a dry run.", "Start a new one.")
@@ -140,18 +143,19 @@ def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             f"Run {trace.run_id} is still running.", "Watch it with `gatepress logs --follow`."
         )
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
-        if _can_go_on(trace):
+        if _can_go_on(trace, approved):
             turn.take()
-            if _can_go_on(trace := store.load(folder)):
+            if _can_go_on(trace := store.load(folder), approved):
                 return turn.carry_on(folder, "resume")
     watcher.notice(f"Run {trace.run_id} has ended, and has nothing left to resume.")
     watcher.ended(trace)
     return trace
 
 
-def _can_go_on(trace: Trace) -> bool:
-    ended_badly = trace.outcome in ("failed", "cancelled")
-    return trace.outcome in ("interrupted", "waiting") or (ended_badly and may_have_pushed(trace))
+def _can_go_on(trace: Trace, approved: bool) -> bool:
+    if trace.outcome in ("failed", "cancelled"):
+        return may_have_pushed(trace) or (approved and trace.outcome == "failed")
+    return trace.outcome in ("interrupted", "waiting")
 
 
 def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
@@ -171,7 +175,7 @@ def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             trace = store.load(folder)
         if _is_open(trace := store.load(folder)):
             return turn.carry_on(folder, "cancel")
-    if was_open and push_is_unknown(trace):  # It was stopped in mid-push: ask the remote.
+    if was_open and (push_is_unknown(trace) or has_open_request(trace)):  # Stopped in mid-air.
         with Turn(project, trace.workflow_key, stop, watcher) as turn:
             turn.take()
             return turn.carry_on(folder, "cancel")

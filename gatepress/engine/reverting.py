@@ -25,6 +25,10 @@ def _trailer(run: Run) -> str:
     return f"Gatepress-Revert: {run.id}"
 
 
+def is_deployed(run: Run) -> bool:
+    return all(run.outputs[step.name]["result"] == "pass" for step in run.workflow.deploy)
+
+
 def settle(run: Run, ground: Ground, call: Call) -> None:
     """After a fetch: did a revert whose push gave no answer land?"""
     assert ground.remote
@@ -53,7 +57,7 @@ def revert(run: Run, ground: Ground, begun: events.RevertBegun) -> Ending:
         summary = f"{cause.step} failed after {bad} was pushed, and {state}: {failure.message}"
         remedy = f"Look at the site: the wrong page may still be live. {failure.next}"
         return Ending("failed", shortened(summary, 500), "", replace(failure, next=remedy))
-    deployed = "deployed" if run.workflow.deploy else "pushed"
+    deployed = "deployed" if run.workflow.deploy and is_deployed(run) else "pushed"
     summary = f"Took {bad} back by {commit[:7]}, which is {deployed}: {cause.message}"
     remedy = f"{cause.next} The slot stays spent; the post is in {bad}."
     return Ending(

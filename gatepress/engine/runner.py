@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gatepress.engine import drafting, endings, foresight, phases, proposing, reporting
+from gatepress.engine import drafting, endings, foresight, phases, reporting
 from gatepress.engine.endings import Ending
 from gatepress.engine.resuming import MOST_AUTOMATIC_RESUMES
 from gatepress.engine.run import Run
@@ -54,12 +54,17 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
     with suppress(OSError):
         if not run.progress.sent:
             drafting.keep_draft(run)
-    if ending.outcome == "cancelled":
-        with suppress(Stopped):
-            proposing.withdraw(run)
     if run.last_call:
         run.last_call.link("trace", store.TRACE_FILE)
     failure, published = ending.failure, bool(run.progress.pushes("done"))
+    awaited = run.progress.may_be_proposed or (run.progress.approved and not published)
+    if (
+        failure
+        and awaited
+        and ending.outcome == "failed"
+        and "gatepress resume" not in failure.next
+    ):
+        failure.next = f"{sentence(failure.next)} To go on: gatepress resume {run.id}"
     if failure and run.progress.pinned and not published:
         scope = run.recorder.head.scope
         folder = scope.worktree if scope.checkout == "none" else scope.repo

@@ -16,6 +16,14 @@ _REMOTE = re.compile(
     r"(?(scheme)(?P<port>:[0-9]+)?/|:/?)(?P<path>.+?)(?:\.git)?/*"
 )
 
+_PUBLIC_HOSTS = {
+    "github.com": "github",
+    "gitlab.com": "gitlab",
+    "gitea.com": "gitea",
+    "codeberg.org": "gitea",
+    "bitbucket.org": "bitbucket",
+}
+
 
 class Request(Struct):
     """A pull request. `merged_as` is the commit that it put on the base branch."""
@@ -40,8 +48,10 @@ def read_remote(url: str | None) -> Remote:
         return Remote(None, None)
     if found["scheme"] in ("http", "https"):
         return Remote(f"{found['scheme']}://{found['host']}{found['port'] or ''}", found["path"])
-    # A name without a dot is an alias in ssh's config.
-    return Remote(f"https://{found['host']}" if "." in found["host"] else None, found["path"])
+    # Any other name may be an alias in ssh's config, and a guess would send the token astray.
+    host = found["host"].lower().removeprefix("ssh.").removeprefix("altssh.")
+    known = host in _PUBLIC_HOSTS or host.endswith(".ghe.com")
+    return Remote(f"https://{host}" if known else None, found["path"])
 
 
 def with_prefix(url: str, prefix: str) -> str:
@@ -56,7 +66,7 @@ def segment(text: object) -> str:
 
 class Forge(ABC):
     prefix: ClassVar[str]
-    public_site: ClassVar[str | None]
+    name: ClassVar[str]
 
     def __init__(
         self,
@@ -75,15 +85,18 @@ class Forge(ABC):
                 'Set `repository` to "OWNER/NAME".',
             )
         self.repository = path.strip("/")
+        host = urlsplit(remote.site or "").hostname or ""
+        if not (api_url or (host and _PUBLIC_HOSTS.get(host, self.name) == self.name)):
+            raise BadValue(
+                f"The {self.name} API cannot be told from the remote's address.", "Set `api_url`."
+            )
         base = with_prefix(api_url, self.prefix) if api_url else self.api_of(remote)
         headers = self.headers(token.strip() if token else None)
         self.api = Api(base.rstrip("/") + self.repository_path(), headers, deadline, stop)
 
     def api_of(self, remote: Remote) -> str:
-        if not (site := remote.site or self.public_site):
-            raise BadValue("The forge cannot be told from the remote's address.", "Set `api_url`.")
         folder = (remote.path or "").removesuffix(self.repository_in(remote.path or ""))
-        return f"{site}/{folder}".rstrip("/") + self.prefix
+        return f"{remote.site}/{folder}".rstrip("/") + self.prefix
 
     def repository_in(self, path: str) -> str:
         return "/".join(path.split("/")[-2:])

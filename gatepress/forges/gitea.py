@@ -4,7 +4,7 @@ from gatepress.forges.github import Pull, PullsForge
 
 class Gitea(PullsForge):
     prefix = "/api/v1"
-    public_site = None
+    name = "gitea"
 
     def headers(self, token: str | None) -> dict[str, str]:
         return {"authorization": f"token {token}"} if token else {}
@@ -12,4 +12,4 @@ class Gitea(PullsForge):
     def find(self, branch: str, base: str) -> Request | None:
         """The list has no filter by head. Once the branch is deleted, only `label` names it."""
         pages = self.api.pages("/pulls", list[Pull], state="all", limit=50)
-        return next((p.request() for page in pages for p in page if p.comes_from(branch)), None)
+        return next((p.request() for page in pages for p in page if p.joins(branch, base)), None)

@@ -9,6 +9,7 @@ from gatepress.forges.base import Forge, Remote, Request
 class _Head(Struct):
     ref: str = ""
     label: str = ""
+    repo_id: int | None = None
 
 
 class Pull(Struct):
@@ -18,6 +19,7 @@ class Pull(Struct):
     html_url: str
     state: Literal["open", "closed"] = "open"
     head: _Head | None = None
+    base: _Head | None = None
     body: str | None = None
     merged: bool = False
     merged_at: str | None = None
@@ -31,8 +33,11 @@ class Pull(Struct):
             )
         return Request(self.number, self.html_url, self.state, self.body or "")
 
-    def comes_from(self, branch: str) -> bool:
-        return self.head is not None and branch in (self.head.ref, self.head.label)
+    def joins(self, branch: str, base: str) -> bool:
+        """Anyone can give a fork's branch the same name."""
+        head, into = self.head or _Head(), self.base
+        ours = into is None or (into.ref == base and into.repo_id == head.repo_id)
+        return ours and branch in (head.ref, head.label)
 
 
 class PullsForge(Forge):
@@ -51,11 +56,11 @@ class PullsForge(Forge):
 
 class GitHub(PullsForge):
     prefix = ""
-    public_site = "https://github.com"
+    name = "github"
 
     def api_of(self, remote: Remote) -> str:
-        host = urlsplit(remote.site or "https://github.com").hostname or ""
-        if f".{host}".endswith(".github.com") or host.startswith("github.com-"):
+        host = urlsplit(remote.site or "").hostname or ""
+        if host in ("github.com", "www.github.com"):
             return "https://api.github.com"
         return f"https://api.{host}" if host.endswith(".ghe.com") else f"{remote.site}/api/v3"
 
@@ -67,4 +72,4 @@ class GitHub(PullsForge):
     def find(self, branch: str, base: str) -> Request | None:
         head = f"{self.repository.split('/')[0]}:{branch}"
         pages = self.api.pages("/pulls", list[Pull], head=head, base=base, state="all")
-        return next((p.request() for page in pages for p in page if p.comes_from(branch)), None)
+        return next((p.request() for page in pages for p in page if p.joins(branch, base)), None)

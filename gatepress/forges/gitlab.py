@@ -25,7 +25,7 @@ class _MergeRequest(Struct):
 
 class GitLab(Forge):
     prefix = "/api/v4"
-    public_site = "https://gitlab.com"
+    name = "gitlab"
 
     def repository_in(self, path: str) -> str:
         return path

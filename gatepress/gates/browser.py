@@ -66,8 +66,11 @@ def _sight(seen: chromium.Seen) -> Sight:
     page = Page(seen.body, seen.headers.get("content-type", ""))
     if seen.text is not None:
         page.visible_text = normalise(seen.text)
+        page.delivered_text += f" {normalise(seen.shadow_text)}"
     response = Response(seen.url, seen.status, seen.headers, seen.body)
-    return Sight(response, page, seen.screenshot, {"script_errors": seen.script_errors})
+    return Sight(
+        response, page, seen.screenshot, {"script_errors": seen.script_errors}, seen.lost_parts
+    )
 
 
 def _last_words(output: bytes) -> str:

@@ -12,12 +12,27 @@ from gatepress import __version__
 from gatepress.net.client import BODY_LIMIT, is_same_origin
 
 if TYPE_CHECKING:
-    from playwright.sync_api import Browser, Page
+    from playwright.sync_api import Browser, Page, Request
 
 ORDER = "GATEPRESS_BROWSER_ORDER"
 ANSWER_FOLLOWS = b"\n--gatepress-answer--\n"
 _WIDTH, _HEIGHT, _TALLEST = 1280, 800, 8000
 _MOST_SCRIPT_ERRORS = 5
+# The body's shown text, then that of each open shadow root, in the case that it was written in.
+_READ_TEXT = """() => {
+  const roots = document.body ? [document.documentElement] : [], inShadow = [];
+  for (const root of roots) {
+    for (const element of root.querySelectorAll("*")) {
+      element.style?.setProperty("text-transform", "none", "important");
+      if (element.shadowRoot) roots.push(element.shadowRoot);
+    }
+  }
+  for (const node of roots.slice(1).flatMap(root => [...root.childNodes])) {
+    if (node.nodeType === Node.TEXT_NODE) inShadow.push(node.data);
+    else if (node.getClientRects?.().length) inShadow.push(node.innerText ?? "");
+  }
+  return [document.body?.innerText ?? "", ...inShadow];
+}"""
 
 
 class Order(Struct):
@@ -34,6 +49,8 @@ class Seen(Struct):
     headers: dict[str, str] = {}
     body: bytes = b""
     text: str | None = None
+    shadow_text: str = ""
+    lost_parts: list[str] = []
     screenshot: bytes | None = None
     script_errors: list[str] = []
     error: str | None = None
@@ -50,6 +67,12 @@ def _look(browser: "Browser", order: Order) -> Seen:
     seen, documents = Seen(), []
     page.on("pageerror", lambda error: seen.script_errors.append(error.message[:300]))
     page.on("response", lambda answer: documents.append(answer))
+
+    def failed(request: "Request") -> None:
+        if _is_own_code(request, order) and "ERR_ABORTED" not in (request.failure or ""):
+            seen.lost_parts.append(f"{request.url} could not be loaded")
+
+    page.on("requestfailed", failed)
     if order.headers:
         _send_headers(page, order)
     try:
@@ -69,8 +92,6 @@ def _look(browser: "Browser", order: Order) -> Seen:
     seen.url, seen.status, seen.headers = page.url, last.status, last.headers
     if "html" in seen.headers.get("content-type", "html"):
         seen.body = page.content().encode(errors="replace")
-        text = page.evaluate("document.body ? document.body.innerText : ''")
-        seen.text = str(text).encode(errors="replace").decode()
         seen.headers["content-type"] = "text/html; charset=utf-8"
     else:
         seen.body = last.body()
@@ -79,8 +100,21 @@ def _look(browser: "Browser", order: Order) -> Seen:
     seen.screenshot = page.screenshot(
         full_page=True, clip={"x": 0, "y": 0, "width": _WIDTH, "height": _TALLEST}
     )
+    if "html" in seen.headers.get("content-type", ""):  # After the picture, which it would alter.
+        shown = [str(each).encode(errors="replace").decode() for each in page.evaluate(_READ_TEXT)]
+        seen.text, seen.shadow_text = " ".join(shown), " ".join(shown[1:])
+    seen.lost_parts += [
+        f"{each.url} answered {each.status}"
+        for each in documents
+        if (each.status >= 500 or each.status == 429) and _is_own_code(each.request, order)
+    ]
     del seen.script_errors[_MOST_SCRIPT_ERRORS:]
     return seen
+
+
+def _is_own_code(request: "Request", order: Order) -> bool:
+    draws = request.resource_type in ("script", "xhr", "fetch")
+    return draws and request.url.startswith("http") and is_same_origin(order.url, request.url)
 
 
 def _send_headers(page: "Page", order: Order) -> None:

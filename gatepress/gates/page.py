@@ -33,6 +33,7 @@ class Sight(Struct):
     page: Page
     screenshot: bytes | None = None
     evidence: dict[str, Any] = {}
+    lost_parts: list[str] = []
 
 
 class PageProbe(Kind, kw_only=True):
@@ -153,6 +154,10 @@ class PageProbe(Kind, kw_only=True):
             verdict.point, verdict.recoverability = "permission_auth", "blocked_on_auth"
         elif unexpected and response.status in _GATEWAY_ERRORS:
             verdict.message = f"{self.url} could not be read: its host answered {response.status}."
+            verdict.remedy = "Check the host's status."
+            verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
+        elif failed and sight.lost_parts and not unexpected:
+            verdict.message = f"{self.url} could not be drawn: {sight.lost_parts[0]}."
             verdict.remedy = "Check the host's status."
             verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
         elif failed:

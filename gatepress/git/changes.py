@@ -105,3 +105,18 @@ def patch_id(changes: Sequence[Change]) -> str:
         about = f"{change.path}\0{change.action}\0{change.mode}\0{len(edits)}"
         digest.update(b"\n".join([os.fsencode(about), *edits, b""]))
     return digest.hexdigest()[:16]
+
+
+def keeps(git: Git, commit: str, other: str, base: str | None = None) -> bool:
+    """Whether `other` has what `commit` changed since `base`, which is by default its parent."""
+    base = base or f"{commit}^"
+    since_base = {change.path: change for change in read_changes(git, base, other)}
+    return all(_survives(c, since_base.get(c.path)) for c in read_changes(git, base, commit))
+
+
+def _survives(ours: Change, later: Change | None) -> bool:
+    """Half of our words must be left: a corrected typo or a reformatting takes nothing back."""
+    if later is None or (later.action == "delete") != (ours.action == "delete"):
+        return False
+    words = ours.added_words()
+    return 2 * (words & later.added_words()).total() >= words.total()

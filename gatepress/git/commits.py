@@ -1,6 +1,8 @@
 """Commits through the command line, so that the site's hooks, signing and identity apply."""
 
+import os
 import re
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -32,10 +34,9 @@ def with_trailers(message: str, trailers: list[str]) -> str:
 def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     git = draft.worktree.git
     config = read_config(git)  # Setup may have installed hooks since the run began.
-    signs = config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1")
+    signs = _signs(config)
     git = _with_identity(git, config, author).configured(draft.worktree.push_guard())
-    if signs:  # With no terminal or display to ask on, a locked key fails at once.
-        git = git.with_env(GPG_TTY=None, DISPLAY=None, WAYLAND_DISPLAY=None)
+    git = _without_prompts(git) if signs else git
     answer = git.ask(
         *("commit", "-q", "--cleanup=whitespace", "--file=-"),
         stdin=message.encode(errors="replace"),
@@ -57,6 +58,27 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     return Commit(sha, tree, name, written, answer, hooks if absent else None)
 
 
+def rehearse_signing(git: Git, scratch: Path) -> bool:
+    """Sign a commit whose object goes to `scratch`, if the site signs."""
+    if not _signs(config := read_config(git)):
+        return False
+    git = _without_prompts(_with_identity(git, config, None))
+    git = git.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
+    tree = git.must("hash-object", "-w", "-t", "tree", os.devnull).text
+    if (answer := git.ask("commit-tree", "-S", "-m", "Trial", tree)).code != 0:
+        raise _signing_failure(answer)
+    return True
+
+
+def _signs(config: dict[str, str]) -> bool:
+    return config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1")
+
+
+def _without_prompts(git: Git) -> Git:
+    """With no terminal or display to ask on, a locked key fails at once."""
+    return git.with_env(GPG_TTY=None, DISPLAY=None, WAYLAND_DISPLAY=None)
+
+
 def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
     env: dict[str, str] = {}
     fallback = dict(_DEFAULT_IDENTITY)
@@ -73,15 +95,19 @@ def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
     return git.with_env(**env)
 
 
+def _signing_failure(answer: Answer) -> Fault:
+    return Fault(
+        f"Signing the commit failed (commit.gpgsign is on): {answer.complaint}",
+        "Unlock the signing key for unattended use, or turn commit.gpgsign off for this site.",
+        point="permission_auth",
+        recoverability="blocked_on_auth",
+        evidence=answer.evidence(),
+    )
+
+
 def _failure(answer: Answer, signs: bool) -> Fault:
     if signs and (answer.code is None or _SIGNING.search(answer.err)):
-        return Fault(
-            f"Signing the commit failed (commit.gpgsign is on): {answer.complaint}",
-            "Unlock the signing key for unattended use, or turn commit.gpgsign off for this site.",
-            point="permission_auth",
-            recoverability="blocked_on_auth",
-            evidence=answer.evidence(),
-        )
+        return _signing_failure(answer)
     by_hook = answer.code == 1
     what = "A git hook rejected the commit" if by_hook else "git commit failed"
     return Fault(

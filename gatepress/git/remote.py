@@ -82,8 +82,9 @@ class RemoteBranch(Struct):
     def __str__(self) -> str:
         return f"{self.remote}/{self.branch}"
 
-    def tip(self) -> str:
-        return look_up(self.repository.git, self.remote, self.url, self.branch).commit
+    def tip(self, other_branch: str | None = None) -> str:
+        branch = other_branch or self.branch
+        return look_up(self.repository.git, self.remote, self.url, branch).commit
 
     def fetch(self, *options: str) -> str:
         """Fetch into our own ref. `--refmap=` keeps git from moving the user's as well."""

@@ -62,6 +62,7 @@ class StepContext(Struct):
                 remote.branch,
                 self.site.draft.base,
             )
+            where.tip_of = remote.tip
         return where
 
     def path(self, relative: str) -> Path:

@@ -1,7 +1,7 @@
 """What a kind can know without a run: before the push, or in `doctor`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ class Surroundings(Struct):
     remote_url: str | None = None
     branch: str | None = None
     tip: str | None = None
+    tip_of: Callable[[str], str] | None = None
 
     @classmethod
     def for_a_look(

@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 
 import msgspec
 
-from gatepress.errors import Fault
+from gatepress.errors import BadValue, Fault
 from gatepress.net import client
 from gatepress.net.client import Response, Unreachable
 from gatepress.process.stopping import Stop
@@ -48,6 +48,10 @@ class Api:
     """`headers` go to the origin of `base`, and nowhere else."""
 
     def __init__(self, base: str, headers: Mapping[str, str], deadline: float, stop: Stop) -> None:
+        if any(re.search(r"[\x00-\x1f]", value) for value in headers.values()):
+            raise BadValue(
+                "The token has a line break in it.", "Set its variable to the token alone."
+            )
         self.base = base.rstrip("/")
         self.requests = 0
         self._headers = {"accept": "application/json", **headers}

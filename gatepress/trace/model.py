@@ -186,6 +186,12 @@ def push_is_unknown(trace: Trace) -> bool:
     return any(effect.kind == "push" and effect.status == "unknown" for effect in trace.effects)
 
 
+def has_open_request(trace: Trace) -> bool:
+    """Whether a pull request may be open, or merged without our having seen it."""
+    statuses = {effect.kind: effect.status for effect in trace.effects}
+    return statuses.get("pull_request") in ("done", "unknown") and "merge" not in statuses
+
+
 def blast_radius(trace: Trace) -> BlastRadius:
     if may_have_pushed(trace):
         return "external_side_effect"

@@ -11,7 +11,7 @@ import msgspec
 from gatepress import clock, files
 from gatepress.errors import RecordError
 from gatepress.trace import journal, store
-from gatepress.trace.model import Trace, push_is_unknown
+from gatepress.trace.model import Trace, has_open_request, push_is_unknown
 
 # The source by which a run that only accounts for a slot names an unfinished one before it.
 BEHIND = "unfinished run"
@@ -24,7 +24,7 @@ Found = tuple[Path, Trace | RecordError]
 
 def is_unfinished(trace: Trace) -> bool:
     """Whether a later run has to take this one up, or wait for it."""
-    unsettled = push_is_unknown(trace) and trace.outcome != "cancelled"
+    unsettled = (push_is_unknown(trace) or has_open_request(trace)) and trace.outcome != "cancelled"
     return not trace.dry_run and (
         trace.outcome in ("running", "interrupted", "waiting") or unsettled
     )

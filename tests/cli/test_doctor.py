@@ -100,3 +100,8 @@ def test_disk_space(tmp_path, monkeypatch, free, result):
 )
 def test_the_tools_of_a_command(command, tools):
     assert tools_of(command) == tools
+
+
+def test_what_only_an_optional_step_lacks_is_no_fault(site):
+    extra = step("cover", "absent-tool", optional=True, secrets=["KEY"])
+    assert faults(site.workflow(checks=[extra])) == {}

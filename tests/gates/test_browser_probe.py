@@ -81,3 +81,21 @@ def test_chromium_comes_from_a_setting_and_its_lack_stops_the_run_before_the_pus
     )
     site.run(env={"GATEPRESS_CHROMIUM": str(mine)}).ended("success")
     assert (site.root / "used").exists()
+
+
+def test_text_is_read_as_written_and_in_shadow_roots(site, server):
+    server.routes["/post"] = page(
+        '<h1 style="text-transform: uppercase">Title here</h1><div id=a></div>'
+        '<script>a.attachShadow({mode: "open"}).innerHTML = "<p>In the shadow"</script>'
+    )
+    shown = probe(server, "browser", contains=["Title here", "In the shadow"])
+    site.workflows(post={"probes": [shown]}).run().ended("success")
+
+
+def test_a_page_whose_own_script_is_down_is_inconclusive(site, server):
+    server.routes = {"/post": page('<script src="/app.js"></script>'), "/app.js": Reply("", 503)}
+    run = site.workflows(post={"probes": [probe(server, "browser", contains="Hello")]}).run()
+    assert (run.verification["browser"], "app.js" in run.failure["message"]) == (
+        "inconclusive",
+        True,
+    )

@@ -152,7 +152,8 @@ def test_a_key_that_cannot_sign_is_blocked_on_auth(site, gpg, key):
     if key == "locked":
         gpg("a passphrase")
     git(site.checkout, "config", "commit.gpgsign", "true")
-    run = site.workflow().run().failed_at("commit")
+    assert "  fail  signing " in site.workflow().gatepress("doctor").out
+    run = site.run().failed_at("commit")
     assert run.classes == ("permission_auth", "blocked_on_auth", "local_draft_only")
     assert "Signing" in run.failure["message"]
     assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
@@ -163,7 +164,10 @@ def test_the_commit_is_signed_where_the_site_signs(site, gpg):
     gpg("")
     git(site.checkout, "config", "commit.gpgsign", "true")
     git(site.checkout, "config", "log.showSignature", "true")
-    site.workflow().run().ended("success")
+    objects = git(site.checkout, "count-objects")
+    assert "  pass  signing " in site.workflow().gatepress("doctor").out
+    assert git(site.checkout, "count-objects") == objects
+    site.run().ended("success")
     assert last(site, "%G?") == "G"
 
 

@@ -97,6 +97,7 @@ class GitHubActions(Service):
             return about | {"head_sha": query["head_sha"], **_status_and_conclusion(state)}
 
         runs = [run(9, "lint.yml", "success"), run(8, "deploy.yml", "success", "pull_request")]
+        runs.append(run(10, "deploy.yml", "success") | {"head_branch": "staging"})
         if state := self.state_of(query["head_sha"]):
             runs.append(run(7, "deploy.yml", state) | {"html_url": f"{LINK}/run"})
         return {"total_count": len(runs), "workflow_runs": runs}
@@ -223,8 +224,22 @@ class GitLab(Service):
         }
 
     def pipelines(self, query):
+        outside = {"id": 8, "sha": query["sha"], "source": "external", "status": "success"}
         state = query["ref"] == "main" and self.state_of(query["sha"])
-        return [{"id": 7, "status": state, "web_url": f"{LINK}/run"}] if state else []
+        return (
+            [
+                {
+                    "id": 7,
+                    "sha": query["sha"],
+                    "source": "push",
+                    "status": state,
+                    "web_url": f"{LINK}/run",
+                },
+                outside,
+            ]
+            if state
+            else []
+        )
 
 
 class Netlify(Service):

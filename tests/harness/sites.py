@@ -154,7 +154,7 @@ class Site:
     @property
     def subjects(self):
         """Newest first, less the first commit."""
-        return git(self.remote, "log", "--format=%s", "main").splitlines()[:-1]
+        return git(self.remote, "log", "--topo-order", "--format=%s", "main").splitlines()[:-1]
 
     @property
     def files(self):

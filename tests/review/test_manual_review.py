@@ -101,3 +101,11 @@ def test_a_dry_run_or_a_failed_check_asks_for_no_review(site):
     site.workflow(review="manual").run("--dry-run").ended("dry_run")
     site.workflow(review="manual", checks=[step("no", "false")]).run().failed_at("no")
     assert site.gatepress("approve", "last").code == 2
+
+
+def test_an_approval_outlasts_an_outage(site):
+    run = waiting(site)
+    hidden = site.remote.rename(site.root / "away")
+    assert "gatepress resume" in answer(site, "approve", run).failed_at("isolate").failure["next"]
+    hidden.rename(site.remote)
+    answer(site, "resume", run).ended("success")

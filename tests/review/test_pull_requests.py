@@ -192,3 +192,65 @@ def test_a_protected_branch_suggests_pull_requests(site, said):
 def test_validate_refuses_what_cannot_work(site, forge, commit, keys, said):
     done = site.workflow(commit=forge.commit(**commit), **keys).gatepress("validate")
     assert (done.code, said in done.err, "s3cret" in done.err) == (2, True, False)
+
+
+def test_a_request_does_not_bring_back_a_commit_that_the_owner_removed(site, forge):
+    site.commit({"content/leak.md": "Private\n"}, "Leak")
+    remove = site.once(f"git -C {site.remote} update-ref refs/heads/main main~1")
+    site.workflow(commit=forge.commit(), checks=[step("check", remove)]).run().ended("waiting", 4)
+    forge.merge("rebase")
+    assert git(site.remote, "log", "--all", "--format=%s", "--grep=Leak") == ""
+
+
+@pytest.mark.parametrize("trouble", ["token", "state", "remote"])
+def test_an_open_request_is_never_abandoned_for_a_second(site, forge, trouble):
+    site.run(*SLOT)
+    if trouble == "token":
+        forge.token = "rotated-token"
+    elif trouble == "state":
+        forge.requests[0]["state"] = "brand_new"
+    else:
+        forge.merge()
+        site.remote.rename(site.root / "away")
+    blocked = site.run("--slot", "2026-03-02T04:00Z").ended("failed", 3)
+    assert "whether its request was merged" in blocked.failure["message"]
+    assert "gatepress resume" in site.traces()[0]["failure"]["next"]
+    if trouble == "remote":
+        (site.root / "away").rename(site.remote)
+    else:
+        forge.token = TOKEN
+        forge.merge()
+    assert site.run().ended("success").trace["trigger"]["slot"] == SLOT[1]
+    assert len(forge.requests) == 1
+
+
+def test_cancel_finds_a_request_whose_opening_was_not_recorded(site, forge):
+    site.die_at("effect pull_request done", where="before")
+    site.gatepress("cancel", "last", "--json").ended("cancelled", 3)
+    assert forge.requests[0]["state"] == "closed"
+
+
+def test_cancel_after_an_unseen_merge_says_that_it_is_public(site, forge):
+    site.run()
+    forge.merge()
+    run = site.gatepress("cancel", "last", "--json").ended("cancelled", 3)
+    assert f"after {site.tip[:7]} was pushed" in run.trace["summary"]
+    assert forge.requests[0]["state"] == "merged"
+
+
+def test_a_reviewers_commit_on_top_of_a_rebase_does_not_hide_the_post(site, forge):
+    site.run()
+    forge.merge("rebase")
+    git(site.checkout, "pull", "-q", "origin", "main")
+    site.commit({"config.yml": "x"})
+    forge.requests[0]["commit"] = site.tip
+    assert POST in resume(site).ended("success").trace["scope"]["files"]
+
+
+def test_a_merge_that_drops_our_change_is_no_success(site, forge):
+    site.run()
+    git(site.checkout, "fetch", "-q", "origin", forge.requests[0]["head"])
+    git(site.checkout, "merge", "-q", "--no-ff", "-s", "ours", "-m", "Merged", "FETCH_HEAD")
+    git(site.checkout, "push", "-q", "origin", "main")
+    forge.requests[0].update(state="merged", commit=site.tip)
+    assert "changes nothing" in resume(site).failed_at("pull_request", 3).failure["message"]

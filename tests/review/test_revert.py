@@ -43,6 +43,7 @@ def test_an_unseen_or_merely_stale_page_is_never_reverted(site, server, reply):
     ("keys", "outcome"),
     [
         ({"deploy": {"run": "false"}}, "failed"),
+        ({"deploy": {"run": "false", "optional": True}}, "failed"),
         ({"probes": [step("smoke", "absent-tool")]}, "failed"),
         ({"probes": [step("smoke", "sleep 9", timeout="100ms")]}, "failed"),
         ({"probes": [step("smoke", "false", optional=True)]}, "success"),

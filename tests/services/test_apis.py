@@ -132,7 +132,7 @@ def test_the_token_follows_neither_a_link_nor_a_redirect_elsewhere(server):
 
 
 def test_a_deploy_is_found_on_a_later_page(site, server, actions):
-    other = {"id": 1, "status": "queued", "path": "other.yml"}
+    other = {"id": 1, "status": "queued", "path": "other.yml", "head_sha": "0"}
     wait(
         actions,
         data({"workflow_runs": [other]}, link='<?head_sha={}&page=2>; rel="next"'),
@@ -178,8 +178,11 @@ def test_a_dry_run_needs_no_token_and_a_real_one_needs_it_first(site, actions):
         ("github", "git@github.com:o/r.git", "https://api.github.com/repos/o/r"),
         ("github", "https://x:pw@github.com/o/r/", "https://api.github.com/repos/o/r"),
         ("github", "ssh://git@ssh.github.com:443/o/r.git", "https://api.github.com/repos/o/r"),
-        ("github", "work:o/r.git", "https://api.github.com/repos/o/r"),
-        ("github", "git@git.corp.example:o/r", "https://git.corp.example/api/v3/repos/o/r"),
+        ("github", "work:o/r.git", None),
+        ("github", "git@github.com.work:o/r.git", None),
+        ("github", "https://gitlab.com/o/r.git", None),
+        ("gitlab", "git@github.com:o/r.git", None),
+        ("github", "https://git.corp.example/o/r", "https://git.corp.example/api/v3/repos/o/r"),
         ("github", "https://corp.ghe.com/o/r", "https://api.corp.ghe.com/repos/o/r"),
         ("gitlab", "git@gitlab.com:g/s/r.git", "https://gitlab.com/api/v4/projects/g%2Fs%2Fr"),
         (
@@ -197,3 +200,30 @@ def test_the_api_is_found_from_the_remote(forge, remote, base):
     else:
         with pytest.raises(BadValue):
             FORGES[forge](remote, None, None, None, 0, Stop())
+
+
+def test_an_outage_at_the_deadline_does_not_erase_what_was_seen(actions):
+    actions.ours = ["in_progress"]
+    outage = [lambda request: data(actions.runs(request.query)), *[Reply("", 502)] * 50]
+    run = wait(actions, *outage, timeout="1m", interval="5s").failed_at("deploy", 3)
+    assert "Before that, run 7 of deploy.yml is still running" in run.failure["message"]
+
+
+def test_of_several_successors_the_one_that_is_live_counts(site, actions):
+    later = "; ".join(site.rival(f"echo {n} > x") for n in range(2))
+    site.hook("post-receive", site.once(later), remote=True)
+    actions.ours, actions.later = ["failure"], ["failure", "success"]
+    run = wait(actions).ended("success")
+    assert run.evidence("deploy")["superseded_by"] == git(site.remote, "rev-parse", "main~1")
+    assert '"publish" failed at "Build"' in run.evidence("deploy")["states"][-1]["detail"]
+
+
+def test_a_token_with_a_line_break_is_found_before_the_push(site, actions):
+    run = site.workflow(deploy=actions.step()).run(env={"TOKEN": "first-line\nsecond-line"})
+    assert "line break" in run.failed_at("deploy", 1).failure["message"]
+
+
+def test_doctor_warns_of_a_name_that_finds_no_deploy(site, actions):
+    site.workflow(deploy=actions.step(workflow="typo.yml"))
+    findings = site.gatepress("doctor", "--json", env={"TOKEN": TOKEN}).json
+    assert [each["result"] for each in findings if each["check"] == "deploy"] == ["warn"]

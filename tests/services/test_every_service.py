@@ -122,6 +122,7 @@ def test_an_answer_of_the_wrong_form_is_inconclusive_and_shown(kind, service):
 
 @each_service
 def test_doctor_asks_the_service(kind, service, site):
+    service.later = [kind.success]
     site.workflow(deploy=service.step())
     for token, result in ((TOKEN, "pass"), ("expired-token", "fail")):
         findings = site.gatepress("doctor", "--json", env={"TOKEN": token}).json

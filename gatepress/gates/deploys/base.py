@@ -59,6 +59,9 @@ def await_deploy(
 
     step.poll(look, bool, pace)
     last = readings[0]
+    known = [each["detail"] for each in states if each["state"] != "unreadable"]
+    if last.state == "unreadable" and known:
+        last.detail = f"{sentence(last.detail)} Before that, {known[-1]}"
     verdict = _verdict(last, commit[:7], format_duration(step.timeout))
     if last.link and verdict.stops:
         verdict.message += f" See {last.link} for more."

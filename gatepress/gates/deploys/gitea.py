@@ -52,8 +52,17 @@ class GiteaStatus(ForgeService, kw_only=True):
                 _STANDING(each.status),
                 f'status "{each.context}"',
                 each.status,
-                urljoin(api.base, each.target_url) if each.target_url else None,
+                _link(api, each.target_url),
                 each.description,
             )
             for each in ran or wanted
         )
+
+
+def _link(api: Api, target: str | None) -> str | None:
+    """Gitea's own Actions give a path alone."""
+    return (
+        urljoin(api.base, "/") + target.lstrip("/")
+        if target and target[0] == "/"
+        else target or None
+    )

@@ -15,9 +15,10 @@ _BAD = ("failure", "timed_out", "startup_failure")
 class _Run(Struct):
     id: int
     status: str | None
-    path: str = ""
+    path: str
+    head_sha: str
     name: str | None = None
-    head_sha: str | None = None
+    head_branch: str | None = None
     event: str = ""
     conclusion: str | None = None
     html_url: str | None = None
@@ -49,6 +50,7 @@ class GitHubActions(GitHubService, kw_only=True):
     def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
         pages = api.pages("/actions/runs", _Runs, head_sha=commit, per_page=100)
         runs = [run for page in pages for run in page.workflow_runs if self._is_ours(run, commit)]
+        runs = [run for run in runs if run.head_branch in (where.branch, None)]
         if not runs:
             return None
         run = max(runs, key=lambda each: each.id)
@@ -63,7 +65,7 @@ class GitHubActions(GitHubService, kw_only=True):
         path = run.path.partition("@")[0]
         named = self.workflow in (run.name, path, path.rpartition("/")[2])
         # A pull request's run of the same commit deploys nothing.
-        return named and run.head_sha in (commit, None) and not run.event.startswith("pull_request")
+        return named and run.head_sha == commit and not run.event.startswith("pull_request")
 
 
 def _add_failed_job(api: Api, run: _Run, deploy: Deploy) -> None:

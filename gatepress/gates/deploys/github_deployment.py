@@ -3,7 +3,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
-from gatepress.gates.deploys.service import Deploy, standings
+from gatepress.gates.deploys.service import Deploy, standings, worst
 from gatepress.kinds.options import Text, doc
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
@@ -34,14 +34,17 @@ class _Status(Struct):
 class GitHubDeployment(GitHubService, kw_only=True):
     """Waits for the commit's newest deployment, in GitHub's deployments API."""
 
-    environment: Annotated[Text | None, doc("Such as `production`. By default, any.")] = None
+    environment: Annotated[
+        Text | None, doc("Such as `production`. Without one, all that have appeared must succeed.")
+    ] = None
 
     def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
         query = {"sha": commit, "environment": self.environment, "per_page": 100}
         found = [d for page in api.pages("/deployments", list[_Deployment], **query) for d in page]
-        if not found:
-            return None
-        newest = max(found, key=lambda each: each.id)
+        newest = {each.environment: each for each in sorted(found, key=lambda each: each.id)}
+        return worst(self._deploy(api, each) for each in newest.values())
+
+    def _deploy(self, api: Api, newest: _Deployment) -> Deploy:
         name = f"deployment {newest.id} to {newest.environment or 'the site'}"
         pages = api.pages(f"/deployments/{newest.id}/statuses", list[_Status], per_page=100)
         statuses = [status for page in pages for status in page]

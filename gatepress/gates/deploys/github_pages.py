@@ -4,8 +4,6 @@ from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
 from gatepress.gates.deploys.service import Deploy, search, standings
-from gatepress.git import remote as remotes
-from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api, ApiError
@@ -50,11 +48,9 @@ class GitHubPages(GitHubService, kw_only=True):
         ),
     ] = None
 
-    def subject(self, step: StepContext) -> str | None:
-        remote = step.site and step.site.remote
-        if not (remote and self.branch) or self.branch == remote.branch:
-            return None
-        return remotes.look_up(remote.repository.git, remote.remote, remote.url, self.branch).commit
+    def subject(self, where: Surroundings) -> str | None:
+        elsewhere = self.branch not in (None, where.branch)
+        return where.tip_of(self.branch) if elsewhere and self.branch and where.tip_of else None
 
     def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
         site = api.get("/pages", _Site)

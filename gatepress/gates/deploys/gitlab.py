@@ -21,7 +21,9 @@ _STANDING = standings(
 
 class _Pipeline(Struct):
     id: int
+    sha: str
     status: str
+    source: str | None = None
     web_url: str | None = None
 
 
@@ -33,7 +35,7 @@ class _Job(Struct):
 
 
 class GitLabPipeline(ForgeService, kw_only=True):
-    """Waits for the commit's newest GitLab pipeline on the branch."""
+    """Waits for the commit's GitLab pipeline on the branch: the push's, or else the newest."""
 
     forge: ClassVar[type[Forge]] = GitLab
     likely_causes: ClassVar[str] = (
@@ -43,9 +45,10 @@ class GitLabPipeline(ForgeService, kw_only=True):
 
     def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
         found = api.get("/pipelines", list[_Pipeline], sha=commit, ref=where.branch)
-        if not found:
+        if not (found := [each for each in found if each.sha == commit]):
             return None
-        last = max(found, key=lambda each: each.id)
+        # A schedule or an outside status may add a pipeline to the commit, which deploys nothing.
+        last = max(found, key=lambda each: (each.source == "push", each.id))
         deploy = Deploy(_STANDING(last.status), f"pipeline {last.id}", last.status, last.web_url)
         if deploy.standing == "failed":
             with suppress(ApiError):  # That it failed is known, with or without the details.

@@ -31,11 +31,12 @@ class _Deploy(Struct):
 
 class _Published(Struct):
     id: str
+    commit_ref: str | None = None
     locked: bool | None = None
 
 
 class _Site(Struct):
-    published_deploy: _Published | None = None
+    published_deploy: _Published | None
 
 
 class Netlify(Service, kw_only=True):
@@ -70,6 +71,7 @@ class Netlify(Service, kw_only=True):
                 deploy.standing, deploy.why = "stopped", f"deploy {live.id} has replaced it"
             elif not live or live.id != found.id:
                 deploy.standing, deploy.why = "pending", "it is not published yet"
+                deploy.overtaken = live is not None and live.commit_ref != where.tip
         return deploy
 
 

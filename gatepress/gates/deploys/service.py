@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 
-from gatepress.errors import Fault
+from gatepress.errors import Doubt, Fault
 from gatepress.forges.base import Forge
 from gatepress.gates.deploys.base import Reading, State, await_deploy
 from gatepress.kinds.base import Kind, Verdict
@@ -37,13 +37,17 @@ _MOST_SUCCESSORS = 5
 
 
 class Deploy(Struct):
-    """`raw` is the service's own word for its state, and `why` says more."""
+    """`raw` is the service's own word for its state, and `why` says more.
+
+    `overtaken` means that it is pending, but a later deploy may have gone live in its place.
+    """
 
     standing: Standing
     name: str
     raw: str | None
     link: str | None = None
     why: str | None = None
+    overtaken: bool = False
 
     def __str__(self) -> str:
         how = {"pending": "is still running", "unknown": "has an unknown state"}
@@ -93,7 +97,7 @@ class Service(Kind, kw_only=True):
     def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
         """The newest deploy of this commit."""
 
-    def subject(self, step: StepContext) -> str | None:
+    def subject(self, where: Surroundings) -> str | None:
         """The commit to ask about, where that is not the run's own."""
         return None
 
@@ -112,9 +116,14 @@ class Service(Kind, kw_only=True):
         self.connect(where)
 
     def diagnose(self, where: Surroundings) -> str:
-        api, tip = self.connect(where), where.tip or "0" * 40
+        api, tip = self.connect(where), self.subject(where) or where.tip
+        assert tip
         found = self.find(api, tip, where)
-        return f"{api.base} answers. For {tip[:7]}, {found or 'it has no deploy'}."
+        said = f"{api.base} answers. For {tip[:7]}, {found or 'it has no deploy'}."
+        if not found or found.standing in ("failed", "stopped", "unknown"):
+            remedy = f"If the next one goes the same way, look for: {self.likely_causes}."
+            raise Doubt(said, "Look at that deploy at the host." if found else remedy)
+        return said
 
     def run(self, step: StepContext) -> Verdict:
         following = _Following(self, step)
@@ -143,6 +152,7 @@ class _Following:
         self._ours = self._commit = step.site.commit
         self._absent_since = time.monotonic()
         self._garbled = 0
+        self._own_failure = ""
         self.pace = Pace()
 
     def read(self) -> Reading:
@@ -170,32 +180,41 @@ class _Following:
         )
 
     def _look(self) -> Reading:
-        other = self._service.subject(self._step)
+        other = self._service.subject(self._where)
         found = self._service.find(self._api, other or self._commit, self._where)
-        if found and found.standing not in ("stopped", "failed"):
+        ended = found is not None and found.standing in ("stopped", "failed")
+        if found and not ended:
             self._absent_since = time.monotonic()
-            return self._reading(found, other)
         left = self._absent_since + self._service.start_timeout - time.monotonic()
         waiting = left > 0 and self._step.time_left > self._step.interval
-        later = [] if other or (waiting and not found) else self._later_commits()
-        for commit in later:
-            successor = self._service.find(self._api, commit, self._where)
-            if successor and successor.standing != "stopped":
-                if not self._site.carries_our_change(commit):
-                    return Reading(
-                        "failed", f"it was superseded by {commit[:7]}, which took it back"
-                    )
-                self._commit = commit
-                return self._reading(successor, None)
-        if found and not (later and waiting and found.standing == "stopped"):
-            reading = self._reading(found, other)
-            if found.standing == "stopped":
-                reading.detail += ", and no later deploy holds our change"
-            return reading
-        if found:
+        replaced = (ended or found.overtaken) if found else not waiting
+        later = self._later_commits() if replaced and not other else []
+        holding = [commit for commit in later if self._site.carries_our_change(commit)]
+        if successor := self._successor(holding, must_be_live=bool(found and not ended)):
+            if found and found.standing == "failed":
+                self._own_failure = f"; before that, {found} ({found.link})"
+            self._commit = successor[0]
+            return self._reading(successor[1], None)
+        if not found:
+            return self._not_started(left, waiting)
+        if found.standing == "stopped" and holding and waiting:
             return Reading(
-                "running", f"{found}; {later[0][:7]} came after it, and has no deploy yet"
+                "running", f"{found}; {holding[0][:7]} came after it, with no deploy yet"
             )
+        reading = self._reading(found, other)
+        if found.standing == "stopped":
+            took_back = f", and {later[0][:7]} took it back" if later and not holding else ""
+            reading.detail += took_back or ", and no later deploy holds our change"
+        return reading
+
+    def _successor(self, commits: list[str], *, must_be_live: bool) -> tuple[str, Deploy] | None:
+        """Of the later commits' deploys, the one that has come furthest."""
+        deploys = [(c, self._service.find(self._api, c, self._where)) for c in commits]
+        useless = _WORST_FIRST[:-1] if must_be_live else ("stopped",)
+        usable = [(c, deploy) for c, deploy in deploys if deploy and deploy.standing not in useless]
+        return max(usable, key=lambda each: _WORST_FIRST.index(each[1].standing), default=None)
+
+    def _not_started(self, left: float, waiting: bool) -> Reading:
         self.pace.most = max(left, 0)
         waited = format_duration(time.monotonic() - self._absent_since)
         detail = "no deploy has appeared" + (" yet" if left > 0 else f" in {waited}")
@@ -216,5 +235,6 @@ class _Following:
         reading.evidence = {"raw_state": found.raw} | ({"awaited": other} if other else {})
         if self._commit != self._ours:
             reading.detail = f"superseded by {self._commit[:7]}, whose {reading.detail}"
+            reading.detail += self._own_failure
             reading.evidence["superseded_by"] = self._commit
         return reading

@@ -62,6 +62,8 @@ class Vercel(Service, kw_only=True):
         if last.alias_error:
             deploy.standing = "failed"
             deploy.why = f"its domain was not assigned: {last.alias_error.get('message')}"
+        elif last.ready_substate not in ("STAGED", "ROLLING", "PROMOTED", None):
+            deploy.standing, deploy.raw = "unknown", last.ready_substate
         elif last.ready_substate == "STAGED":
             deploy.standing, deploy.why = "held", "it is STAGED, and awaits its promotion"
         elif last.ready_substate == "ROLLING" or not (last.ready_substate or last.alias_assigned):
