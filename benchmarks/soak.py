@@ -62,11 +62,9 @@ class Machine:
                 with suppress(subprocess.TimeoutExpired):
                     runner.wait(self.random.uniform(0, 0.9))
                 how = self._kill(runner) if runner.poll() is None else None
-                said = runner.communicate()
+                runner.communicate()
             if runner.returncode != -signal.SIGKILL:
                 self.codes[runner.returncode] += 1
-                if runner.returncode:
-                    print(b"".join(said).decode())
                 return
             self.kills[how] += 1
 

@@ -147,6 +147,8 @@ def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             turn.take()
             if _can_go_on(trace := store.load(folder), approved):
                 return turn.carry_on(folder, "resume")
+        else:
+            turn.try_take()  # Its holder tidies up after a death at the very end of a run.
     watcher.notice(f"Run {trace.run_id} has ended, and has nothing left to resume.")
     watcher.ended(trace)
     return trace

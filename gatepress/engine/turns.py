@@ -40,7 +40,7 @@ class Turn:
         self, project: Path, key: str, stop: Stop, watcher: Watcher, *, dry_run: bool = False
     ) -> None:
         self._project, self._key, self._stop, self._watcher = project, key, stop, watcher
-        self._recent = Recent(project, key)
+        self._recent, self._dry_run = Recent(project, key), dry_run
         self.traces: list[Trace] = []
         self.set_aside: list[RecordError] = []
         # What `pick_up` had to leave unfinished, with the reason if it could not be taken up.
@@ -63,10 +63,18 @@ class Turn:
                 self._stop,
                 lambda holder: self._watcher.notice(f"Waiting for {holder}."),
             )
+        self._tidy()
 
     def try_take(self) -> bool:
         with state_folder():
-            return self._place.try_take(f"a run of {self._key}") is not None
+            taken = self._place.try_take(f"a run of {self._key}") is not None
+        if taken:
+            self._tidy()
+        return taken
+
+    def _tidy(self) -> None:
+        if not self._dry_run:
+            self._recent.tidy()
 
     def start(self, plan: Plan) -> Trace:
         environment = Environment(plan.secret_names)

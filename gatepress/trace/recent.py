@@ -73,6 +73,20 @@ class Recent:
             (self._reminders / run_id).unlink()
             self._reminders.rmdir()
 
+    def tidy(self) -> None:
+        """A death just after a journal's last line leaves a stale `trace.json` and a reminder."""
+        for name in files.names_in(self._reminders):
+            folder = self._store.root / self._key / name
+            if not folder.is_dir():
+                self.forget(name)
+            elif isinstance(trace := _load(folder), Trace) and trace.finished_at:
+                file, content = folder / store.TRACE_FILE, store.encode(trace)
+                with suppress(OSError):
+                    if trace.outcome != "interrupted" and file.read_bytes() != content:
+                        files.replace_atomically(file, content)
+                if not is_unfinished(trace):
+                    self.forget(name)
+
     def flag_awaiting_merge(self, awaiting: bool) -> None:
         with suppress(OSError):
             if awaiting:

@@ -305,3 +305,12 @@ def test_a_slot_whose_first_line_is_damaged_is_not_repeated(site):
     journal.write_bytes(b"X" + journal.read_bytes())
     site.run("--slot", SLOT).ended("skipped")
     assert (site.project / "sent").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("command", [("resume", "last"), ("run", "post", "--slot", SLOT)])
+def test_a_death_just_after_the_last_line_leaves_no_stale_trace(site, command):
+    site.workflow().die_at("run_finished", "run", "post", "--slot", SLOT)
+    assert outcomes(site) == ["running"]
+    assert site.gatepress(*command).code == 0
+    assert (outcomes(site)[0], len(site.subjects)) == ("success", 1)
+    assert list((site.project / ".gatepress/unfinished").iterdir()) == []
