@@ -1,5 +1,6 @@
 """Which kinds exist, and where each may be used. A kind's module is imported on first use."""
 
+import functools
 from importlib import import_module
 from typing import Literal
 
@@ -49,6 +50,7 @@ AUTOMATIC: dict[Moment, dict[str, str]] = {
 RESERVED_NAMES = frozenset({"rules"}.union(*AUTOMATIC.values()))
 
 
+@functools.cache
 def load(address: str) -> type[Kind]:
     module, _, name = address.partition(":")
     kind: type[Kind] = getattr(import_module(module), name)

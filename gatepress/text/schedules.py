@@ -170,10 +170,12 @@ def _check_cron(words: list[str]) -> None:
     )
 
 
+@functools.lru_cache(maxsize=2048)
 def _fires(expression: str) -> bool:
     from cronsim import CronSim, CronSimError
 
     try:
-        return next(CronSim(expression, _EPOCH), None) is not None
+        times = CronSim(expression, _EPOCH)
+        return expression.split()[2::2] == ["*", "*"] or next(times, None) is not None
     except (CronSimError, ValueError, TypeError, AssertionError, RecursionError):
         return False

@@ -45,6 +45,8 @@ def check(mention: Mention, visible: Visible, project: Path) -> Iterator[Problem
             if source.lstrip().startswith("{{"):
                 raise BadValue("this key takes an expression without braces.", "Remove {{ and }}.")
             source = f"{{{{ {source} }}}}"
+        else:  # Many workflows differ only in the text before their first expression.
+            source = source[source.index("{") :]
         faults = [fault for use in _uses(source) if (fault := _judge(use, visible, bool(file)))]
     except BadValue as error:
         faults = [error]
