@@ -27,6 +27,8 @@ T = TypeVar("T")
 STEP = "pull_request"
 _PATIENCE = 120.0
 _MOST_TRIES = 4
+_SHA = re.compile("[0-9a-f]{40,64}")
+_PASSING = ("limited", "unavailable", "late")
 
 
 def branch_of(run: Run, base: RemoteBranch) -> RemoteBranch:
@@ -124,7 +126,7 @@ def follow(run: Run, ground: Ground) -> None:
             return _follow(run, ground, call)
         except ApiError as error:
             verdict = Verdict.of(error)
-            if error.trouble in ("garbled", "limited", "unavailable", "late"):
+            if error.trouble in ("garbled", *_PASSING):
                 verdict.result = "inconclusive"
             return verdict
 
@@ -158,9 +160,7 @@ def _follow(run: Run, ground: Ground, call: Call) -> Verdict:
     if request.state == "open":
         return Verdict("pass", f"{request.url} is open.", evidence)
     ground.tip, commit = base.fetch(), request.merged_as or "no commit"
-    if not (
-        re.fullmatch("[0-9a-f]{40,64}", commit) and base.repository.contains(ground.tip, commit)
-    ):
+    if not (_SHA.fullmatch(commit) and base.repository.contains(ground.tip, commit)):
         message = f"{request.url} was merged as {commit[:64]}, which {base} lacks."
         remedy = "See whether the request's base was changed, or the branch rewritten."
         return Verdict("inconclusive", message, evidence, remedy=remedy)
@@ -218,11 +218,7 @@ def is_still_open(run: Run, notice: Callable[[str], None]) -> bool:
     except Fault as fault:
         notice(run.recorder.masker.text(f"{known.url} could not be read: {fault.message}"))
         # Only a passing trouble is waited out. Any other ends the wait, and is reported.
-        return not isinstance(fault, ApiError) or fault.trouble in (
-            "limited",
-            "unavailable",
-            "late",
-        )
+        return not isinstance(fault, ApiError) or fault.trouble in _PASSING
     return request.state == "open"
 
 
@@ -233,7 +229,7 @@ def withdraw(run: Run, base: RemoteBranch) -> None:
     try:
         forge = _forge(run, base.url, 20)
         request = forge.read(known.number) if known else forge.find(branch, base.branch)
-        if request and request.merged_as and re.fullmatch("[0-9a-f]{40,64}", request.merged_as):
+        if request and request.merged_as and _SHA.fullmatch(request.merged_as):
             _record_merge(run, request.url, request.merged_as)
             call.finish("warn", f"{request.url} is already merged, and the site is unverified.", {})
             return

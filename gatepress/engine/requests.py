@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gatepress.engine import reporting, slots
 from gatepress.engine.plan import Foregone, Plan
 from gatepress.engine.progress import read_progress
-from gatepress.engine.turns import Turn, Watcher
+from gatepress.engine.turns import Turn, Watcher, require_waiting
 from gatepress.errors import GatepressError, UsageError
 from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
@@ -110,11 +110,7 @@ def review(
     feedback: str | None = None,
 ) -> Trace:
     trace = store.load(folder)
-    if trace.outcome != "waiting":
-        raise UsageError(
-            f"Run {trace.run_id} is not waiting for a review: its outcome is {trace.outcome}.",
-            "See `gatepress list`.",
-        )
+    require_waiting(trace)  # Before the lock, which a run may hold for long.
     verdict = partial(events.Reviewed, approved=approved, reviewer=_reviewer(), feedback=feedback)
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
         turn.take()

@@ -204,19 +204,23 @@ class Turn:
         return trace
 
 
+def require_waiting(trace: Trace) -> None:
+    if trace.outcome != "waiting":
+        raise UsageError(
+            f"Run {trace.run_id} is not waiting for a review: its outcome is {trace.outcome}.",
+            "See `gatepress list`.",
+        )
+
+
 def _awaited_patch(run: Run, trace: Trace) -> str:
-    request = run.progress.review
-    if trace.outcome == "waiting" and run.progress.request:
+    require_waiting(trace)
+    if run.progress.request:
         raise UsageError(
             f"Run {run.id} is waiting for {run.progress.request.url}, not for a review here.",
             "Merge or close the request, or cancel the run.",
         )
-    if not (request and trace.outcome == "waiting"):
-        raise UsageError(
-            f"Run {run.id} is not waiting for a review: its outcome is {trace.outcome}.",
-            "See `gatepress list`.",
-        )
-    return request.patch
+    assert run.progress.review
+    return run.progress.review.patch
 
 
 def _first_event(plan: Plan, masker: Masker) -> events.RunStarted:
