@@ -1,4 +1,5 @@
 # The demo's workflows. `make demo` builds the site in .demo/, serves it, and runs `study`.
+# `rotation` and `no_placeholders` are this project's own plug-ins, in jobs/ and gates/.
 version: 1
 defaults:
   timezone: Asia/Seoul
@@ -14,13 +15,12 @@ workflows:
       site: http://127.0.0.1:8642
     draft:
       - {name: day, uses: series, pattern: "content/study/day{n}.md", max: 365}
+      - {name: pick, uses: rotation, table: jobs/notes.csv, turn: "{{ steps.day.next }}"}
       - {name: post, uses: template, template: jobs/study.md.j2, to: "{{ steps.day.path }}"}
     checks:
       - {name: format, run: python3 tools/format_check.py, parallel: true}
       - {name: lint, run: python3 tools/lint.py, parallel: true}
-      - name: finished
-        run: [sh, "{{ run.project }}/gates/no_placeholders.sh", "{{ run.files }}"]
-        parallel: true
+      - {name: finished, uses: no_placeholders, words: [TODO, TBD, Lorem ipsum], parallel: true}
       - {name: build, run: python3 tools/build.py, reason: The new page must build}
       - name: built_page
         uses: output

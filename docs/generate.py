@@ -17,7 +17,7 @@ from gatepress.workflow.shapes import fields_of
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-FORMS = {"int": "integer", "bool": "boolean", "map": "mapping", "any": "any"}
+FORMS = {"int": "integer", "number": "number", "bool": "boolean", "map": "mapping", "any": "any"}
 
 
 def table(heading, rows):

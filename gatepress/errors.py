@@ -60,6 +60,10 @@ class BadValue(Fault):
         super().__init__(message, remedy, recoverability="requires_change")
         self.line = line
 
+    def within(self, file: str) -> "BadValue":
+        place = f"{file}:{self.line}" if self.line else file
+        return BadValue(f"{place}: {self.message}", self.remedy)
+
 
 class Doubt(Fault):
     """What `doctor` warns of: it may stop a run, and need not."""

@@ -20,6 +20,7 @@ _COMMANDS = {
     "next": ("scheduling:next_slots", "Print a workflow's coming slots."),
     "resume": ("continuing:resume", "Finish an interrupted run."),
     "demo": ("demo:demo", "Publish to a local site for real, and show the trace."),
+    "init": ("starting:init", "Write a first workflow for a site."),
     "list": ("reading:list_runs", "List runs, newest first."),
     "logs": ("reading:logs", "Print the output of a run's commands."),
     "run": ("running:run", "Run a workflow once."),

@@ -17,7 +17,8 @@ from gatepress.workflow.convert import Problem
 def validate(file: Path, as_json: bool) -> None:
     """Check the workflow file and its templates without running anything."""
     project = loader.load(file)
-    _refuse_lapsed_schedules(file, project)
+    if problems := project.flaws + _lapsed_schedules(project):
+        raise loader.WorkflowFileError(file, problems)
     keys = list(project.workflows)
     if as_json:
         output.print_json({"file": str(file), "workflows": keys, "errors": []})
@@ -25,7 +26,7 @@ def validate(file: Path, as_json: bool) -> None:
         output.say(f"{file} is valid, with {counted(len(keys), 'workflow')}: {listed(keys, 10)}.")
 
 
-def _refuse_lapsed_schedules(file: Path, project: loader.Project) -> None:
+def _lapsed_schedules(project: loader.Project) -> list[Problem]:
     """Only here, since a daemon must still load the file, and account for that slot."""
     problems = []
     for key, workflow in project.workflows.items():
@@ -40,8 +41,7 @@ def _refuse_lapsed_schedules(file: Path, project: loader.Project) -> None:
                 cause = f'"{workflow.schedule}" has passed without a run, and can never fire.'
                 line, remedy = project.schedule_lines[key], "Give a time to come, or remove it."
                 problems.append(Problem(line, f"workflows.{key}.schedule", cause, remedy))
-    if problems:
-        raise loader.WorkflowFileError(file, problems)
+    return problems
 
 
 @click.command()
@@ -52,4 +52,5 @@ def schema(what: str, file: Path, as_json: bool) -> None:
     from gatepress.trace.schema import trace_schema
     from gatepress.workflow.schema import workflow_schema
 
-    output.print_json(workflow_schema() if what == "workflow" else trace_schema())
+    project = output.project_folder(file)
+    output.print_json(workflow_schema(project) if what == "workflow" else trace_schema())

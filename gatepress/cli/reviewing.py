@@ -20,8 +20,12 @@ def approve(run: str, file: Path, as_json: bool) -> int:
 
 @click.command()
 @click.argument("run")
-@click.option("--feedback", metavar="TEXT", help="Why. It is kept in the trace.")
+@click.option("--feedback", metavar="TEXT", help="Why, or what to change.")
 @output.common_options
 def reject(run: str, feedback: str | None, file: Path, as_json: bool) -> int:
-    """Reject the patch that RUN waits with. The run is cancelled, and its draft is kept."""
+    """Reject the patch that RUN waits with. The run is cancelled, and its draft is kept.
+
+    If the workflow has `repair`, --feedback sends the draft back to the model or the agent
+    instead, and the run waits again with the new draft.
+    """
     return ask(partial(requests.review, approved=False, feedback=feedback), run, file, as_json)

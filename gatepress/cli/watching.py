@@ -42,6 +42,8 @@ class PlainWatcher:
                 self.notice(f"{event.workflow_key}: {kind} {event.run_id}")
             case events.RunResumed():
                 self.notice(f"{event.workflow_key}: taking up run {event.run_id}")
+            case events.RepairBegun():
+                self.notice(f"Sending the draft back to {', '.join(event.steps)}.")
             case events.CallStarted():
                 self.running[event.call_id] = event
             case events.CallWaiting():

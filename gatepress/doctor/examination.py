@@ -11,7 +11,6 @@ from typing import Any
 from gatepress import files
 from gatepress.doctor import machine
 from gatepress.doctor.findings import Finding, finding
-from gatepress.engine.attempts import kind_of
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan, make_plan
 from gatepress.errors import BadValue, Doubt, Fault
@@ -184,10 +183,14 @@ class _Visit:
         if phase == "deploy" and not self._head:
             return None
         try:
-            kind = rendering.options(kind_of(step, phase), step.options, self._names(step))
+            kind = rendering.options(
+                self._plan.kind_of(step, phase), step.options, self._names(step)
+            )
         except BadValue as error:
             remedy = "If that is not for want of a run's outputs, a dry run shows it too."
             return Finding(step.name, "warn", f"Not examined: {error.message}", remedy)
+        except Fault as flaw:
+            return Finding(step.name, "fail", flaw.message, flaw.remedy)
         found = finding(step.name, partial(kind.diagnose, self._where(step)))
         if found and found.result == "fail" and (step.optional or step.condition):
             found.result = "warn"

@@ -1,22 +1,23 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepress.engine import endings
+from gatepress.engine import destinations, endings
 from gatepress.engine.run import Run, judged
 from gatepress.errors import Fault
 from gatepress.git.command import settings_as_env
-from gatepress.kinds import registry
-from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.registry import Phase
 from gatepress.net.polling import pause_after
 from gatepress.text.durations import format_duration
+from gatepress.text.schedules import zone_named
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events
 from gatepress.trace.calls import Call
@@ -36,12 +37,6 @@ class Item(Struct):
 
 def names_for(run: Run, step: Step, item: Item | None) -> dict[str, Any]:
     return run.names(step) | ({"item": item.value} if item else {})
-
-
-def kind_of(step: Step, phase: Phase) -> type[Kind]:
-    kind = registry.find(phase, step.uses)
-    assert kind
-    return kind
 
 
 def context(
@@ -72,6 +67,8 @@ def context(
         render_file=render_file,
         written_in_this_attempt=run.window.wrote,
         site=run.site,
+        time=datetime.fromisoformat(run.plan.time).astimezone(zone_named(run.workflow.timezone)),
+        feedback=run.progress.repairs[-1].feedback if run.progress.repairs else "",
     )
 
 
@@ -146,7 +143,9 @@ class Attempts(Struct):
         run, step = self.run, self.step
         run.environment.require(step.secrets)
         names = names_for(run, step, self.item)
-        kind = rendering.options(kind_of(step, self.phase), step.options, names)
+        kind = rendering.options(run.plan.kind_of(step, self.phase), step.options, names)
+        if self.phase == "draft":
+            destinations.confine(run, step, kind)
         if run.site and self.alone and self.phase == "checks":
             run.site.draft.watch_drafted()
         may_be_undone = step.retries or self.optional or step.fallback
@@ -170,7 +169,7 @@ class Attempts(Struct):
     def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
         """Undo the attempt's changes, or take them into the draft. A last failure's are kept."""
         site = self.run.site
-        if not (site and kind_of(self.step, self.phase).writes_files):
+        if not (site and self.run.plan.kind_of(self.step, self.phase).writes_files):
             return verdict
         if undo and self._may_undo():
             site.draft.undo()

@@ -19,7 +19,7 @@ def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
         with run.failing_as("commit"):
             site.message = _message(run, policy)
             site.author = rendering.setting(policy, "author", run.names())
-    elif not run.plan.dry_run:
+    elif run.progress.repairs or not run.plan.dry_run:
         _end_empty(run, policy)
     _check(run, site)
     if not drafted:
@@ -36,9 +36,11 @@ def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
 
 
 def _end_empty(run: Run, policy: Commit) -> None:
-    if policy.on_empty == "fail":
+    if policy.on_empty == "fail" or run.progress.repairs:
         remedy = "See why the draft steps wrote nothing, or remove commit.on_empty."
         verdict = Verdict("fail", "The draft changed nothing.", remedy=remedy)
+        if run.progress.repairs:
+            verdict.message, verdict.remedy = "The repair took the whole draft away.", "See why."
         run.perform("commit", "The draft steps were over.", lambda _: verdict)
     warnings = endings.warnings(run.recorder.trace())
     summary = f"The draft changed nothing, so nothing was pushed{warnings}."

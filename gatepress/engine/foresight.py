@@ -37,6 +37,18 @@ def needed_secrets(run: Run) -> list[str]:
     return needed
 
 
+def require_kinds(run: Run) -> None:
+    """A broken plug-in stops the run before anything is drafted."""
+    for phase in registry.OBSERVING if run.progress.sent else registry.PHASES:
+        for step in run.workflow.steps(phase):
+            for each in step.with_fallbacks():
+                try:
+                    run.plan.kind_of(each, phase)
+                except Fault as fault:
+                    broken = steps.record_without_running(run, phase, each, Verdict.of(fault))
+                    steps.conclude(run, phase, [broken])
+
+
 def _surely_skipped(run: Run, step: Step) -> bool:
     if step.name in run.plan.skip:
         return True
@@ -48,7 +60,7 @@ def _surely_skipped(run: Run, step: Step) -> bool:
 def warm_up(run: Run, phases: tuple[Phase, ...]) -> None:
     """Later steps' imports cost as much as twenty git calls, and can be done while git works."""
     kinds = [
-        attempts.kind_of(step, phase) for phase in phases for step in run.workflow.steps(phase)
+        run.plan.kind_of(step, phase) for phase in phases for step in run.workflow.steps(phase)
     ]
 
     def load() -> None:
@@ -66,14 +78,14 @@ def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:
     for item in [None] if items is None else items:
         if not steps.why_not(run, step, item):
             names = attempts.names_for(run, step, item)
-            yield rendering.options(attempts.kind_of(step, phase), step.options, names)
+            yield rendering.options(run.plan.kind_of(step, phase), step.options, names)
 
 
 def clear_stale_files(run: Run) -> None:
     """Without this, a builder that skips unchanged files could never pass `output` again."""
     assert run.site
     for step in run.workflow.checks:
-        if attempts.kind_of(step, "checks").stale_files is Kind.stale_files:
+        if run.plan.kind_of(step, "checks").stale_files is Kind.stale_files:
             continue
         with suppress(BadValue):  # The step reports this itself, when its turn comes.
             for name in (n for kind in _rendered(run, step, "checks") for n in kind.stale_files()):
@@ -118,7 +130,7 @@ def refuse_hopeless(run: Run) -> None:
 def _unmet_requirement(run: Run, phase: Phase, step: Step) -> Verdict | None:
     remote, kinds = run.site and run.site.remote, []
     assert remote
-    if attempts.kind_of(step, phase).require is not Kind.require:
+    if run.plan.kind_of(step, phase).require is not Kind.require:
         with suppress(BadValue):
             kinds = list(_rendered(run, step, phase))
     try:

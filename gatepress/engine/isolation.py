@@ -136,6 +136,7 @@ def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | No
     run.site = site = Site(Draft(worktree, base or commit, globs), ground.remote)
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
+        site.moved = run.progress.moved
     return site
 
 

@@ -8,6 +8,7 @@ from gatepress.engine import (
     proposing,
     publishing,
     pushing,
+    repairing,
     reporting,
     reverting,
     settling,
@@ -40,7 +41,7 @@ def conduct(run: Run) -> endings.Ending:
         if ground and policy:
             publishing.publish(run, ground, policy)
         else:
-            steps.run_phase(run, "checks")
+            repairing.until_passed(run, lambda: steps.run_phase(run, "checks"))
     if ground and progress.sent and not progress.pushes("done"):
         proposing.follow(run, ground)
     if not progress.reverting:
@@ -92,6 +93,7 @@ def _prepare(run: Run) -> None:
         run.environment.require(run.workflow.secrets)
         run.environment.declared = rendering.setting(run.workflow, "env", run.names())
         if not run.veto:
+            foresight.require_kinds(run)
             run.environment.require(foresight.needed_secrets(run))
 
 

@@ -9,11 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.errors import UsageError, suggest
+from gatepress.errors import Fault, UsageError, suggest
+from gatepress.kinds import registry
+from gatepress.kinds.base import Kind
+from gatepress.kinds.registry import Phase
 from gatepress.text.schedules import slot_name, zone_named
 from gatepress.trace.model import Trigger, TriggerKind
 from gatepress.workflow.loader import Project
-from gatepress.workflow.model import Repo, Workflow
+from gatepress.workflow.model import Repo, Step, Workflow
+from gatepress.workflow.steps import flaw_of
 
 
 class Foregone(Struct):
@@ -63,6 +67,15 @@ class Plan(Struct, kw_only=True):
     def reports(self) -> bool:
         """Asking again for a slot that is over must not tell a monitor that all is well."""
         return not (self.dry_run or (self.foregone and self.foregone.outcome == "skipped"))
+
+    def kind_of(self, step: Step, phase: Phase) -> type[Kind]:
+        kind = registry.find(phase, step.uses, self.project)
+        if kind is None:
+            gone = f'The plug-in "{step.uses}" is gone.'
+            raise Fault(gone, "Put it back, or change the step.", point="dependency_install")
+        if flaw := flaw_of(step.uses, kind):
+            raise flaw
+        return kind
 
     def at(self, slot: datetime, kind: TriggerKind) -> "Plan":
         return replace(

@@ -19,6 +19,8 @@ class Progress(Struct):
 
     settled: dict[str, events.StepSettled] = {}
     reached: set[str] = set()
+    moved: set[str] = set()
+    repairs: list[events.RepairBegun] = []
     checkpoint: events.Checkpoint | None = None
     pinned: bool = False
     effects: dict[str, EffectStatus] = {}
@@ -46,6 +48,10 @@ class Progress(Struct):
         return any(name.split()[0] == role for name in self.effects)
 
     @property
+    def asked_by_a_person(self) -> bool:
+        return any(repair.failure is None for repair in self.repairs)
+
+    @property
     def unsettled(self) -> bool:
         return any(self.pushes("unknown", role) for role in ROLES)
 
@@ -64,6 +70,10 @@ class Progress(Struct):
                 self.reached.add(event.name)
             case events.StepSettled():
                 self._settle(event)
+            case events.RepairBegun():
+                self.repairs.append(event)
+                self.review = self.rejection = None
+                self.settled = {n: s for n, s in self.settled.items() if n not in event.steps}
             case events.DraftFinished():
                 self.reach(event.checkpoint)
             case events.EffectChanged():
@@ -95,6 +105,7 @@ class Progress(Struct):
         over = ("pass", "warn") if event.verdicts else ("pass", "warn", "skipped")
         if event.result in over:
             self.settled[event.name] = event
+            self.moved.update(event.moved)
             self.reach(event.checkpoint)
         else:
             self.settled.pop(event.name, None)

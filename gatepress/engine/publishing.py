@@ -1,5 +1,7 @@
 """From a finished draft to a commit on the remote: check, commit, review, push, and again."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from gatepress.engine import (
@@ -10,6 +12,7 @@ from gatepress.engine import (
     isolation,
     proposing,
     pushing,
+    repairing,
     reviewing,
 )
 from gatepress.engine.isolation import Ground
@@ -28,7 +31,7 @@ def publish(run: Run, ground: Ground, policy: Commit) -> None:
         if run.site.draft.base != ground.tip:
             _move_draft(run, ground)
         if not reviewing.restore_reviewed(run, ground):
-            committing.check_and_commit(run, run.site, policy)
+            repairing.until_passed(run, partial(committing.check_and_commit, run, run.site, policy))
         if run.plan.dry_run:
             return
         foresight.refuse_hopeless(run)

@@ -89,6 +89,8 @@ def veto(run: Run, flaw: str | None, intention: Intention) -> Veto | None:
     if progress.stopped_by_hand:
         return Veto("cancelled", "A person stopped it with Ctrl-C.")
     age = (clock.now() - datetime.fromisoformat(run.recorder.head.started_at)).total_seconds()
-    if age > run.workflow.catch_up and not progress.review:  # A review takes the time it takes.
+    if age > run.workflow.catch_up and not (
+        progress.review or progress.asked_by_a_person
+    ):  # A review takes the time it takes.
         return Veto("failed", f"It began {format_duration(age)} ago, which is past `catch_up`.")
     return None

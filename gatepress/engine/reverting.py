@@ -5,7 +5,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from gatepress.engine import attempts, drafting, endings, isolation, pushing, settling, steps
+from gatepress.engine import drafting, endings, isolation, pushing, settling, steps
 from gatepress.engine.endings import Ending
 from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
@@ -110,7 +110,7 @@ def _check(run: Run) -> None:
     steps.run_automatic(run, "before_checks", only="scope")
     run.site.draft.begin_checks()
     for group in steps.groups(run.workflow.checks):
-        judges = [step for step in group if attempts.kind_of(step, "checks").judges_reverts]
+        judges = [step for step in group if run.plan.kind_of(step, "checks").judges_reverts]
         for step in (step for step in group if step not in judges):
             skipped = Verdict("skipped", "A revert is judged by the command checks alone.")
             steps.record_without_running(run, "checks", step, skipped)

@@ -72,10 +72,18 @@ def conclude(
         ending = f"Skipped by {decided.by}: {sentence(verdict.message)}" if ends else None
         settled.append(
             events.StepSettled(
-                name, decided.by, phase, verdict.result, gates, outputs, checkpoint, ending
+                name,
+                decided.by,
+                phase,
+                verdict.result,
+                gates,
+                outputs,
+                checkpoint,
+                ending,
+                verdict.moved,
             )
         )
-        run.recorder.emit(settled[-1])
+        run.note(settled[-1])
         for each, result in verdicts.items():
             remember(run, each, result, verdict.outputs if each == decided.by else {})
         remember(run, name, verdict.result, verdict.outputs)
@@ -212,6 +220,7 @@ def _combine(step: Step, each: list[Decided]) -> Decided:
         for name, results in decided.results.items():
             combined.results.setdefault(name, []).extend(results)
     outputs = [rendering.Nulls(d.verdict.outputs, result=d.verdict.result) for d in each]
+    combined.verdict.moved = [path for decided in each for path in decided.verdict.moved]
     combined.verdict.result, combined.verdict.outputs = result, {"each": outputs}
     return combined
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import msgspec
 
-from gatepress.engine import foresight, proposing, resuming, runner
+from gatepress.engine import foresight, proposing, repairing, resuming, runner
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.resuming import Intention
@@ -169,8 +169,13 @@ class Turn:
         self, run: Run, flaw: str | None, before: Trace, intention: Intention, review: Review | None
     ) -> Run:
         verdict = review(_awaited_patch(run, before)) if review else None
-        if verdict:
-            run.progress.apply(verdict)
+        answers: list[events.Event] = (
+            [verdict, *repairing.asked_by(run, verdict)] if verdict else []
+        )
+        for answer in answers:
+            run.progress.apply(answer)
+        if verdict and not run.progress.rejection:
+            intention = "resume"
         run.veto = resuming.veto(run, flaw, intention)
         if intention == "resume" and flaw:
             raise UsageError(
@@ -187,8 +192,8 @@ class Turn:
         self._recent.remind(run.id)
         automatic = intention == "automatic"
         run.recorder.emit(events.RunResumed(run.id, run.plan.key, automatic, before.failure))
-        if verdict:
-            run.recorder.emit(verdict)
+        for answer in answers:
+            run.recorder.emit(answer)
         return run
 
     def _carry(self, run: Run) -> Trace:

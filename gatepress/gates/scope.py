@@ -29,7 +29,9 @@ class Scope(Kind):
             message = f"{who} changed {listed(outside)}, outside commit.paths."
             faults.append((message, "Add the path to commit.paths, or stop it from being changed."))
         if barred := [
-            f"{c.action} {c.path}" for c in draft.changes if c.action not in site.allowed
+            f"{c.action} {c.path}"
+            for c in draft.changes
+            if c.action not in site.allowed and not (c.action == "delete" and c.path in site.moved)
         ]:
             message = f"{who} would {listed(barred)}, which commit.allow does not permit."
             faults.append((message, "If that is meant, add the action to commit.allow."))

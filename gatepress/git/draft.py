@@ -128,6 +128,17 @@ class Draft:
         self.worktree.plumbing.must("read-tree", "--reset", "-u", tree)
         self.adopt(tree)
 
+    def put_back(self) -> None:
+        """Make the drafted files what they were, and set aside what the checks left."""
+        drafted = {change.path: change.action for change in self.changes}
+        for path in _unstaged(self._status()):
+            if drafted.get(path) == "delete":
+                self._remove(path)
+            elif path in drafted:
+                self._check_out([path])
+        self.note_leftovers()
+        self.swept_in = []
+
     def reopen(self, tree: str) -> None:
         """Take a commit back, leaving its `tree` staged and its files as committed."""
         self.adopt(tree)

@@ -48,6 +48,7 @@ class Command(Kind, kw_only=True):
     inconclusive_on: Annotated[list[int], doc("Exit codes that mean `inconclusive`.")] = []
 
     judges_reverts: ClassVar[bool] = True
+    repairs: ClassVar[bool] = True
     gives: ClassVar[Mapping[str, str]] = {
         "any key": "The JSON object that the command writes to `$GATEPRESS_OUTPUT`."
     }
@@ -110,7 +111,7 @@ class Command(Kind, kw_only=True):
             step.call.save("report", "prompt.txt", prompt)
         folder.mkdir()
         (folder / "prompt.txt").write_bytes(prompt)
-        (folder / "feedback.txt").touch()
+        (folder / "feedback.txt").write_bytes(step.feedback.encode(errors="replace"))
         return {
             "GATEPRESS_PROMPT": str(folder / "prompt.txt"),
             "GATEPRESS_FEEDBACK": str(folder / "feedback.txt"),

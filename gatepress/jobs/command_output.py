@@ -8,12 +8,11 @@ import msgspec
 from gatepress.errors import BadValue
 from gatepress.files import MIB
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
 from gatepress.text.decoding import decode
-from gatepress.text.yaml_nodes import DEPTH_LIMIT
+from gatepress.text.yaml_nodes import is_too_deep
 from gatepress.trace.model import ArtifactKind, Decision, Result, Source
 
-OUTPUT_LIMIT = 5 * MIB
 ARTIFACT_LIMIT = 20 * MIB
 
 
@@ -80,17 +79,9 @@ def _load(path: Path) -> dict[str, Any]:
         ) from None
     if not isinstance(outputs, dict):
         raise BadValue("$GATEPRESS_OUTPUT is not a JSON object.", 'Wrap it: {"items": …}.')
-    _check_depth(outputs)
-    return outputs
-
-
-def _check_depth(outputs: dict[str, Any]) -> None:
-    level: list[Any] = [outputs]
-    for _ in range(DEPTH_LIMIT):
-        nested = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [item for items in nested for item in items if isinstance(item, dict | list)]
-    if level:
+    if is_too_deep(outputs):
         raise BadValue("$GATEPRESS_OUTPUT nests deeper than the limit of 50.", "Flatten it.")
+    return outputs
 
 
 def _record(account: _Account, step: StepContext) -> None:

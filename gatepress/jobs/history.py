@@ -9,9 +9,8 @@ import msgspec
 
 from gatepress import clock
 from gatepress.errors import BadValue, RecordError
-from gatepress.jobs.command_output import OUTPUT_LIMIT
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
 from gatepress.kinds.options import Text, doc, formatted
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import counted, listed

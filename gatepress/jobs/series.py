@@ -3,12 +3,12 @@
 import glob
 import re
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar
 
 from gatepress.errors import BadValue
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.kinds.options import doc, formatted, site_path
+from gatepress.kinds.options import OnEmpty, doc, formatted, site_path
 from gatepress.text.decoding import decode
 from gatepress.text.wording import quoted
 
@@ -29,12 +29,10 @@ class Series(Kind, kw_only=True):
     start: Annotated[int, doc("The first number.", ge=0)] = 1
     width: Annotated[int, doc("Pad the number with zeros to this many digits.", ge=0, le=20)] = 1
     max: Annotated[int | None, doc("The last number. Past it the series is exhausted.")] = None
-    on_empty: Annotated[
-        Literal["skip", "continue"],
-        doc("When the series is exhausted: end the run as `skipped`, or skip only this step."),
-    ] = "skip"
+    on_empty: OnEmpty = "skip"
 
     writes_files: ClassVar[bool] = False
+    relays_text: ClassVar[bool] = False
     gives: ClassVar[Mapping[str, str]] = {
         "next": "The next number.",
         "path": "The next post's path.",

@@ -18,6 +18,7 @@ class Verdict(Struct):
     """`message` is one sentence on what was done or found; `remedy` says what to do about it.
 
     A probe `condemns` the commit when it saw a wrong page, and not only an old one or none.
+    A job lists the files that it `moved` away, whose removal `commit.allow` need not permit.
     """
 
     result: Result
@@ -29,6 +30,7 @@ class Verdict(Struct):
     recoverability: Recoverability | None = None
     end_run: bool = False
     condemns: bool = False
+    moved: list[str] = []
 
     @property
     def stops(self) -> bool:
@@ -47,11 +49,18 @@ class Verdict(Struct):
 
 
 class Kind(Struct):
-    """The class's docstring and `gives` go into the reference page."""
+    """The class's docstring and `gives` go into the reference page.
+
+    One that `repairs` runs again when a draft is sent back. One that `relays_text` may give what
+    a stranger or a model wrote. A `flaw` marks the stand-in for a plug-in that does not load.
+    """
 
     gives: ClassVar[Mapping[str, str]] = {}
     writes_files: ClassVar[bool] = True
     judges_reverts: ClassVar[bool] = False
+    repairs: ClassVar[bool] = False
+    relays_text: ClassVar[bool] = True
+    flaw: ClassVar[Fault | None] = None
 
     @abstractmethod
     def run(self, step: "StepContext") -> Verdict:

@@ -3,20 +3,24 @@
 import os
 import time
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from gatepress.errors import BadValue
+from gatepress.files import MIB
 from gatepress.kinds.options import site_path
 from gatepress.kinds.site import Site
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.net import client, polling
 from gatepress.process.children import Children
+from gatepress.text.front_matter import MARKDOWN_SUFFIXES
 from gatepress.trace.calls import Call
 
 T = TypeVar("T")
+OUTPUT_LIMIT = 5 * MIB
 
 
 def inside(folder: Path, relative: str) -> Path:
@@ -34,7 +38,10 @@ def inside(folder: Path, relative: str) -> Path:
 
 
 class StepContext(Struct):
-    """`root` is the worktree, or the project's folder in a workflow without `repo`."""
+    """`root` is the worktree, or the project's folder in a workflow without `repo`.
+
+    `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
+    """
 
     call: Call
     root: Path
@@ -48,6 +55,25 @@ class StepContext(Struct):
     render_file: Callable[[str], str]
     written_in_this_attempt: Callable[[Path], bool]
     site: Site | None
+    time: datetime
+    feedback: str
+
+    @property
+    def dry_run(self) -> bool:
+        return self.call.recorder.head.dry_run
+
+    @property
+    def files(self) -> list[str]:
+        """The files that the draft has added or changed so far."""
+        return (
+            [change.path for change in self.site.draft.changes if change.is_file]
+            if self.site
+            else []
+        )
+
+    @property
+    def posts(self) -> list[str]:
+        return [path for path in self.files if path.lower().endswith(MARKDOWN_SUFFIXES)]
 
     @property
     def time_left(self) -> float:
@@ -68,8 +94,23 @@ class StepContext(Struct):
     def path(self, relative: str) -> Path:
         return inside(self.root, relative)
 
-    def get(self, url: str, headers: Mapping[str, str]) -> client.Response:
-        return client.request(url, headers, deadline=self.deadline, stop=self.children.stop)
+    def write(self, relative: str, text: str) -> int:
+        """Save a file of the site as UTF-8, making its folders. Gives its size."""
+        target = self.path(relative)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return target.write_bytes(text.encode(errors="replace"))
+
+    def every_file(self) -> list[str]:
+        """The site's files as drafted, without what git ignores."""
+        if self.site:
+            return self.site.draft.worktree.git.must(
+                "ls-files", "-z", "--recurse-submodules"
+            ).fields
+        found = (path for path in self.root.rglob("*") if path.is_file())
+        return sorted(path.relative_to(self.root).as_posix() for path in found)
+
+    def get(self, url: str, headers: Mapping[str, str] | None = None) -> client.Response:
+        return client.request(url, headers or {}, deadline=self.deadline, stop=self.children.stop)
 
     def poll(
         self, look: Callable[[], T], done: Callable[[T], Any], pace: polling.Pace | None = None

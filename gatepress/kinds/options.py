@@ -3,12 +3,12 @@
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from gatepress.errors import BadValue
+from gatepress.errors import BadValue, suggest
 from gatepress.text import durations
 from gatepress.text.wording import quoted
 
@@ -68,11 +68,37 @@ def web_address(text: str) -> str:
     return text
 
 
+def site_glob(text: str) -> str:
+    if re.search(r"^!|\{[^{}]*,[^{}]*\}", text):
+        raise BadValue(f"{quoted(text)}: git's globs have no ! or {{a,b}}.", "List each pattern.")
+    return site_path(text)
+
+
+def names_a_file(text: str) -> bool:
+    """Of an option that is text or a template file: a file's name has no spaces, and a suffix."""
+    return bool(re.fullmatch(r"\S+\.[A-Za-z0-9]+", text, re.ASCII))
+
+
 def _positive_duration(text: str) -> float:
     seconds = durations.parse_duration(text)
     if not seconds:
         raise BadValue(f"{quoted(text)} is no time at all.", 'Try "1s".')
     return seconds
+
+
+def time_zone(text: str) -> str:
+    if text == "UTC":
+        return text
+    import zoneinfo
+
+    try:
+        zoneinfo.ZoneInfo(text)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        known = zoneinfo.available_timezones()
+        city = [zone for zone in known if zone.lower().endswith(text.lower().replace(" ", "_"))]
+        remedy = f'Did you mean "{min(city, key=len)}"?' if city and text else suggest(text, known)
+        raise BadValue(f"{quoted(text)} is not an IANA time zone.", remedy) from None
+    return text
 
 
 def _header_value(text: str) -> str:
@@ -92,10 +118,16 @@ SHELL = "shell command"
 URL = "URL"
 SECRET = "secret's name"
 EXPRESSION = "expression"
+DESTINATION = "site path to write"
+TEXT_OR_FILE = "text or template file"
 
 Text = Annotated[str, formatted("text", not_blank)]
 Duration = Annotated[float, formatted("duration", _positive_duration, durations.PATTERN)]
 SitePath = Annotated[str, formatted("site path", site_path)]
+Destination = Annotated[str, formatted(DESTINATION, site_path)]
+TimeZone = Annotated[str, formatted("time zone", time_zone)]
+Glob = Annotated[str, formatted("glob", site_glob)]
+TextOrFile = Annotated[str, formatted(TEXT_OR_FILE, not_blank)]
 TemplateFile = Annotated[str, formatted(PROJECT_FILE, not_blank)]
 ShellCommand = Annotated[str, formatted(SHELL, not_blank)]
 Expression = Annotated[str, formatted(EXPRESSION, not_blank)]
@@ -113,4 +145,8 @@ Environment = dict[VariableName, Argument]
 Headers = dict[
     Annotated[str, matching("header name", r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "Remove the spaces.")],
     Annotated[str, formatted("text", _header_value)],
+]
+OnEmpty = Annotated[
+    Literal["skip", "continue"],
+    doc("When there is nothing to give: end the run as `skipped`, or skip only this step."),
 ]

@@ -2,8 +2,10 @@
 
 import functools
 from importlib import import_module
+from pathlib import Path
 from typing import Literal
 
+from gatepress.kinds import plugins
 from gatepress.kinds.base import Kind
 
 Phase = Literal["setup", "draft", "checks", "deploy", "probes"]
@@ -15,7 +17,16 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("series", ("draft",), "gatepress.jobs.series:Series"),
     ("template", ("setup", "draft"), "gatepress.jobs.template:Template"),
     ("history", ("draft",), "gatepress.jobs.history:History"),
+    ("queue", ("draft",), "gatepress.jobs.queue:Queue"),
+    ("fetch", ("draft",), "gatepress.jobs.fetch:Fetch"),
+    ("feed", ("draft",), "gatepress.jobs.feed:Feed"),
+    ("llm", ("draft",), "gatepress.jobs.llm:Llm"),
     ("output", ("checks",), "gatepress.gates.output:Output"),
+    ("front_matter", ("checks",), "gatepress.gates.content.front_matter:FrontMatter"),
+    ("links", ("checks",), "gatepress.gates.content.links:Links"),
+    ("visual", ("checks",), "gatepress.gates.content.visual:Visual"),
+    ("duplicate", ("checks",), "gatepress.gates.content.duplicate:Duplicate"),
+    ("llm_review", ("checks",), "gatepress.gates.content.llm_review:LlmReview"),
     ("command", ("deploy",), "gatepress.gates.deploys.command:DeployCommand"),
     ("version_url", ("deploy",), "gatepress.gates.deploys.version_url:VersionUrl"),
     ("github_actions", ("deploy",), "gatepress.gates.deploys.github_actions:GitHubActions"),
@@ -57,13 +68,24 @@ def load(address: str) -> type[Kind]:
     return kind
 
 
-def names(phase: Phase) -> list[str]:
-    return [name for name, phases, _ in _KINDS if phase in phases]
+def names(phase: Phase, project: Path | None = None) -> list[str]:
+    """With a project, plug-ins are among them."""
+    own = [name for name, phases, _ in _KINDS if phase in phases]
+    return (
+        own + [name for name in plugins.names(phase, project) if name not in own]
+        if project
+        else own
+    )
 
 
-def find(phase: Phase, name: str) -> type[Kind] | None:
+def find(phase: Phase, name: str, project: Path | None = None) -> type[Kind] | None:
+    """A project's own kind comes first, so that no later built-in can take its name from it."""
+    if project and (kind := plugins.in_project(phase, name, project)):
+        return kind
     found = [address for each, phases, address in _KINDS if each == name and phase in phases]
-    return load(found[0]) if found else None
+    if found:
+        return load(found[0])
+    return plugins.installed(phase, name) if project else None
 
 
 def everything() -> list[tuple[str, tuple[Phase, ...], type[Kind]]]:

@@ -1,6 +1,6 @@
 """The site as a run has it: its draft, its remote branch and its commit."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -15,6 +15,7 @@ class Site(Struct):
     draft: Draft
     remote: RemoteBranch | None
     allowed: Sequence[str] = ()
+    moved: Collection[str] = ()
     check_whitespace: bool = True
     message: str = ""
     author: str | None = None

@@ -44,14 +44,16 @@ class ApiError(Fault):
         self.trouble, self.status, self.wait = trouble, status, wait
 
 
+def check_credentials(headers: Mapping[str, str]) -> None:
+    if any(re.search(r"[\x00-\x1f]", value) for value in headers.values()):
+        raise BadValue("The token has a line break in it.", "Set its variable to the token alone.")
+
+
 class Api:
     """`headers` go to the origin of `base`, and nowhere else."""
 
     def __init__(self, base: str, headers: Mapping[str, str], deadline: float, stop: Stop) -> None:
-        if any(re.search(r"[\x00-\x1f]", value) for value in headers.values()):
-            raise BadValue(
-                "The token has a line break in it.", "Set its variable to the token alone."
-            )
+        check_credentials(headers)
         self.base = base.rstrip("/")
         self.requests = 0
         self._headers = {"accept": "application/json", **headers}
@@ -59,19 +61,19 @@ class Api:
         self._cache: dict[str, Response] = {}
 
     def get(self, path: str, shape: type[T], **query: object) -> T:
-        return _decoded(self._get(self._url(path, query)), shape)
+        return decoded(self._get(self._url(path, query)), shape)
 
     def pages(self, path: str, shape: type[T], **query: object) -> Iterator[T]:
         url: str | None = self._url(path, query)
         for _ in range(_MOST_PAGES):
             if url:
-                yield _decoded(response := self._get(url), shape)
+                yield decoded(response := self._get(url), shape)
                 url = _next_page(url, response)
 
     def send(self, method: str, path: str, shape: type[T], document: Any) -> T:
         headers = self._headers | {"content-type": "application/json"}
         body = msgspec.json.encode(document)
-        return _decoded(self._request(self._url(path, {}), headers, method, body), shape)
+        return decoded(self._request(self._url(path, {}), headers, method, body), shape)
 
     def _url(self, path: str, query: Mapping[str, object]) -> str:
         given = urlencode({key: value for key, value in query.items() if value is not None})
@@ -100,7 +102,7 @@ class Api:
             trouble: Trouble = "garbled" if error.lasting else "late" if late else "unavailable"
             raise ApiError(trouble, f"{_place(url)} could not be read: {error.message}") from None
         if response.status >= 300 and response.status != 304:
-            raise _refusal(response)
+            raise refusal(response)
         return response
 
 
@@ -114,7 +116,7 @@ def _raw(response: Response) -> str:
     return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
 
 
-def _decoded(response: Response, shape: type[T]) -> T:
+def decoded(response: Response, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(response.body.strip() or b"null", type=shape)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
@@ -131,7 +133,7 @@ def _next_page(url: str, response: Response) -> str | None:
     return None
 
 
-def _refusal(response: Response) -> ApiError:
+def refusal(response: Response) -> ApiError:
     status, headers = response.status, response.headers
     message = f"{_place(response.url)} answered {status}: {_raw(response)}"
     spent = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
@@ -151,6 +153,8 @@ def _refusal(response: Response) -> ApiError:
 def _asked_wait(headers: Mapping[str, str], *, limited: bool = False) -> float:
     from email.utils import parsedate_to_datetime
 
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", exact := headers.get("retry-after-ms", "").strip()):
+        return float(exact) / 1000
     after = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", after):
         return float(after)

@@ -78,20 +78,27 @@ def request(
     stop: Stop,
     method: str = "GET",
     body: bytes | None = None,
+    longest: float = _LONGEST_REQUEST,
+    wants_body: bool = True,
 ) -> Response:
     """httpx's timeouts are per read, so the total deadline is ours to keep."""
     load_libraries()
-    allowed = min(max(deadline - time.monotonic(), 0.5), _LONGEST_REQUEST)
+    allowed = min(max(deadline - time.monotonic(), 0.5), longest)
     until = time.monotonic() + allowed
     try:
-        return stop.call(lambda: _follow(method, url, headers, body, until), allowed)
+        return stop.call(lambda: _follow(method, url, headers, body, until, wants_body), allowed)
     except TimeoutError:
         message = f"no whole answer within {format_duration(allowed)}"
         raise Unreachable(message, timed_out=True) from None
 
 
 def _follow(
-    method: str, url: str, headers: Mapping[str, str], body: bytes | None, until: float
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    body: bytes | None,
+    until: float,
+    wants_body: bool,
 ) -> Response:
     import httpx
 
@@ -100,7 +107,7 @@ def _follow(
         cookies = httpx.Cookies()
         for _ in range(REDIRECT_LIMIT + 1):
             own = headers if is_same_origin(url, str(target)) else {}
-            response = _request(method, target, own, body, cookies, until)
+            response = _request(method, target, own, body, cookies, until, wants_body)
             location = response.headers.get("location")
             moves = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
             redirects = response.status in moves and not response.blocked
@@ -135,6 +142,7 @@ def _request(
     content: bytes | None,
     cookies: "httpx.Cookies",
     until: float,
+    wants_body: bool,
 ) -> Response:
     import httpx
 
@@ -149,7 +157,11 @@ def _request(
         ) as client,
         client.stream(method, url, headers=encoded, content=content) as answer,
     ):
-        body = _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
+        body = (
+            _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
+            if wants_body
+            else b""
+        )
         return Response(str(url), answer.status_code, dict(answer.headers), body)
 
 

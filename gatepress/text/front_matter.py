@@ -1,41 +1,82 @@
-"""A post's front matter (YAML, TOML or JSON) and its title."""
+"""A post's front matter (YAML, TOML, JSON, or Pelican's bare lines) and its title."""
 
 import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import msgspec
 
 from gatepress.errors import BadValue
 from gatepress.text import yaml_nodes
+from gatepress.text.wording import sentence
 
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown")
+Syntax = Literal["yaml", "toml", "json", "bare", "js"]
 
-_FENCED = re.compile(
-    r"\A\s*(?:(---)(?:json|js|yaml|toml)?|\+\+\+)[ \t]*\n"
-    r"(.*?)^(?(1)(?:---|\.\.\.)|\+\+\+)[ \t]*$\n?",
-    re.DOTALL | re.MULTILINE,
-)
+_OPENING = re.compile(r"\s*(?:---(json|js|yaml|yml|toml)?|(\+\+\+))[ \t]*\n")
+_BARE = re.compile(r"\s*?^((?:[A-Za-z][\w-]*[ \t]*:.*(?:\n|\Z)(?:[ \t]+\S.*\n)*)+)", re.MULTILINE)
+_JSON = re.compile(r'\s*(?=\{\s*")')
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(\S.*)$|^(\S.*)\n {0,3}=+[ \t]*$", re.MULTILINE)
 _FENCE = re.compile(r"[ \t>]*(`{3,}(?=[^`]*$)|~{3,})")
 
 
+class Head(msgspec.Struct):
+    """Where the front matter lies in the text: `start` to `end`, and the body from `after`."""
+
+    syntax: Syntax
+    start: int
+    end: int
+    after: int
+
+
 class Post(msgspec.Struct):
+    """`lines` gives the line of each top-level key, and `body_line` that of the body's first."""
+
     front_matter: dict[str, Any]
     body: str
     title: str | None
+    head: Head | None = None
+    lines: dict[str, int] = {}
+    body_line: int = 1
+
+    def get(self, dotted: str) -> Any:
+        """Case does not matter, as in Hugo and Pelican."""
+        value: Any = self.front_matter
+        for key in [dotted] if dotted in value else dotted.split("."):
+            found = value if isinstance(value, dict) else {}
+            value = found.get(key, {name.lower(): v for name, v in found.items()}.get(key.lower()))
+        return value
+
+    def line_of(self, dotted: str) -> int:
+        lines = {key.lower(): line for key, line in self.lines.items()}
+        return lines.get(dotted.lower()) or lines.get(dotted.lower().partition(".")[0], 1)
 
 
 def read_post(text: str) -> Post:
     """Front matter that does not parse counts as empty; judging it is a check's job."""
+    head = None
     try:
-        fields, body = _split(text)
-    except (BadValue, ValueError, RecursionError):
-        fields, body = {}, _FENCED.sub("", text, count=1)
-    title = fields.get("title")
+        head = _find_head(text)
+        return _post(text, head, *_read_head(text, head))
+    except BadValue:
+        return _post(text, head, {}, {})
+
+
+def parse_post(text: str) -> Post:
+    """Raises BadValue, with the line, for front matter that a generator could not read."""
+    head = _find_head(text)
+    return _post(text, head, *_read_head(text, head, strict=True))
+
+
+def _post(text: str, head: Head | None, fields: dict[str, Any], lines: dict[str, int]) -> Post:
+    after = head.after if head else 0
+    post = Post(fields, text[after:], None, head, lines, text.count("\n", 0, after) + 1)
+    title = post.get("title")
     if title is None or isinstance(title, dict | list):
-        title = _first_heading(body)
-    return Post(fields, body, None if title is None else str(title))
+        title = _first_heading(post.body)
+    post.title = None if title is None else str(title)
+    return post
 
 
 def without_code_blocks(markdown: str) -> str:
@@ -50,32 +91,122 @@ def without_code_blocks(markdown: str) -> str:
     return "\n".join(kept)
 
 
-def _split(text: str) -> tuple[dict[str, Any], str]:
-    if fenced := _FENCED.match(text):
-        fields = _yaml(fenced[2]) if fenced[1] else _toml(fenced[2])
-        return fields, text[fenced.end() :]
-    if re.match(r'\{\s*"', text):
-        fields, end = json.JSONDecoder().raw_decode(text)
-        return fields, text[end:]
-    return {}, text
+def _find_head(text: str) -> Head | None:
+    if opening := _OPENING.match(text):
+        fence = r"\+\+\+" if opening[2] else r"---|\.\.\."
+        closing = re.compile(rf"(?m)^(?:{fence})[ \t]*$\n?").search(text, opening.end())
+        if not closing:
+            raise BadValue(
+                "the front matter that starts here is never closed.",
+                f'End it with a line of "{opening[2] or "---"}".',
+                line=text.count("\n", 0, opening.end()),
+            )
+        named: dict[str | None, Syntax] = {
+            "toml": "toml",
+            "+++": "toml",
+            "json": "json",
+            "js": "js",
+        }
+        return Head(
+            named.get(opening[1] or opening[2], "yaml"),
+            opening.end(),
+            closing.start(),
+            closing.end(),
+        )
+    if start := _JSON.match(text):
+        end = _json(text, start.end())[1]
+        return Head("json", start.end(), end, end)
+    if (bare := _BARE.match(text)) and re.search(r"(?im)^title[ \t]*:", bare[1]):
+        return Head("bare", bare.start(1), bare.end(1), bare.end(1))
+    return None
+
+
+def _read_head(
+    text: str, head: Head | None, *, strict: bool = False
+) -> tuple[dict[str, Any], dict[str, int]]:
+    if head is None or head.syntax == "js":
+        return {}, {}
+    # Empty lines stand in for what comes before, so that each parser's line numbers are the file's.
+    source = "\n" * text.count("\n", 0, head.start) + text[head.start : head.end]
+    if head.syntax == "yaml":
+        return _yaml(source, strict)
+    fields = (
+        _json(source, 0)[0]
+        if head.syntax == "json"
+        else _toml(source)
+        if head.syntax == "toml"
+        else _bare(source)
+    )
+    lines: dict[str, int] = {}
+    for number, line in enumerate(source.split("\n"), 1):
+        if key := re.match(r"""[\s{\[]*["']?([\w -]*\w)""", line):
+            lines.setdefault(key[1], number)
+    return fields, lines
+
+
+def _json(text: str, start: int) -> tuple[dict[str, Any], int]:
+    try:
+        fields, end = json.JSONDecoder().raw_decode(text, len(text) - len(text[start:].lstrip()))
+        if not isinstance(fields, dict):
+            raise ValueError("it is not an object")
+        return _shallow(fields), end
+    except (ValueError, RecursionError) as error:
+        raise BadValue(
+            f"the front matter is not valid JSON ({getattr(error, 'msg', error)}).",
+            "Check its commas, quotes and braces.",
+            line=getattr(error, "lineno", 1),
+        ) from None
 
 
 def _toml(source: str) -> dict[str, Any]:
     import tomllib
 
-    fields: dict[str, Any] = msgspec.to_builtins(tomllib.loads(source))
+    try:
+        return _shallow(msgspec.to_builtins(tomllib.loads(source)))
+    except (ValueError, RecursionError) as error:
+        cause, _, place = str(error).partition(" (at ")
+        line = re.search(r"line (\d+)", place)
+        raise BadValue(
+            sentence(f"the front matter is not valid TOML ({cause})"),
+            'Write each key as name = "value".',
+            line=int(line[1]) if line else source.count("\n"),
+        ) from None
+
+
+def _shallow(fields: dict[str, Any]) -> dict[str, Any]:
+    if yaml_nodes.is_too_deep(fields):
+        raise ValueError("it nests deeper than the limit of 50")
     return fields
 
 
-def _yaml(source: str) -> dict[str, Any]:
+def _bare(source: str) -> dict[str, Any]:
+    entries = re.findall(r"(?m)^(\S[^:]*?)[ \t]*:(.*(?:\n[ \t].*)*)", source)
+    return {key.lower(): " ".join(value.split()) or None for key, value in entries}
+
+
+def _yaml(source: str, strict: bool) -> tuple[dict[str, Any], dict[str, int]]:
     root = yaml_nodes.parse(source)
+    for broken in _broken(root) if strict else ():
+        raise BadValue(broken.message, broken.remedy, line=broken.line)
     if not isinstance(root, yaml_nodes.Mapping):
-        return {}
+        if strict and not getattr(root, "null", False):
+            remedy = 'Write it as "key: value" lines, with a space after each colon.'
+            raise BadValue("the front matter has no keys.", remedy, line=root.line)
+        return {}, {}
     # A title such as 1.10 or "true" is text, whatever it looks like.
-    return {
+    fields = {
         key: yaml_nodes.to_data(node) if key == "title" else _typed(node)
         for key, node in root.values.items()
     }
+    return fields, root.key_lines
+
+
+def _broken(node: yaml_nodes.Node) -> Iterator[yaml_nodes.Broken]:
+    if isinstance(node, yaml_nodes.Broken):
+        yield node
+    elif not isinstance(node, yaml_nodes.Scalar):
+        for child in node.items if isinstance(node, yaml_nodes.Sequence) else node.values.values():
+            yield from _broken(child)
 
 
 def _typed(node: yaml_nodes.Node) -> Any:

@@ -43,6 +43,21 @@ def holds(text: str, wanted: str, *, whole_words: bool = False) -> bool:
     return any(form in text for form in forms)
 
 
+def shown_text(markup: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser
+
+    return _text_of(LexborHTMLParser(markup), _NEVER_SHOWN)
+
+
+def _text_of(tree: "LexborHTMLParser", left_out: str) -> str:
+    for node in reversed(tree.css(left_out)):
+        node.decompose(recursive=False)
+    for node in tree.css(_BLOCKS):
+        node.insert_before(" ")
+        node.insert_after(" ")
+    return tree.body.text(separator="") if tree.body else ""
+
+
 def check_selector(selector: str) -> str:
     Page(b"<p>", "text/html").count(selector)
     return selector
@@ -62,6 +77,15 @@ class Page:
         """The document's title, and not that of an SVG in it."""
         titles = self._parse().css("title:not(svg title)") if self.is_html else []
         return normalise(titles[0].text()) if titles else None
+
+    @cached_property
+    def source(self) -> str:
+        return self._declared() or decode(self._body, "replace")
+
+    @cached_property
+    def anchors(self) -> set[str | None]:
+        found = self._parse().css("[id],a[name]")
+        return {node.attributes.get(key) for node in found for key in ("id", "name")}
 
     @cached_property
     def visible_text(self) -> str:
@@ -84,14 +108,8 @@ class Page:
 
     def _text(self, left_out: str) -> str:
         if not self.is_html:
-            return normalise(html.unescape(self._declared() or decode(self._body, "replace")))
-        tree = self._parse()
-        for node in reversed(tree.css(left_out)):
-            node.decompose(recursive=False)
-        for node in tree.css(_BLOCKS):
-            node.insert_before(" ")
-            node.insert_after(" ")
-        return normalise(tree.body.text(separator="") if tree.body else "")
+            return normalise(html.unescape(self.source))
+        return normalise(_text_of(self._parse(), left_out))
 
     def _parse(self) -> "LexborHTMLParser":
         from selectolax.lexbor import LexborHTMLParser

@@ -44,8 +44,6 @@ _MARKUP = "(?m)" + (
 )
 _DEFINITION = re.compile(r"^ {0,3}\*?\[[^\]\n]{1,500}\]:.*(?:\n+[ \t]+\S.*)*", re.MULTILINE)
 _HTML_BLOCK = r"(?m)^ {0,3}</?[a-z][\w-]*(?:[\s/>].*)?(?:\n.*\S.*)*"
-# Pelican's and MultiMarkdown's metadata has no fence.
-_BARE_METADATA = re.compile(r"\A(?i:title):.*\n(?:.+\n)*")
 
 
 def letters(text: str) -> str:
@@ -61,7 +59,7 @@ def letters(text: str) -> str:
 def stretches(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
     body = read_post(text).body
     if not path.lower().endswith(_HTML_SUFFIXES):
-        body = without_code_blocks(_BARE_METADATA.sub("", body))
+        body = without_code_blocks(body)
         body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)
     return _trimmed(html.unescape(re.sub(_MARKUP, "\n", _DEFINITION.sub("", body))))
 

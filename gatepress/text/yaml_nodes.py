@@ -83,6 +83,14 @@ def to_data(node: Node) -> Any:
     return node.text if isinstance(node, Scalar) and not node.null else None
 
 
+def is_too_deep(data: dict[str, Any]) -> bool:
+    level: list[Any] = [data]
+    for _ in range(DEPTH_LIMIT):
+        nested = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for items in nested for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events

@@ -8,6 +8,7 @@ from typing import Any
 
 from gatepress.trace import events
 from gatepress.trace.logs import Log
+from gatepress.trace.messages import Message, Role
 from gatepress.trace.model import ArtifactKind, Decision, Result, Source, StateChange
 from gatepress.trace.recorder import Recorder
 
@@ -30,7 +31,7 @@ class Call:
         self._start = recorder.start_call(name, phase, uses, reason, item, before)
         self._waiting_for = ""
         self.id = self._start.call_id
-        self.name = name
+        self.name, self.item = name, item
 
     def read(self, name: str, value: Any) -> None:
         self.recorder.emit(events.Read(self.id, Source(name, value)))
@@ -45,6 +46,13 @@ class Call:
         if message != self._waiting_for:
             self._waiting_for = message
             self.recorder.emit(events.CallWaiting(self.id, message))
+
+    def say(self, role: Role, content: str, parent: Message | None, **about: Any) -> Message:
+        """Add to the run's conversations."""
+        message = Message(
+            "", parent.id if parent else None, role, content, self.id, self.name, self.item, **about
+        )
+        return self.recorder.keep_message(message)
 
     def save(
         self,

@@ -119,6 +119,23 @@ class StepSettled(Line, tag="step_settled"):
     outputs: Sealed
     checkpoint: Checkpoint | None = None
     ends_run: str | None = None
+    moved: list[str] = []
+
+
+class RepairBegun(Line, tag="repair_begun"):
+    """The draft is sent back to these `steps`: by a check's `failure`, or else by a person."""
+
+    steps: list[str]
+    feedback: str
+    failure: Failure | None
+
+
+class MessageKept(Line, tag="message_kept"):
+    """Vouches for one line of `messages.jsonl`, whose words stay out of the journal."""
+
+    call_id: str
+    message_id: str
+    sha256: str
 
 
 class DraftFinished(Line, tag="draft_finished"):
@@ -192,6 +209,8 @@ Event = (
     | CallWaiting
     | CallFinished
     | StepSettled
+    | RepairBegun
+    | MessageKept
     | DraftFinished
     | ArtifactSaved
     | EffectChanged

@@ -41,6 +41,7 @@ class Fold:
         self._results: dict[str, events.CallFinished] = {}
         self._gates: dict[str, dict[str, Result]] = {}
         self._artifacts: dict[str, events.ArtifactSaved] = {}
+        self._sent_back: dict[str, Artifact] = {}
         self._effects: dict[str, Effect] = {}
         self._setbacks: list[Failure] = []
         self._abandoned_before = 0
@@ -77,10 +78,22 @@ class Fold:
                 if event.outcome in GOOD_OUTCOMES:
                     trace.recovered += self._setbacks
                     self._setbacks = []
+            case events.RepairBegun():
+                self._send_back(event)
             case events.Reviewed():
                 self._review(event)
             case events.RunResumed():
                 self._resume(event)
+
+    def _send_back(self, event: events.RepairBegun) -> None:
+        """What the gates say of the next draft says nothing of this one."""
+        for key, saved in self._artifacts.items():
+            if saved.judged_by:
+                self._sent_back.setdefault(key, self._artifact(saved))
+        self._gates["checks"] = {}
+        reason = f"{event.failure.step} failed." if event.failure else "A person asked for it."
+        what = f"Sent the draft back to {', '.join(event.steps)}"
+        self._trace.decisions.append(Decision(what, reason))
 
     def _review(self, event: events.Reviewed) -> None:
         what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
@@ -107,7 +120,10 @@ class Fold:
 
     def trace(self) -> Trace:
         steps = [self._attempt(call) for call in self._calls.values()]
-        artifacts = [self._artifact(saved) for saved in self._artifacts.values()]
+        artifacts = [
+            self._sent_back.get(key) or self._artifact(saved)
+            for key, saved in self._artifacts.items()
+        ]
         return replace(self._trace, steps=steps, artifacts=artifacts)
 
     def _attempt(self, call: events.CallStarted) -> Attempt:

@@ -182,6 +182,14 @@ def may_have_pushed(trace: Trace) -> bool:
     return any(e.kind == "push" and e.status in ("done", "unknown") for e in trace.effects)
 
 
+def was_published(trace: Trace) -> bool:
+    """Or, for a workflow that publishes nothing, whether it did its work."""
+    pushed = any(e.kind == "push" and e.status == "done" for e in trace.effects)
+    return trace.outcome == "success" or (
+        trace.outcome == "failed" and pushed and not has_open_request(trace)
+    )
+
+
 def push_is_unknown(trace: Trace) -> bool:
     return any(effect.kind == "push" and effect.status == "unknown" for effect in trace.effects)
 

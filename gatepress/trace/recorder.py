@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gatepress import clock, files
-from gatepress.trace import events, store
+from gatepress.trace import events, messages, store
 from gatepress.trace.journal import Journal
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Artifact, ArtifactKind, Effect, EffectStatus, Trace
@@ -27,6 +27,7 @@ class Recorder:
         self._fold = store.fold_all(self.history)
         self._next_snapshot = 0.0
         self._attempts: Counter[tuple[str, str, int | None]] = Counter()
+        self._messages = sum(isinstance(event, events.MessageKept) for event in self.history)
         for event in self.history:
             if isinstance(event, events.CallStarted):
                 self._attempts[event.name, event.phase, event.item] += 1
@@ -104,6 +105,14 @@ class Recorder:
                 files.sync_folder(self.folder)
                 files.sync_folder(self.folder.parent)
                 self._snapshot()
+
+    def keep_message(self, message: messages.Message) -> messages.Message:
+        with self._lock, store.writing(self.folder):
+            self._messages += 1
+            message.id, message.time = f"m{self._messages:03}", clock.stamp()
+            digest = messages.append(self.folder, self.masker.data(message), self._messages)
+            self.emit(events.MessageKept(message.call_id, message.id, digest))
+        return message
 
     def artifact_path(self, call_id: str, name: str) -> Path:
         stem = f"{call_id}-{files.safe_name(self.masker.text(name))}"

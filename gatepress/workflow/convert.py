@@ -6,7 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from gatepress.errors import BadValue, suggest
-from gatepress.kinds.options import EXPRESSION, PROJECT_FILE, SECRET, SHELL
+from gatepress.kinds.options import (
+    EXPRESSION,
+    PROJECT_FILE,
+    SECRET,
+    SHELL,
+    TEXT_OR_FILE,
+    names_a_file,
+)
 from gatepress.text.wording import quoted
 from gatepress.text.yaml_nodes import Broken, Mapping, Node, Scalar, Sequence
 from gatepress.workflow.shapes import Shape, fields_of
@@ -16,6 +23,7 @@ _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _WANTED = {
     "text": "text",
     "int": "a whole number",
+    "number": "a number",
     "bool": "true or false",
     "choice": "one word",
     "list": "a list",
@@ -87,7 +95,10 @@ class Converter:
         for name, field in known.items():
             if field.required and name not in node.values and name not in others:
                 self.complain(
-                    node.line, key, f'"{name}" is missing.', f"Add it. {field.shape.description}"
+                    node.line,
+                    key,
+                    f'"{name}" is missing.',
+                    f"Add it. {field.shape.description}".strip(),
                 )
         return values
 
@@ -102,6 +113,8 @@ class Converter:
         if isinstance(node, Broken):
             return self.complain(node.line, key, node.message, node.remedy)
         if shape.form == "any":
+            for scalar in _scalars(node):
+                self._defer(scalar, key, templated)
             return self.as_typed(node, key)
         if _is_null(node):
             # Where text is wanted, as in [cd, ~], YAML's words for null are text.
@@ -153,6 +166,8 @@ class Converter:
             return self.complain(node.line, key, error.message, error.remedy)
         if shape.format_name in (PROJECT_FILE, EXPRESSION):
             self.mentions.append(Mention(node.line, key, node.text, str(shape.format_name)))
+        elif shape.format_name == TEXT_OR_FILE and names_a_file(node.text):
+            self.mentions.append(Mention(node.line, key, node.text, PROJECT_FILE))
         return value
 
     def _list(self, node: Scalar | Sequence, shape: Shape, key: str, templated: bool) -> Any:
@@ -193,6 +208,13 @@ def join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
 
 
+def _scalars(node: Node) -> list[Scalar]:
+    if isinstance(node, Mapping | Sequence):
+        children = node.values.values() if isinstance(node, Mapping) else node.items
+        return [scalar for child in children for scalar in _scalars(child)]
+    return [node] if isinstance(node, Scalar) else []
+
+
 def _is_null(node: Node) -> bool:
     return isinstance(node, Scalar) and node.null
 
@@ -216,13 +238,19 @@ def _parse(text: str, shape: Shape) -> Any:
         raise BadValue(
             f"{quoted(text)} is not a choice here.", f"Use {' or '.join(shape.choices)}."
         )
-    return _whole_number(text, shape) if shape.form == "int" else text
+    return _number(text, shape) if shape.form in ("int", "number") else text
 
 
-def _whole_number(text: str, shape: Shape) -> int:
-    if not re.fullmatch(r"[-+]?[0-9]{1,18}", text.strip()):
+def _number(text: str, shape: Shape) -> float:
+    number: float
+    if re.fullmatch(r"[-+]?[0-9]{1,18}", text.strip()):
+        number = int(text)
+    elif shape.form == "int":
         raise BadValue(f"{quoted(text)} is not a whole number.", "Write digits only, such as 3.")
-    number = int(text)
+    elif re.fullmatch(r"[-+]?[0-9]{0,18}\.[0-9]{1,18}", text.strip()):
+        number = float(text)
+    else:
+        raise BadValue(f"{quoted(text)} is not a number.", "Write one such as 0.5.")
     if shape.least is not None and number < shape.least:
         raise BadValue(f"{number} is too small.", f"Use {shape.least} or more.")
     if shape.most is not None and number > shape.most:

@@ -150,8 +150,7 @@ def render_file(project: Path, name: str, names: Names) -> str:
         try:
             return read_typed_file(project / path), path, None
         except BadValue as error:
-            where = f"{path}:{error.line}" if error.line else path
-            raise BadValue(f"{where}: {error.message}", error.remedy) from None
+            raise error.within(path) from None
 
     try:
         template = environment().overlay(loader=jinja2.FunctionLoader(load)).get_template(name)

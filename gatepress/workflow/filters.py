@@ -1,16 +1,13 @@
 """Our filters for expressions."""
 
-import json
 import re
 import unicodedata
 from datetime import datetime
 from typing import Any
 
 from gatepress.errors import BadValue
+from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import quoted
-
-# JSON leaves these raw, and YAML would refuse them or take them for line ends.
-_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 def slug(value: Any) -> str:
@@ -28,10 +25,11 @@ def slug(value: Any) -> str:
     return "-".join(words)
 
 
-def yaml_value(value: Any) -> str:
-    """A front-matter value on one line. Unlike `tojson`, it keeps emoji whole."""
-    text = json.dumps(value, ensure_ascii=False, default=str)
-    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+def markdown(value: Any) -> str:
+    """One line that Markdown, MDX, HTML and a generator's own templates all take for text."""
+    line = " ".join(str("" if value is None else value).split())
+    signs = r"[\\`*_\[\]<>{}&|~$#]|^[-+=:!]|(?<=\d)[.)](?= )|^(?=import |export )."
+    return re.sub(signs, lambda found: f"&#{ord(found[0])};", line)
 
 
 def date(value: Any, pattern: str = "%Y-%m-%d") -> str:
@@ -44,4 +42,4 @@ def date(value: Any, pattern: str = "%Y-%m-%d") -> str:
         ) from None
 
 
-FILTERS = {"slug": slug, "yaml": yaml_value, "date": date}
+FILTERS = {"slug": slug, "yaml": yaml_value, "markdown": markdown, "date": date}

@@ -42,12 +42,16 @@ class WorkflowFileError(UsageError):
 
 
 class Project(Struct):
-    """A name that any workflow calls secret is a secret in all of them."""
+    """A name that any workflow calls secret is a secret in all of them.
+
+    `flaws` are the uses of broken plug-ins, which stop only their own workflows.
+    """
 
     file: Path
     workflows: dict[str, Workflow]
     secret_names: list[str]
     schedule_lines: dict[str, int] = {}
+    flaws: list[Problem] = []
 
     @property
     def folder(self) -> Path:
@@ -72,7 +76,7 @@ def load(file: Path) -> Project:
     if not file.exists():
         raise UsageError(
             f"The workflow file {file} does not exist.",
-            "Name one with --file, or see one at work with `gatepress demo`.",
+            "Name one with --file, write one with `gatepress init`, or see `gatepress demo`.",
         )
     try:
         root = yaml_nodes.parse(read_typed_file(file))
@@ -82,15 +86,18 @@ def load(file: Path) -> Project:
     reader = _FileReader(locate(file).parent)
     workflows = reader.read(root)
     if reader.converter.problems:
-        raise WorkflowFileError(file, reader.converter.problems)
+        raise WorkflowFileError(file, reader.converter.problems + reader.flaws)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
-    return Project(locate(file), workflows, sorted(secret_names), reader.schedule_lines)
+    return Project(
+        locate(file), workflows, sorted(secret_names), reader.schedule_lines, reader.flaws
+    )
 
 
 class _FileReader:
     def __init__(self, folder: Path) -> None:
         self.converter = Converter(deferring=True)
         self.schedule_lines: dict[str, int] = {}
+        self.flaws: list[Problem] = []
         self._folder = folder
 
     def read(self, root: Node) -> dict[str, Workflow]:
@@ -132,12 +139,13 @@ class _FileReader:
         node = Mapping(line, defaults.values | own.values, defaults.key_lines | own.key_lines)
         given = {name for name, value in node.values.items() if not getattr(value, "null", False)}
         values = converter.fields(node, Workflow, key, others=frozenset(PHASES))
-        steps = StepReader(converter, publishes="commit" in given)
+        steps = StepReader(converter, self._folder, publishes="commit" in given)
         for phase in PHASES:
             if phase in given:
                 home = key if phase in own.values else "defaults"
                 values[phase] = steps.read(node.values[phase], phase, join(home, phase))
         workflow = Workflow(**values)
+        self.flaws += steps.flaws
         self._check_whole(workflow, node, given, key)
         if converter.mentions or any(placed.mentions for placed in steps.placed):
             self._check_references(workflow, steps)

@@ -6,21 +6,22 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from gatepress.errors import BadValue, suggest
+from gatepress.errors import BadValue
 from gatepress.forges import ForgeName
 from gatepress.kinds.options import (
     Duration,
     Environment,
     Expression,
+    Glob,
     SitePath,
     TemplateFile,
     Text,
+    TimeZone,
     Url,
     VariableName,
     doc,
     formatted,
     matching,
-    site_path,
 )
 from gatepress.kinds.registry import PHASES, Phase
 from gatepress.text import durations
@@ -34,33 +35,12 @@ PROBE_TIMEOUT = 12 * 60.0
 TEMPLATED = Meta(extra={"templated": True})
 
 
-def _time_zone(text: str) -> str:
-    if text == "UTC":
-        return text
-    import zoneinfo
-
-    try:
-        zoneinfo.ZoneInfo(text)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        known = zoneinfo.available_timezones()
-        city = [zone for zone in known if zone.lower().endswith(text.lower().replace(" ", "_"))]
-        remedy = f'Did you mean "{min(city, key=len)}"?' if city and text else suggest(text, known)
-        raise BadValue(f"{quoted(text)} is not an IANA time zone.", remedy) from None
-    return text
-
-
 def _ref_name(text: str) -> str:
     if not text or re.search(
         r"^[-/.]|[\x00-\x20~^:?*\[\\\x7f]|\.\.|@\{|//|/\.|[/.]$|\.lock$", text
     ):
         raise BadValue(f"{quoted(text)} is not a name that git accepts.", "Check its spelling.")
     return text
-
-
-def _glob(text: str) -> str:
-    if re.search(r"^!|\{[^{}]*,[^{}]*\}", text):
-        raise BadValue(f"{quoted(text)}: git's globs have no ! or {{a,b}}.", "List each pattern.")
-    return site_path(text)
 
 
 def _schedule(text: str) -> str:
@@ -143,7 +123,7 @@ class Commit(Struct, kw_only=True):
     """What may be committed, and how."""
 
     paths: Annotated[
-        list[Annotated[str, formatted("glob", _glob)]],
+        list[Glob],
         TEMPLATED,
         doc(
             "git globs for what the draft may change. One that matches nothing is fine.",
@@ -156,7 +136,7 @@ class Commit(Struct, kw_only=True):
     author: Annotated[Author | None, TEMPLATED, doc("`Name <address>`, in place of git's.")] = None
     allow: Annotated[
         list[Literal["add", "modify", "delete"]],
-        doc("What the draft may do to files.", min_length=1),
+        doc("What the draft may do to files, beside a `queue`'s move.", min_length=1),
     ] = field(default_factory=lambda: ["add", "modify"])
     whitespace: Annotated[bool, doc("False turns the `whitespace` gate off.")] = True
     on_empty: Annotated[
@@ -213,7 +193,7 @@ class Workflow(Struct, kw_only=True):
     intent: Annotated[Text | None, doc("What the workflow is for. Copied to the trace.")] = None
     standing_approval: Annotated[Text | None, doc("Who allows it to push unattended.")] = None
     timezone: Annotated[
-        Annotated[str, formatted("time zone", _time_zone)],
+        TimeZone,
         doc("For `schedule`, `run.date` and `run.time`."),
     ] = "UTC"
     schedule: Annotated[
@@ -233,6 +213,10 @@ class Workflow(Struct, kw_only=True):
     setup: Annotated[list[Step], doc("Installs. What they leave is never committed.")] = []
     draft: Annotated[list[Step], doc("Steps that make the content.")] = []
     checks: Annotated[list[Step], doc("Gates before the commit. They see the draft staged.")] = []
+    repair: Annotated[
+        int,
+        doc("How often a failed check may [send the draft back](drafting.md#repair).", ge=0, le=20),
+    ] = 0
     commit: Annotated[Commit | None, doc("Without it, nothing is committed or pushed.")] = None
     review: Annotated[
         Literal["none", "manual"], doc("`manual` waits for [approval](review.md) before the push.")

@@ -77,10 +77,11 @@ def _raise_first(converter: Converter) -> None:
 
 def _render(value: Any, shape: Shape, names: Names, key: str) -> Any:
     shape = shape.member_for(is_list=isinstance(value, list))
+    inner = shape.parts[-1] if shape.parts else shape
     if isinstance(value, dict):
-        return {name: _render(each, shape.parts[-1], names, key) for name, each in value.items()}
+        return {name: _render(each, inner, names, key) for name, each in value.items()}
     if isinstance(value, list):
-        items = [_render(each, shape.parts[0], names, key) for each in value]
+        items = [_render(each, inner, names, key) for each in value]
         return [part for item in items for part in (item if isinstance(item, list) else [item])]
     if shape.format_name == SHELL or not has_expression(value):
         return value

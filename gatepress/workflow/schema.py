@@ -1,15 +1,18 @@
 """The JSON Schema of the workflow file, for editors."""
 
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from gatepress.kinds import registry
+from gatepress.kinds.base import Kind
 from gatepress.kinds.registry import Phase
 from gatepress.trace.schema import DIALECT
 from gatepress.workflow.loader import VERSION
 from gatepress.workflow.model import Step, Workflow
 from gatepress.workflow.shapes import Shape, fields_of
+from gatepress.workflow.steps import flaw_of
 
 Schema = dict[str, Any]
 _EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
@@ -17,7 +20,8 @@ _EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
 _TEXT = ["string", "number", "boolean"]
 
 
-def workflow_schema() -> Schema:
+def workflow_schema(project: Path | None = None) -> Schema:
+    """With a project, its plug-ins are in it too."""
     workflow = _object(Workflow, False)
     definitions = {"workflow": workflow}
     for phase in registry.PHASES:
@@ -27,8 +31,15 @@ def workflow_schema() -> Schema:
         workflow["properties"][phase] = about | (
             {"anyOf": [step, steps]} if phase == "deploy" else steps
         )
+        kinds = {
+            name: registry.find(phase, name, project) for name in registry.names(phase, project)
+        }
         definitions[f"{phase}_step"] = {
-            "anyOf": [_step(phase, name) for name in registry.names(phase)]
+            "anyOf": [
+                _step(phase, name, kind)
+                for name, kind in kinds.items()
+                if kind and not flaw_of(name, kind)
+            ]
         }
     return {
         "$schema": DIALECT,
@@ -49,9 +60,7 @@ def workflow_schema() -> Schema:
     }
 
 
-def _step(phase: Phase, name: str) -> Schema:
-    kind = registry.find(phase, name)
-    assert kind
+def _step(phase: Phase, name: str, kind: type[Kind]) -> Schema:
     schema, shared = _object(kind, True), _object(Step, False)["properties"]
     shared["uses"] = {"const": name}
     shared["fallback"] = {"$ref": f"#/$defs/{phase}_step"}
@@ -93,9 +102,10 @@ def _schema(shape: Shape, templated: bool) -> Schema:
             return _object(shape.struct, templated)
         case "map":
             schema = {"type": "object", "additionalProperties": _schema(shape.parts[1], templated)}
-        case "int":
+        case "int" | "number":
             bounds = {"minimum": shape.least, "maximum": shape.most}
-            schema = {"type": "integer"} | {k: v for k, v in bounds.items() if v is not None}
+            schema = {k: v for k, v in bounds.items() if v is not None}
+            schema["type"] = "integer" if shape.form == "int" else "number"
         case "bool":
             schema = {"type": "boolean"}
         case "choice":

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepress.kinds.base import Kind
 from gatepress.kinds.options import Format
 
-Form = Literal["text", "int", "bool", "choice", "list", "map", "struct", "union", "any"]
-_SIMPLE: dict[Any, Form] = {str: "text", float: "text", int: "int", bool: "bool", Any: "any"}
+Form = Literal["text", "int", "number", "bool", "choice", "list", "map", "struct", "union", "any"]
+_SIMPLE: dict[Any, Form] = {str: "text", float: "number", int: "int", bool: "bool", Any: "any"}
 
 
 class Shape(Struct, frozen=True):
@@ -26,8 +27,8 @@ class Shape(Struct, frozen=True):
     nullable: bool = False
     templated: bool = False
     description: str = ""
-    least: int | None = None
-    most: int | None = None
+    least: float | None = None
+    most: float | None = None
 
     @property
     def format_name(self) -> str | None:
@@ -51,14 +52,14 @@ class Field(Struct, frozen=True):
 
 @functools.cache
 def fields_of(struct: type[Struct]) -> dict[str, Field]:
-    """The fields that users may set, which are those with a description."""
+    """The fields that users may set, which are a kind's, and others with a description."""
     hints = typing.get_type_hints(struct, include_extras=True)
     fields = {}
     for info in msgspec.structs.fields(struct):
         shape = shape_of(hints[info.name])
         has_factory = info.default_factory is not msgspec.NODEFAULT
         default = info.default_factory() if has_factory else info.default
-        if shape.description:
+        if shape.description or issubclass(struct, Kind):
             fields[info.encode_name] = Field(
                 info.encode_name, info.name, shape, info.required, default
             )
@@ -79,11 +80,18 @@ def shape_of(hint: Any) -> Shape:
         return Shape("list" if origin is list else "map", tuple(map(shape_of, arguments)))
     if hint in _SIMPLE:
         return Shape(_SIMPLE[hint])
-    return Shape("struct", struct=hint)
+    if hint in (list, dict):
+        return shape_of(list[Any] if hint is list else dict[str, Any])
+    if isinstance(hint, type) and issubclass(hint, Struct):
+        return Shape("struct", struct=hint)
+    raise TypeError(f"an option cannot have the type {getattr(hint, '__name__', hint)}")
 
 
-def _annotate(shape: Shape, meta: msgspec.Meta) -> Shape:
+def _annotate(shape: Shape, meta: msgspec.Meta | str) -> Shape:
+    if isinstance(meta, str):
+        return replace(shape, description=meta)
     least = meta.min_length if meta.ge is None else meta.ge
     found: dict[str, Any] = {"description": meta.description, "least": least, "most": meta.le}
     found |= meta.extra or {}
+    found["form"] = "text" if "format" in found else None
     return replace(shape, **{key: value for key, value in found.items() if value is not None})

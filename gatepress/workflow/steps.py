@@ -1,15 +1,18 @@
 """Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
 
+import functools
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from gatepress.errors import suggest
+from gatepress.errors import Fault, suggest
 from gatepress.kinds import registry
+from gatepress.kinds.base import Kind
 from gatepress.kinds.options import SECRET
 from gatepress.kinds.registry import Phase
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
-from gatepress.workflow.convert import Converter, Mention
+from gatepress.workflow.convert import Converter, Mention, Problem
 from gatepress.workflow.model import Step
 from gatepress.workflow.shapes import fields_of
 
@@ -24,7 +27,9 @@ class Placed(Struct):
 
 
 class StepReader:
-    def __init__(self, converter: Converter, publishes: bool) -> None:
+    def __init__(self, converter: Converter, project: Path, publishes: bool) -> None:
+        self.project = project
+        self.flaws: list[Problem] = []
         self.converter = converter
         self.publishes = publishes
         self.lines: dict[str, int] = {}
@@ -72,7 +77,7 @@ class StepReader:
         absent = {"name", "uses"} - set(node.values)
         values = converter.fields(node, Step, key, others=option_keys | absent | {"fallback"})
         values["uses"], values["options"] = self._kind(node, phase, key, values.get("uses"))
-        values["secrets"] = values.get("secrets", []) + _secrets_in(phase, values)
+        values["secrets"] = values.get("secrets", []) + self._secrets_in(phase, values)
         if values.get("parallel") and phase != "checks":
             where = node.key_lines["parallel"]
             converter.complain(
@@ -116,20 +121,27 @@ class StepReader:
         if uses is None and "uses" in node.values:
             return "", {}
         uses = uses or registry.default_kind(phase, set(node.values))
-        offered = registry.names(phase)
         if uses is None:
-            remedy = f"Add `run`, or `uses` with one of: {', '.join(offered)}."
+            remedy = (
+                "Add `run`, or `uses` with one of: "
+                f"{', '.join(registry.names(phase, self.project))}."
+            )
             converter.complain(node.line, key, "the step does not say what it does.", remedy)
             known = {name for _, _, kind in registry.everything() for name in fields_of(kind)}
             for name in node.values.keys() - known - shared:
                 converter.unknown_key(node, name, key, known | shared)
             return "", {}
-        if not (kind := registry.find(phase, uses)):
-            homes = [other for other in registry.PHASES if uses in registry.names(other)]
-            cause = f'"{uses}" cannot be used in `{phase}`.' if homes else f'unknown kind "{uses}".'
-            remedy = f"Move it to `{homes[-1]}`." if homes else suggest(uses, offered)
-            converter.complain(node.key_lines["uses"], f"{key}.uses", cause, remedy)
-            return uses, {}
+        if not (kind := registry.find(phase, uses, self.project)):
+            return self._unknown(uses, phase, node.key_lines["uses"], f"{key}.uses"), {}
+        if flaw := flaw_of(uses, kind):
+            self.flaws.append(
+                Problem(node.key_lines["uses"], f"{key}.uses", flaw.message, flaw.remedy)
+            )
+            return uses, {
+                name: converter.as_typed(each, name)
+                for name, each in node.values.items()
+                if name not in shared
+            }
         valid = converter.fields(node, kind, key, templated=True, others=shared)
         options = {
             name: converter.as_typed(node.values[name], name)
@@ -137,11 +149,53 @@ class StepReader:
             if field.attribute in valid
         }
         for name, cause, remedy in kind.objections(options, self.publishes):
-            converter.complain(node.key_lines[name], f"{key}.{name}", cause, remedy)
+            converter.complain(node.key_lines.get(name, node.line), f"{key}.{name}", cause, remedy)
         return uses, options
 
+    def _unknown(self, uses: str, phase: Phase, line: int, key: str) -> str:
+        homes = [each for each in registry.PHASES if uses in registry.names(each, self.project)]
+        if homes:
+            cause, remedy = f'"{uses}" cannot be used in `{phase}`.', f"Move it to `{homes[-1]}`."
+        else:
+            cause, remedy = (
+                f'unknown kind "{uses}".',
+                suggest(uses, registry.names(phase, self.project)),
+            )
+        self.converter.complain(line, key, cause, remedy)
+        return uses
 
-def _secrets_in(phase: Phase, values: dict[str, Any]) -> list[str]:
-    kind, options = registry.find(phase, values["uses"]), values["options"]
-    fields = fields_of(kind) if kind else {}
-    return [value for key, value in options.items() if fields[key].shape.format_name == SECRET]
+    def _secrets_in(self, phase: Phase, values: dict[str, Any]) -> list[str]:
+        """A key that ends in `_env` counts too, so that a broken plug-in's secret stays one."""
+        kind, options = (
+            values["options"] and registry.find(phase, values["uses"], self.project),
+            values["options"],
+        )
+        fields = fields_of(kind) if kind and not flaw_of(values["uses"], kind) else {}
+        return [
+            value
+            for key, value in options.items()
+            if isinstance(value, str)
+            and value
+            and (
+                key.endswith("_env") or (key in fields and fields[key].shape.format_name == SECRET)
+            )
+        ]
+
+
+@functools.cache
+def flaw_of(name: str, kind: type[Kind]) -> Fault | None:
+    """Why a plug-in cannot be used: it does not load, or its options cannot be read."""
+    try:
+        if taken := sorted(fields_of(kind).keys() & fields_of(Step).keys()):
+            raise TypeError(f'"{taken[0]}" is a key that every step has')
+    except (TypeError, NameError, AttributeError) as error:
+        remedy = (
+            "Give options names of their own, and types made of str, int, "
+            "float, bool, Literal, list and dict."
+        )
+        return Fault(
+            f'The options of the plug-in "{name}" cannot be read: {error}.',
+            remedy,
+            point="dependency_install",
+        )
+    return kind.flaw

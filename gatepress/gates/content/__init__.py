@@ -1,0 +1,1 @@
+"""Checks that judge the posts that a run changed."""

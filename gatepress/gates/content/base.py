@@ -1,0 +1,95 @@
+"""What the content gates share: which posts they judge, and how findings become a verdict."""
+
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar
+
+from msgspec import Struct
+
+from gatepress.errors import BadValue
+from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Glob, doc
+from gatepress.text import globs
+from gatepress.text.decoding import read_typed_file
+from gatepress.text.front_matter import Post, parse_post, read_post
+from gatepress.text.wording import counted
+from gatepress.trace.fold import worst
+from gatepress.trace.model import Result
+
+Posts = Annotated[list[Glob], doc("Judge only the changed posts that match. By default, all.")]
+_MOST_LISTED = 100
+
+
+class Finding(Struct, frozen=True):
+    result: Result
+    text: str
+    remedy: str
+
+
+class Report:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.evidence: dict[str, Any] = {}
+
+    def add(self, result: Result, path: str, line: int | None, cause: str, remedy: str) -> None:
+        place = f"{path}:{line}" if line else path
+        self.findings.append(Finding(result, f"{place}: {cause}", remedy))
+
+    def verdict(self, summary: str) -> Verdict:
+        findings = list(dict.fromkeys(self.findings))
+        result = worst(["pass", *(each.result for each in findings)])
+        decisive = [each for each in findings if each.result == result]
+        for key, results in (("problems", ("fail", "inconclusive")), ("warnings", ("warn",))):
+            listed = [f"{each.text} {each.remedy}" for each in findings if each.result in results]
+            self.evidence[key] = listed[:_MOST_LISTED]
+        if not decisive:
+            return Verdict("pass", summary, self.evidence)
+        message = " ".join(each.text for each in decisive[:3])
+        if len(decisive) > 3:
+            message += f" {counted(len(decisive) - 3, 'more problem')} in the evidence."
+        return Verdict(
+            result,
+            message,
+            self.evidence,
+            remedy=decisive[0].remedy,
+            recoverability="requires_change",
+        )
+
+
+def read_posts(
+    step: StepContext, only: list[str], report: Report, *, strict: bool = False
+) -> dict[str, Post]:
+    """A post that cannot be read is a finding, since no gate could pass it."""
+    paths = [path for path in step.posts if not only or globs.matches(path, only)]
+    report.evidence["posts"], posts = paths[:_MOST_LISTED], {}
+    for path in paths:
+        try:
+            text = read_typed_file(step.root / path)
+            posts[path] = parse_post(text) if strict else read_post(text)
+        except BadValue as error:
+            report.add("fail", path, error.line, error.message, error.remedy)
+    return posts
+
+
+def nothing_to_judge(report: Report) -> Verdict:
+    if report.findings:
+        return report.verdict("")
+    return Verdict("skipped", "This run changed no post to judge.", report.evidence)
+
+
+class ContentGate(Kind, kw_only=True):
+    posts: Posts = []
+
+    writes_files: ClassVar[bool] = False
+    reads_strictly: ClassVar[bool] = False
+
+    def run(self, step: StepContext) -> Verdict:
+        report = Report()
+        posts = read_posts(step, self.posts, report, strict=self.reads_strictly)
+        return (
+            report.verdict(self.judge(step, posts, report)) if posts else nothing_to_judge(report)
+        )
+
+    @abstractmethod
+    def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
+        """Add the findings. Gives the sentence to say if there are none."""

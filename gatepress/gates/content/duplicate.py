@@ -1,0 +1,114 @@
+"""A post is not a near copy of one that the site has."""
+
+import heapq
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated
+
+from gatepress.gates.content.base import ContentGate, Report
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Glob, doc
+from gatepress.text import globs
+from gatepress.text.decoding import SIZE_LIMIT, decode, encoding_of
+from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
+from gatepress.text.likeness import Text, squeezed
+from gatepress.text.wording import counted
+
+_SHORTLIST = 40
+_FEWEST_LETTERS = 8
+_UNPUBLISHED = re.compile(r"(?:^|/)_?(?:drafts|queue|archetypes|node_modules)/|(?:^|/)\.")
+_FRONT_MATTER = re.compile(rb"\A.{0,3}(---|\+\+\+).*?\n\1", re.DOTALL)
+
+
+class Duplicate(ContentGate, kw_only=True):
+    """Fails when a post's body is a near copy of another's, and names the closest with its score:
+    the share of runs of letters that the two have in common, from 0 to 1. Case, spaces and
+    punctuation do not count. It finds edits, and not translations or retellings."""
+
+    threshold: Annotated[float, doc("The score from which a post fails.", ge=0, le=1)] = 0.5
+    against: Annotated[
+        list[Glob],
+        doc(
+            "The posts to compare with. By default, all Markdown "
+            "outside queues and drafts' folders."
+        ),
+    ] = []
+
+    def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
+        texts = {path: Text(post.body) for path, post in posts.items()}
+        texts = {path: text for path, text in texts.items() if len(text.letters) >= _FEWEST_LETTERS}
+        others = self._others(step)
+        promises: dict[str, list[tuple[float, str]]] = {path: [] for path in texts}
+        for other, body in _bodies(step, others):
+            for path, text in texts.items():
+                if other != path:
+                    promises[path].append((text.promise(body), other))
+        closest = []
+        for path, text in texts.items():
+            shortlist = [other for _, other in heapq.nlargest(_SHORTLIST, promises[path])]
+            if scores := [(text.likeness(_text_of(step, other)), other) for other in shortlist]:
+                score, other = max(scores)
+                closest.append({"post": path, "closest": other, "score": round(score, 3)})
+                if score >= self.threshold:
+                    cause = (
+                        f"the post is a near copy of {other} (score {score:.2f}, "
+                        f"threshold {self.threshold:g})."
+                    )
+                    report.add(
+                        "fail", path, None, cause, "Write something new, or raise `threshold`."
+                    )
+        compared = len(set(others) - set(posts))
+        report.evidence |= {
+            "threshold": self.threshold,
+            "compared": compared,
+            "closest": closest[:100],
+        }
+        if not closest:
+            return (
+                "There is no other post to compare with."
+                if texts
+                else "There is too little text to compare."
+            )
+        best = max(closest, key=lambda each: float(str(each["score"])))
+        return (
+            f"The closest of {counted(compared, 'post')} is {best['closest']}, "
+            f"with a score of {best['score']:.2f}."
+        )
+
+    def _others(self, step: StepContext) -> list[str]:
+        every = [path for path in step.every_file() if path.lower().endswith(MARKDOWN_SUFFIXES)]
+        if self.against:
+            return [path for path in every if globs.matches(path, self.against)]
+        queues = {posixpath.dirname(path) for path in step.site.moved} if step.site else set()
+        return [
+            path
+            for path in every
+            if not _UNPUBLISHED.search(path) and path.rpartition("/")[0] not in queues
+        ]
+
+
+def _bodies(step: StepContext, paths: list[str]) -> Iterator[tuple[str, bytes]]:
+    root = os.open(step.root, os.O_RDONLY)
+    try:
+        for index, path in enumerate(paths):
+            if index % 1000 == 0:
+                step.children.stop.check()
+            with suppress(OSError):  # A link is not a post of its own.
+                descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW, dir_fd=root)
+                try:
+                    saved = os.read(descriptor, min(os.fstat(descriptor).st_size, SIZE_LIMIT))
+                finally:
+                    os.close(descriptor)
+                saved = (
+                    saved if encoding_of(saved) == "utf-8" else decode(saved, "replace").encode()
+                )
+                yield path, squeezed(_FRONT_MATTER.sub(b"", saved, count=1))
+    finally:
+        os.close(root)
+
+
+def _text_of(step: StepContext, path: str) -> Text:
+    return Text(read_post(decode((step.root / path).read_bytes()[:SIZE_LIMIT], "replace")).body)

@@ -1,0 +1,200 @@
+"""A post's cover and inline images exist, decode, and fit."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from msgspec import field
+
+from gatepress.errors import BadValue
+from gatepress.files import MIB
+from gatepress.gates.content import pictures
+from gatepress.gates.content.base import ContentGate, Report
+from gatepress.gates.content.routes import BaseUrl, Built, Routes, is_computed
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Text, doc, matching
+from gatepress.text.front_matter import Post
+from gatepress.text.markdown import Document, Reference
+from gatepress.text.wording import counted, listed, quoted
+from gatepress.trace.fold import worst
+from gatepress.trace.model import Result
+
+_Trouble = tuple[Result, str, str]
+_COVER_KEYS = (
+    "cover",
+    "image",
+    "images",
+    "heroImage",
+    "coverImage",
+    "cover_image",
+    "featured_image",
+    "featuredImage",
+    "ogImage",
+    "thumbnail",
+    "banner",
+)
+_SHAPE_TOLERANCE = 0.05
+_NUMBER = r"[0-9]{0,5}\.?[0-9]{1,5}"
+_UNITS = {"b": 1, "kb": 1000, "kib": 1024, "mb": 1000**2, "mib": MIB}
+Pixels = Annotated[int | None, doc("In pixels.", ge=1)]
+
+
+class Visual(ContentGate, kw_only=True):
+    """The cover and the inline images must exist, decode and fit the limits. Missing alt text
+    warns. It reads PNG, JPEG, GIF, WebP, AVIF, BMP, ICO (with the `images` extra) and SVG; another
+    format is `inconclusive`. Images on other sites are listed, and left to `links`."""
+
+    cover: Annotated[list[Text], doc("The dotted front-matter keys that may name the cover.")] = (
+        field(default_factory=lambda: list(_COVER_KEYS))
+    )
+    require_cover: Annotated[bool, doc("Whether a post without one fails.")] = False
+    cover_shape: Annotated[
+        Annotated[
+            str,
+            matching("shape", rf"(?=.*[1-9].*:.*[1-9]){_NUMBER}:{_NUMBER}", 'Write it as "16:9".'),
+        ]
+        | None,
+        doc("Width to height, as `16:9`, within 5%."),
+    ] = None
+    cover_min_width: Pixels = None
+    max_width: Pixels = None
+    max_height: Pixels = None
+    max_size: Annotated[
+        Annotated[
+            str, matching("size", rf"(?i){_NUMBER} ?(?:[km]i?)?b", 'Write it as "500KB" or "2MB".')
+        ],
+        doc("Of each file."),
+    ] = "10MB"
+    built: Built = None
+    base_url: BaseUrl = None
+
+    def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
+        routes = Routes(step, self.built, self.base_url)
+        seen: dict[str, list[dict[str, Any]]] = {"cover": [], "inline": []}
+        for path, post in posts.items():
+            cover = self._cover(post)
+            if self.require_cover and not cover:
+                report.add(
+                    "fail",
+                    path,
+                    1,
+                    "the post has no cover.",
+                    f"Name one in `{self.cover[0] if self.cover else 'cover'}`.",
+                )
+            inline = [each for each in Document(post).references if each.is_image]
+            for role, image in [("cover", cover)] * bool(cover) + [
+                ("inline", each) for each in inline
+            ]:
+                assert image
+                facts: dict[str, Any] = {"post": path, "image": image.target[:200]}
+                troubles = list(self._troubles(step, routes, (path, post), image, role, facts))
+                for result, cause, remedy in troubles:
+                    report.add(
+                        result,
+                        path,
+                        image.line,
+                        f"the {role} image {quoted(image.target[:200])} {cause}",
+                        remedy,
+                    )
+                judged: Result = "pass" if "file" in facts else "skipped"
+                seen[role].append(
+                    facts | {"result": worst([judged, *(each[0] for each in troubles)])}
+                )
+        for role, images in seen.items():
+            report.evidence[role] = {
+                "count": len(images),
+                "result": worst(each["result"] for each in images) if images else "none",
+                "images": images[:100],
+            }
+        return f"Cover: {_summary(seen['cover'])}. Inline images: {_summary(seen['inline'])}."
+
+    def _cover(self, post: Post) -> Reference | None:
+        for key in self.cover:
+            value = post.get(key)
+            value = value[0] if isinstance(value, list) and value else value
+            if isinstance(value, dict):
+                value = next(
+                    filter(None, map(value.get, ("image", "src", "path", "url", "feature"))), None
+                )
+            # Some themes give these keys a colour or a sentence.
+            if isinstance(value, str) and re.search(r"/|\.\w{3,4}$", value):
+                return Reference(post.line_of(key), value.strip(), True, "")
+        return None
+
+    def _troubles(
+        self,
+        step: StepContext,
+        routes: Routes,
+        within: tuple[str, Post],
+        image: Reference,
+        role: str,
+        facts: dict[str, Any],
+    ) -> Iterator[_Trouble]:
+        if image.alt is None:
+            yield "warn", "has no alt text.", "Describe it for those who cannot see it."
+        link = None if is_computed(image.target) else routes.local(image.target)
+        if link is None:
+            return
+        target = (routes.resolve_loosely if role == "cover" else routes.resolve)(*within, link)
+        if target.state == "likely":
+            yield "warn", "could not be traced to a file.", "Put this check after the build."
+            return
+        if not target.file or target.file.endswith((".md", ".mdx", ".html")):
+            yield "fail", "does not exist.", "Add the file, or correct the path."
+            return
+        file = step.root / target.file
+        facts |= {"file": target.file, "bytes": file.stat().st_size}
+        number, unit = re.findall(r"[\d.]+|[a-z]+", self.max_size.lower())
+        if facts["bytes"] > float(number) * _UNITS[unit]:
+            yield (
+                "fail",
+                f"has {facts['bytes']:,} bytes, more than {self.max_size}.",
+                "Compress it.",
+            )
+            return
+        try:
+            picture = pictures.decoded(file)
+        except BadValue as error:
+            yield "fail", error.message, error.remedy
+            return
+        if picture is None:
+            yield (
+                "inconclusive",
+                "has a format that cannot be read here.",
+                "Convert it, or give the step a `fallback`.",
+            )
+            return
+        facts |= {"format": picture.format, "width": picture.width, "height": picture.height}
+        yield from self._misfits(picture, role)
+
+    def _misfits(self, picture: pictures.Picture, role: str) -> Iterator[_Trouble]:
+        width, height, shape = (
+            picture.width,
+            picture.height,
+            self.cover_shape if role == "cover" else None,
+        )
+        if not (width and height):
+            if shape:
+                yield "inconclusive", "states no shape.", "Give it a viewBox."
+            return
+        size = f"is {width:g} by {height:g}"
+        if shape:
+            across, down = map(float, shape.split(":"))
+            if abs(width / height * down / across - 1) > _SHAPE_TOLERANCE:
+                yield "fail", f"{size}, not of the shape {shape}.", "Crop it."
+        if picture.is_drawing:
+            return
+        if role == "cover" and width < (self.cover_min_width or 0):
+            yield "fail", f"{size}, narrower than {self.cover_min_width}.", "Use a larger one."
+        if width > (self.max_width or width):
+            yield "fail", f"{size}, wider than {self.max_width}.", "Scale it down."
+        if height > (self.max_height or height):
+            yield "fail", f"{size}, taller than {self.max_height}.", "Scale it down."
+
+
+def _summary(images: list[dict[str, Any]]) -> str:
+    judged = [each["file"] for each in images if each["result"] == "pass"]
+    parts = [f"{listed(judged, 3)} in order"] * bool(judged)
+    if len(judged) < len(images):
+        parts.append(f"{counted(len(images) - len(judged), 'image')} from elsewhere, not judged")
+    return "; ".join(parts) or "none"

@@ -1,0 +1,108 @@
+"""Has a language model write the draft."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Annotated, Any, ClassVar
+
+from msgspec import field
+from msgspec.structs import replace
+
+from gatepress.errors import BadValue, Fault, RecordError
+from gatepress.kinds.base import Verdict
+from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import Destination, TemplateFile, doc
+from gatepress.kinds.speaking import Speaker
+from gatepress.models.answers import tidied
+from gatepress.text.front_matter import read_post
+from gatepress.text.front_matter_edits import with_fields
+from gatepress.trace import messages, store
+from gatepress.trace.messages import Message
+from gatepress.trace.model import was_published
+
+_MOST_RUNS_SEARCHED = 1000
+_AGAIN = "\nMend that, and answer with the whole corrected text and nothing else.\n"
+
+
+class Llm(Speaker, kw_only=True):
+    """Sends a prompt to a model. A truncated, refused or empty answer fails; a code fence around
+    the whole answer is removed. In a repair it continues its conversation."""
+
+    prompt: Annotated[TemplateFile, doc("The prompt's template, relative to the workflow file.")]
+    to: Annotated[Destination | None, doc("The file that the answer is written to.")] = None
+    overwrite: Annotated[bool, doc("Whether a file that the site has may be replaced.")] = False
+    fields: Annotated[
+        dict[str, Any], doc("[Front matter](drafting.md#setting-front-matter) to set in it.")
+    ] = field(default_factory=dict, name="set")
+    history: Annotated[
+        int,
+        doc(
+            "How many messages to carry over from earlier runs that succeeded: two for each.",
+            ge=0,
+            le=200,
+        ),
+    ] = 0
+
+    repairs: ClassVar[bool] = True
+    gives: ClassVar[Mapping[str, str]] = {
+        "path": "The file that was written, or null.",
+        "title": "From the answer's front matter, or else its first heading.",
+        "text": "The answer.",
+    }
+
+    def run(self, step: StepContext) -> Verdict:
+        ours = self.to in step.files or (step.feedback and not step.site)
+        if self.to and step.path(self.to).exists() and not (self.overwrite or ours):
+            raise Fault(
+                f"{self.to} already exists.",
+                "Make `to` name a new file on each run, or set `overwrite: true`.",
+                evidence={"path": self.to},
+            )
+        text, evidence = self.ask(step, self._continued(step) or self._opening(step))
+        # Front matter that cannot be read stays as it is, for a check to send back.
+        with suppress(BadValue):
+            text = with_fields(text + "\n", self.fields)
+        text = tidied(text)
+        if self.to:
+            step.write(self.to, text)
+        outputs = {"path": self.to, "title": read_post(text).title}
+        tokens = f"{count} tokens, " if (count := evidence["usage"].get("total_tokens")) else ""
+        did = f"wrote {self.to}" if self.to else "answered"
+        message = f"{self.model} {did} ({tokens}{evidence['latency_ms']} ms)."
+        return Verdict("pass", message, evidence | outputs, outputs | {"text": text})
+
+    def _continued(self, step: StepContext) -> list[Message]:
+        call = step.call
+        thread = (
+            messages.conversation(call.recorder.folder, call.name, call.item)
+            if step.feedback
+            else []
+        )
+        thread = [replace(each, content=call.masker.unseal(each.content)) for each in thread]
+        return self.extended(step, thread, "user", step.feedback + _AGAIN) if thread else []
+
+    def _opening(self, step: StepContext) -> list[Message]:
+        prompt = step.render_file(self.prompt)
+        if not prompt.strip():
+            raise BadValue(f"{self.prompt} renders to nothing.", "Write the prompt in it.")
+        thread: list[Message] = []
+        earlier = list(islice(_earlier_exchanges(step), (self.history + 1) // 2))[::-1]
+        for run_id, exchange in earlier:
+            for each in exchange:
+                thread = self.extended(step, thread, each.role, each.content, run_id)
+        if earlier:
+            step.call.read("earlier conversations", [run_id for run_id, _ in earlier])
+        return self.extended(step, thread, "user", prompt)
+
+
+def _earlier_exchanges(step: StepContext) -> Iterator[tuple[str, tuple[Message, Message]]]:
+    """Newest first: each run's own prompt, and the answer that it ended with."""
+    call = step.call
+    for folder in store.Store(step.project).folders(call.recorder.head.workflow_key)[
+        :_MOST_RUNS_SEARCHED
+    ]:
+        thread = messages.conversation(folder, call.name, call.item)
+        asked = [each for each in thread if each.role == "user" and not each.from_run]
+        with suppress(RecordError):
+            if asked and was_published(store.load(folder)):
+                yield folder.name, (asked[0], thread[-1])

@@ -1,0 +1,136 @@
+"""One question to a model, asked again only where that can help."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from gatepress.errors import Fault
+from gatepress.models.dialects import Answer, Model, Said, read_answer
+from gatepress.net import api, client
+from gatepress.net.polling import pause_after
+from gatepress.process.stopping import Stop
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import sentence
+
+MOST_REQUESTS = 4
+_NO_MONEY = re.compile(
+    "insufficient_quota|credit_balance_exhausted|billing_not_active|billing_error"
+    "|organization_usage_limit_exceeded|.*spend_limit_(?:exceeded|reached)"
+)
+_REMEDIES = {
+    "denied": "Give `key_env` a variable that holds a valid key.",
+    "missing": "Check `model` and `base_url`; for `openai`, it ends with its /v1.",
+    "garbled": "Check `provider` and `base_url`; for `openai`, it ends with its /v1.",
+    "limited": "Run again later, or raise the step's `timeout` or `retries`.",
+}
+
+
+class _Passing(Fault):
+    """Trouble that may be over after `wait` seconds."""
+
+    wait = 0.0
+
+
+def ask(
+    model: Model,
+    conversation: Sequence[Said],
+    *,
+    deadline: float,
+    interval: float,
+    stop: Stop,
+    on_wait: Callable[[str], None],
+) -> Answer:
+    api.check_credentials(model.headers)
+    body, requests = msgspec.json.encode(model.document(conversation)), 0
+    while True:
+        began, requests = time.monotonic(), requests + 1
+        try:
+            answer = _ask_once(model, body, deadline, stop)
+            answer.latency_ms, answer.requests = round((time.monotonic() - began) * 1000), requests
+            return answer
+        except Fault as fault:
+            fault.evidence |= {"url": model.url, "model": model.name, "requests": requests}
+            if not isinstance(fault, _Passing) or requests == MOST_REQUESTS:
+                raise
+            pause = fault.wait or pause_after(requests, interval)
+            if time.monotonic() + pause >= deadline:
+                raise
+            on_wait(f"Asking again in {format_duration(pause)}: {fault.message}")
+            stop.sleep(pause)
+
+
+def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
+    try:
+        response = client.request(
+            model.url,
+            model.headers,
+            deadline=deadline,
+            stop=stop,
+            method="POST",
+            body=body,
+            longest=float("inf"),
+        )
+    except client.Unreachable as error:
+        raise (Fault if error.lasting else _Passing)(
+            sentence(f"{model.url} could not be read: {error.message}"),
+            "Raise the step's `timeout`."
+            if error.timed_out
+            else "Check that the model's server is up at `base_url`.",
+            point="external_service",
+            recoverability="safe_to_retry",
+        ) from None
+    if response.status >= 300:
+        raise _refusal(response)
+    try:
+        return read_answer(model.provider, response)
+    except api.ApiError as error:
+        raise Fault(error.message, _REMEDIES["garbled"], point="external_service") from None
+
+
+def _refusal(response: client.Response) -> Fault:
+    error, status = api.refusal(response), response.status
+    message, evidence = error.message.removeprefix("A rate limit: "), {"status": status}
+    if status == 402 or any(_NO_MONEY.fullmatch(code) for code in _codes(response.body)):
+        remedy = "The account is out of credit or past its spending limit. See its billing page."
+        return Fault(
+            message,
+            remedy,
+            point="permission_auth",
+            recoverability="blocked_on_auth",
+            evidence=evidence,
+        )
+    remedy = _REMEDIES.get(error.trouble, error.remedy)
+    advice = response.headers.get("x-should-retry")
+    if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
+        passing = _Passing(
+            message,
+            remedy,
+            point="external_service",
+            recoverability="safe_to_retry",
+            evidence=evidence,
+        )
+        if response.headers.keys() & {"retry-after", "retry-after-ms"}:
+            passing.wait = error.wait
+        return passing
+    if error.trouble == "denied":
+        return Fault(
+            message,
+            remedy,
+            point="permission_auth",
+            recoverability="blocked_on_auth",
+            evidence=evidence,
+        )
+    return Fault(message, remedy, point="external_service", evidence=evidence)
+
+
+def _codes(body: bytes) -> list[str]:
+    with suppress(
+        msgspec.MsgspecError, LookupError, TypeError, AttributeError, ValueError, RecursionError
+    ):
+        error = msgspec.json.decode(body)["error"]
+        details = error.get("details") if isinstance(error.get("details"), dict) else {}
+        return [str(error.get("type")), str(error.get("code")), str(details.get("error_code"))]
+    return []

@@ -1,0 +1,1 @@
+"""`init`: a first workflow for a site that exists."""

@@ -1,0 +1,86 @@
+"""A site's files and remote, as `init` reads them. It runs nothing of the site's."""
+
+import re
+import tempfile
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from gatepress.engine.environment import Environment
+from gatepress.errors import Fault, UsageError
+from gatepress.git import repository
+from gatepress.git.command import Git
+from gatepress.process.children import Children
+from gatepress.process.ledger import Ledger
+from gatepress.process.stopping import Stop
+from gatepress.text.decoding import SIZE_LIMIT, decode
+
+
+class Site(Struct):
+    """`files` are the tracked ones, since a run sees no others. They start from `folder`, which
+    is the generator's own within the repository."""
+
+    root: Path
+    folder: str
+    files: list[str]
+    every_file: list[str]
+    remote: str | None
+    remote_url: str | None
+
+    def first(self, *names: str) -> str | None:
+        return next((name for name in names if name in self.files), None)
+
+    def text(self, name: str | None) -> str:
+        with suppress(OSError):
+            if name:
+                return decode((self.root / self.folder / name).read_bytes()[:SIZE_LIMIT], "replace")
+        return ""
+
+    def setting(self, name: str | None, key: str) -> str | None:
+        """A plain value in a configuration file of any language."""
+        found = re.search(
+            rf"""(?im)^[ \t]*["']?{key}["']?[ \t]*[:=][ \t]*["']?([^\s"',#{{(\[]+)""",
+            self.text(name),
+        )
+        return found[1] if found else None
+
+    def from_root(self, path: str) -> str:
+        return f"{self.folder}/{path}" if self.folder else path
+
+    def within(self, folder: str) -> "Site":
+        files = [
+            name.removeprefix(f"{folder}/")
+            for name in self.every_file
+            if name.startswith(f"{folder}/")
+        ]
+        return Site(self.root, folder, files, self.every_file, self.remote, self.remote_url)
+
+
+def read_site(folder: Path, stop: Stop) -> Site:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder.", "Name your site's checkout.")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Ledger(Path(scratch, "children"))) as ledger,
+    ):
+        git = Git(Children(stop, ledger), folder, Environment([]).whole([]), 60)
+        top = git.ask("rev-parse", "--show-toplevel")
+        if top.code != 0:
+            raise UsageError(
+                f"{folder} is not a git checkout: {top.complaint}",
+                "Run this in your site's checkout, or name it: gatepress init ../site",
+            )
+        own = repository.open_checkout(git, root := Path(top.text).resolve())
+        remotes = own.git.must("remote").text.split()
+        remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+        url = None
+        with suppress(Fault):
+            url = own.remote_url(remote) if remote else None
+        files = own.git.must("ls-files", "-z").fields
+    site = Site(root, "", files, files, remote, url)
+    return (
+        site
+        if folder == root or not folder.is_relative_to(root)
+        else site.within(folder.relative_to(root).as_posix())
+    )

@@ -1,0 +1,143 @@
+"""How a site installs its tools, and the commands that format-check, lint and build it."""
+
+import re
+import shlex
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gatepress.starter.site import Site
+
+_LOCK_FILES = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+}
+_SCRIPTS = {
+    "format": (
+        "format:check",
+        "format-check",
+        "check:format",
+        "fmt:check",
+        "prettier:check",
+        "format",
+        "prettier",
+    ),
+    "lint": ("lint", "lint:check", "check:lint"),
+    "build": ("build",),
+}
+_REWRITES = re.compile(r"--(?:write|fix|apply)\b|\s-w\b")
+_REQUIREMENTS = (
+    "requirements.txt",
+    "requirements-docs.txt",
+    "docs/requirements.txt",
+    "requirements/docs.txt",
+    "requirements/requirements-docs.txt",
+)
+
+
+class Manifest(Struct):
+    scripts: dict[str, Any] = {}
+    dependencies: dict[str, Any] = {}
+    devDependencies: dict[str, Any] = {}
+    packageManager: str = ""
+
+
+class Tools(Struct):
+    manager: str | None = None
+    install: dict[str, str] = {}
+    checks: dict[str, str] = {}
+    doubts: list[str] = []
+
+
+def package_json(site: Site) -> Manifest:
+    try:
+        return msgspec.json.decode(site.text(site.first("package.json")) or "{}", type=Manifest)
+    except (msgspec.MsgspecError, RecursionError):
+        return Manifest()
+
+
+def find_tools(site: Site, runs_on: str | None, command: str | None) -> Tools:
+    tools = Tools()
+    prefix = _node(site, tools) if site.first("package.json") else "npx "
+    if runs_on == "python":
+        prefix = _python(site, tools, (command or "").split()[0])
+    elif runs_on == "ruby":
+        prefix = _ruby(site, tools)
+    elif runs_on != "node":
+        prefix = ""
+    # A Python or Ruby site's `build` script is for its styles and scripts.
+    if command and (runs_on in ("python", "ruby") or "build" not in tools.checks):
+        if assets := tools.checks.pop("build", None):
+            tools.checks["assets"] = assets
+        tools.checks["build"] = prefix + command
+    elif command == "hugo" and "hugo" not in str(package_json(site).scripts):
+        tools.checks |= {"assets": tools.checks.pop("build"), "build": command}
+    return tools
+
+
+def _node(site: Site, tools: Tools) -> str:
+    manifest, lock = package_json(site), site.first(*_LOCK_FILES)
+    named = manifest.packageManager.partition("@")[0]
+    tools.manager = manager = (
+        named if named in _LOCK_FILES.values() else _LOCK_FILES.get(lock or "", "npm")
+    )
+    frozen = (
+        "--immutable" if manager == "yarn" and site.first(".yarnrc.yml") else "--frozen-lockfile"
+    )
+    if manager == "npm":
+        tools.install["install"] = "npm ci" if lock else "npm install --no-package-lock"
+    else:
+        tools.install["install"] = f"{manager} install {frozen if lock else ''}".strip()
+    if manifest == Manifest() and site.text("package.json").strip() != "{}":
+        tools.doubts.append("The scripts: package.json has none, or cannot be read.")
+    for purpose, names in _SCRIPTS.items():
+        scripts = [name for name in names if name in manifest.scripts]
+        safe = [
+            name
+            for name in scripts
+            if purpose == "build" or not _REWRITES.search(str(manifest.scripts[name]))
+        ]
+        if safe:
+            tools.checks[purpose] = f"{manager} run {safe[0]}"
+        elif scripts:
+            tools.doubts.append(
+                f"A {purpose} check: the script `{scripts[0]}` rewrites "
+                "files, so it belongs in `draft`."
+            )
+    return {"npm": "npx ", "pnpm": "pnpm exec ", "yarn": "yarn ", "bun": "bunx "}[manager]
+
+
+def _python(site: Site, tools: Tools, program: str) -> str:
+    for lock, manager, install in (
+        ("uv.lock", "uv", "uv sync --frozen --all-groups --all-extras"),
+        ("poetry.lock", "poetry", "poetry install --no-root --all-extras"),
+        ("Pipfile.lock", "pipenv", "pipenv sync --dev"),
+    ):
+        if site.first(lock):
+            tools.manager, tools.install["install_python"] = manager, install
+            return f"{manager} run "
+    if lists := [
+        name for name in _REQUIREMENTS if site.first(name) and program in site.text(name).lower()
+    ]:
+        # The environment ignores itself, so that it is kept from one run to the next.
+        tools.manager = "pip"
+        tools.install["install_python"] = (
+            "python3 -m venv .venv && echo '*' > .venv/.gitignore"
+            f" && .venv/bin/pip install -q -r {shlex.quote(lists[0])}"
+        )
+        return ".venv/bin/"
+    tools.doubts.append(f"How {program} is installed: the workflow expects it on PATH.")
+    return ""
+
+
+def _ruby(site: Site, tools: Tools) -> str:
+    if not site.first("Gemfile"):
+        tools.doubts.append("How jekyll is installed: the workflow expects it on PATH.")
+        return ""
+    tools.manager, tools.install["install_gems"] = "bundler", "bundle install"
+    return "bundle exec "

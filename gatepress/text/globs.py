@@ -1,0 +1,33 @@
+"""git's `:(glob)` patterns, for paths that git does not know yet."""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Iterable
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
+
+
+def root_of(pattern: str) -> str:
+    """The folders before the first wildcard."""
+    found = re.search(r"[*?\[]", pattern)
+    return pattern[: found.start()].rpartition("/")[0] if found else pattern
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    if pattern == ".":
+        return re.compile(".*", re.DOTALL)
+    pieces = re.findall(r"(?<![^/])\*\*(?:/|$)|\*|\[[!^]?\]?[^\]]*\]|\\?.", pattern, re.DOTALL)
+    # git also takes the pattern as it stands, for a file or a folder.
+    return re.compile(f"{re.escape(pattern)}(?:/.*)?|{''.join(map(_piece, pieces))}", re.DOTALL)
+
+
+def _piece(piece: str) -> str:
+    if len(piece) > 2 and piece.startswith("["):
+        whole = fnmatch.translate(piece.replace("[^", "[!", 1))
+        return "(?!/)" + re.sub(r"\\[Zz]$", "", whole)
+    wildcards = {"**/": "(?:.*/)?", "**": ".*", "?": "[^/]"}
+    return wildcards.get(piece) or ("[^/]*" if piece[0] == "*" else re.escape(piece[-1]))

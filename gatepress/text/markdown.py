@@ -1,0 +1,166 @@
+"""What a post points to, and what can be pointed to in it."""
+
+import functools
+import html
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from gatepress.text.front_matter import Post
+from gatepress.text.prose import letters
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+# Comments, code and mathematics that a generator knows of, and CommonMark does not.
+_NOT_MARKDOWN = (
+    r"(?s:<!--.{0,20000}?-->|\{/\*.{0,20000}?\*/\}|\$\$.{0,5000}?\$\$"
+    r"|\{\{[<%]/\*.{0,2000}?\*/[>%]\}\}"
+    r"|\{%-?\s*(highlight|comment)\b.{0,20000}?\{%-?\s*end\1\s*-?%\}"
+    r"|\{\{[<%]\s*(highlight|code\w*)\b.{0,20000}?\{\{[<%]\s*/\s*\2\s*[>%]\}\}"
+    r"|<(script|style|pre|code|textarea)[\s>].{0,20000}?</\3>)"
+)
+_CODE = (
+    r"(?m:^[ \t>]*(?P<fence>`{3,}|~{3,})[^`\n]*\n(?:.*\n){0,2000}?[ \t>]*(?P=fence))"
+    r"|(?P<ticks>`{1,4})[^\n]{1,2000}?(?P=ticks)"
+)
+_TAG = re.compile(r"""(?i)(?:<|\{\{[<%]\s*)(a|img|image|figure)\s((?:"[^"]*"|'[^']*'|[^<>"'])*)""")
+_ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'>]+)))?""")
+_OWN_ID = re.compile(r"""\{[^{}\n]*?#([^\s{}]+)[^{}\n]*\}|\b(?:id|name)\s*=\s*["']?([^\s"'<>]+)""")
+_FOOTNOTE = re.compile(r"(?:user-content-)?fn(?:ref)?\d*[-:]?(.+)")
+_PULLS_IN_MORE = re.compile(r"\{\{|\{%|--8<--|^::: ?\S|^import |\{!", re.MULTILINE)
+
+
+class Reference(Struct):
+    """`alt` is None for a link, and for an image that has none."""
+
+    line: int
+    target: str
+    is_image: bool
+    alt: str | None = None
+
+
+class Document:
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        source = re.sub(f"{_NOT_MARKDOWN}|{_CODE}", _blanked, post.body)
+        # A footnote of one word would be taken for a link's definition.
+        self._source = re.sub(r"(?m)^( {0,3})\[\^[^\]\s]+\]:", r"\1", source)
+        self._tokens = _parser().parse(_unindented(self._source))
+
+    @property
+    def is_whole(self) -> bool:
+        """False if a template or an include may give the page headings that its source lacks."""
+        return not _PULLS_IN_MORE.search(re.sub(_CODE, "", self._source))
+
+    @functools.cached_property
+    def references(self) -> list[Reference]:
+        lines, found, span = self._source.split("\n"), [], [0, 0]
+        for token in self._tokens:
+            span = token.map or span
+            for reference in _references(token):
+                holding = (at for at in range(*span) if reference.target in lines[at])
+                reference.line = self._post.body_line + next(holding, span[0])
+                found.append(reference)
+        return found
+
+    def has_anchor(self, anchor: str) -> bool:
+        """Generators slug a heading in many ways, which agree on its letters and on lower case."""
+        body = self._post.body
+        if anchor in {own or named for own, named in _OWN_ID.findall(body)}:
+            return True
+        if (note := _FOOTNOTE.fullmatch(anchor)) and (
+            f"[^{note[1]}]" in body or (note[1].isdigit() and "[^" in body)
+        ):
+            return True
+        if anchor != anchor.lower() or " " in anchor:
+            return False
+        if any(letters(anchor) in forms for forms in self._headings):
+            return True
+        # A repeated heading is numbered, and so is one that leaves no letters.
+        numbered = re.fullmatch(r"(.*)[-_][0-9]{1,3}", anchor)
+        return bool(
+            numbered
+            and sum(letters(numbered[1]) in forms for forms in self._headings) > bool(numbered[1])
+        )
+
+    @functools.cached_property
+    def _headings(self) -> list[set[str]]:
+        texts = [self._post.title or ""] * bool(self._post.get("title"))
+        for opening, inline in zip(self._tokens, self._tokens[1:], strict=False):
+            if opening.type == "heading_open":
+                shown = (
+                    each.content
+                    for each in inline.children or ()
+                    if each.type in ("text", "code_inline")
+                )
+                texts.append(re.sub(r"\{[^{}]*\}\s*$", "", "".join(shown)))
+        return [_slug_letters(text.lower()) for text in texts]
+
+
+def _blanked(found: re.Match[str]) -> str:
+    return found[0] if found["fence"] or found["ticks"] else "\n" * found[0].count("\n")
+
+
+def _slug_letters(heading: str) -> set[str]:
+    forms = {
+        heading,
+        heading.replace("&", "and"),
+        re.sub(r":[\w+-]+:", "", heading),
+        heading.lstrip("0123456789. "),
+    }
+    forms |= {
+        unicodedata.normalize("NFKD", each).encode("ascii", "ignore").decode() for each in forms
+    }
+    return set(map(letters, forms))
+
+
+def _unindented(source: str) -> str:
+    """MkDocs indents the body of a note or a tab, which CommonMark would take for code."""
+    return re.sub(
+        r"(?m)^(?:!!!|\?\?\?|===).*\n(?:(?:    .*|\t.*|[ \t]*)\n)+",
+        lambda block: re.sub(r"(?m)^(?:    |\t)", "", block[0]),
+        source + "\n",
+    )
+
+
+def _references(token: "Token") -> Iterator[Reference]:
+    if token.type == "link_open":
+        yield Reference(0, str(token.attrs["href"]), False)
+    elif token.type == "image":
+        yield Reference(0, str(token.attrs["src"]), True, token.content.strip() or None)
+    elif token.type in ("html_block", "html_inline") or (
+        token.type == "inline" and "{{" in token.content
+    ):
+        text = re.sub(_CODE, "", token.content) if token.type == "inline" else token.content
+        for tag in _TAG.finditer(text):
+            if token.type != "inline" or tag[0].startswith("{"):
+                yield from _of_tag(tag[1].lower(), tag[2])
+    for child in token.children or () if token.type == "inline" else ():
+        yield from _references(child)
+
+
+def _of_tag(name: str, attributes: str) -> Iterator[Reference]:
+    values = {
+        key.lower(): html.unescape("".join(forms)) for key, *forms in _ATTRIBUTE.findall(attributes)
+    }
+    if target := values.get("href" if name == "a" else "src"):
+        yield Reference(0, target.strip(), name != "a", values.get("alt", values.get("caption")))
+
+
+@functools.cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    class AsWritten(MarkdownIt):
+        def normalizeLink(self, url: str) -> str:
+            return url
+
+        def validateLink(self, url: str) -> bool:
+            return True
+
+    return AsWritten("commonmark").enable("table")

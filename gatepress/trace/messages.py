@@ -1,0 +1,65 @@
+"""`messages.jsonl`: what was said to models and by them. Each message names the one before it."""
+
+import hashlib
+import os
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+FILE_NAME = "messages.jsonl"
+Role = Literal["system", "user", "assistant"]
+
+
+class Message(msgspec.Struct):
+    """An answer that was cut off, refused or empty is not `complete`. `from_run` is the earlier
+    run that a message was carried over from."""
+
+    id: str
+    parent: str | None
+    role: Role
+    content: str
+    call_id: str
+    step: str
+    item: int | None
+    time: str = ""
+    model: str | None = None
+    usage: dict[str, int] | None = None
+    latency_ms: int | None = None
+    complete: bool = True
+    from_run: str | None = None
+
+
+def append(folder: Path, message: Message, number: int) -> str:
+    """Write it as line `number`, over any that a crash left unvouched for. Gives its hash."""
+    line = msgspec.json.encode(message)
+    with (folder / FILE_NAME).open("a+b") as stream:
+        stream.seek(0)
+        stream.truncate(sum(map(len, islice(stream, number - 1))))
+        stream.write(line + b"\n")
+        stream.flush()
+        os.fsync(stream.fileno())
+    return hashlib.sha256(line).hexdigest()
+
+
+def read(folder: Path) -> list[Message]:
+    """Those that can be read."""
+    found = []
+    with suppress(OSError), (folder / FILE_NAME).open("rb") as stream:
+        for line in stream:
+            with suppress(msgspec.MsgspecError, ValueError):
+                found.append(msgspec.json.decode(line, type=Message))
+    return found
+
+
+def conversation(folder: Path, step: str, item: int | None) -> list[Message]:
+    """From its first message to the step's last complete answer."""
+    every = read(folder)
+    own = [each for each in every if (each.step, each.item) == (step, item) and not each.from_run]
+    answers = [each for each in own if each.role == "assistant" and each.complete]
+    thread, by_id = answers[-1:], {each.id: each for each in every}
+    while thread and (parent := by_id.pop(thread[-1].parent or "", None)):
+        thread.append(parent)
+    return thread[::-1]
