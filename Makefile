@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-model lint docs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
+test-model: $(VENV)/.installed-dev
+	MODEL='$(MODEL)' $(BIN)/pytest tests/slow/test_real_model.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

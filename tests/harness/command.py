@@ -13,10 +13,12 @@ import jsonschema
 
 from gatepress.trace import journal, store
 from gatepress.trace.schema import trace_schema
+from harness.forking import Forked
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 PATIENCE = 60
+_AT_START = ("LANG", "LC_", "PYTHONIO", "PYTHONUTF8", "PYTHONCOERCE", "PYTHONPROFILE")
 
 
 @functools.cache
@@ -115,12 +117,18 @@ def check_trace(trace, folder):
 
 
 class Started:
-    def __init__(self, argv, cwd, env=None, **options):
-        self.project = cwd
+    def __init__(self, argv, cwd, env=None, *, installed=False, **options):
+        self.project, argv = cwd, [str(part) for part in argv]
+        whole = {k: v for k, v in (os.environ | (env or {})).items() if v is not None}
+        starts_otherwise = options or any(name.startswith(_AT_START) for name in env or ())
+        is_ours = argv[0] == str(BIN / "gatepress") and not {"daemon", "demo"} & {*argv[1:2]}
+        if is_ours and not (installed or starts_otherwise):
+            self.process = Forked(argv[1:], cwd, whole)
+            return
         self.process = subprocess.Popen(
-            [str(part) for part in argv],
+            argv,
             cwd=cwd,
-            env={k: v for k, v in (os.environ | (env or {})).items() if v is not None},
+            env=whole,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -231,7 +231,7 @@ def test_a_duration_reads_back(seconds):
 
 
 def test_the_schema_accepts_the_demo_and_refuses_mistakes():
-    schema = workflow_schema()
+    schema = workflow_schema(ROOT)
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     validator.validate(yaml.safe_load((ROOT / "workflows.yaml").read_text()))

@@ -1,0 +1,67 @@
+from harness.judging import assert_found, findings, judged, posts
+
+GOOD = {
+    "yaml": "---\ntitle: 1984\ndate: 2026-03-01T04:00:00+09:00\ntags: [a]\ndraft: false\n---\n",
+    "toml": '+++\ntitle = "A"\ndate = 2026-02-28T18:00:00Z\ntags = ["a"]\n+++\n',
+    "json": '{\n  "title": "A",\n  "date": "Feb 3, 2026"\n}\nText\n',
+    "fenced": '---json\n{"title": "A", "date": "2026-02-03"}\n---\n',
+    "pelican": "Title: A: b\nDate: 2026-02-03 10:20\nTags: a, b\n\nText\n",
+    "windows": "\ufeff---\r\nTitle: A\r\ndate: git Last Modified\r\n---\r\n",
+    "material": "---\ntitle: A\ndate:\n  created: 2026-02-03\n---\n",
+}
+BAD = {
+    "none": ("# Only a heading\n", '1: "title" is missing or empty: the post has no front matter'),
+    "empty": ("---\nx: 1\ntitle: ' '\n---\n", '3: "title" is missing or empty'),
+    "type": ("---\ntitle: A\ntags: a, b\n---\n", "3: tags: expected list"),
+    "draft": ("---\ntitle: A\n\ndraft: true\n---\n", '4: "draft: true"'),
+    "hidden": ("Title: A\nStatus: draft\n\n", '2: "status: draft"'),
+    "seoul": ("---\ntitle: A\ndate: 2026-03-01 04:00\n---\n", "3: date: to a builder in UTC"),
+    "day": ('+++\ntitle = "A"\npublishDate = 2026-03-01\n+++\n', "3: publishDate: to a builder"),
+    "2026-03-01-named": ("---\ntitle: A\n---\n", "the file's name"),
+    "expired": ("---\ntitle: A\nexpiryDate: 2020-01-01\n---\n", "has passed"),
+    "impossible": ("---\ntitle: A\ndate: 2026-02-30\n---\n", "is not a date"),
+    "colon": ("\n---\ntitle: A: b\n---\n", "3: this is not valid YAML"),
+    "twice": ("---\ntitle: A\ntitle: B\n---\n", '3: the key "title" is a duplicate of line 2'),
+    "open": ("---\ntitle: A\n\nText\n", "1: the front matter that starts here is never closed"),
+    "comma": ('{\n"title": "A",\n}\n', "3: the front matter is not valid JSON"),
+    "latin": ("---\ntitle: Café\n---\n".encode("latin-1"), "2: byte 0xe9"),
+    "wide": ("---\ntitle: A\n---\n".encode("utf-16"), "UTF-16"),
+}
+
+
+def test_each_fault_is_named_with_its_line_and_good_posts_are_left_alone(site, clock):
+    site.commit({"content/old.md": "---\ndraft: true\n---\n"})
+    files = posts(GOOD | {name: text for name, (text, _) in BAD.items()})
+    env = clock.set("2026-03-01T04:00:30+09:00")
+    run = judged(
+        site,
+        files,
+        "front_matter",
+        required="title",
+        types={"tags": "list", "title": "text"},
+        env=env,
+    )
+    assert_found(findings(run.failed_at("gate")), {name: words for name, (_, words) in BAD.items()})
+
+
+def test_the_builders_zone_and_drafts_can_be_allowed(site, clock):
+    files = posts({name: BAD[name][0] for name in ("seoul", "draft", "none")}) | {
+        "notes.md": BAD["open"][0]
+    }
+    env = clock.set("2026-03-01T04:00:30+09:00")
+    run = judged(
+        site,
+        files,
+        "front_matter",
+        timezone="Asia/Seoul",
+        allow_draft=True,
+        posts="content/**",
+        env=env,
+    )
+    assert run.ended("dry_run").verification["gate"] == "pass"
+
+
+def test_what_cannot_be_read_is_inconclusive_and_no_post_is_skipped(site):
+    assert judged(site, {"a.txt": "x\n"}, "front_matter").verification["gate"] == "skipped"
+    run = judged(site, posts({"js": "---js\nconst title = 'A';\n---\n"}), "front_matter")
+    assert run.failed_at("gate").verification["gate"] == "inconclusive"

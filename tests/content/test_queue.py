@@ -1,0 +1,180 @@
+from datetime import UTC, datetime
+
+import pytest
+from harness.sites import step
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatepress.errors import BadValue
+from gatepress.text.dates import parse_date
+from gatepress.text.front_matter import parse_post
+from gatepress.text.front_matter_edits import with_fields
+
+SLOT = ("--slot", "2026-03-05T04:00")
+CLEAN = "---\ntitle: Café 하루\ndate: 2026-03-01\n---\n\nWords.\n"
+
+
+def dated(date):
+    return f"---\ntitle: A post\n{f'date: {date}' if date else 'tags: []'}\n---\n\nWords.\n"
+
+
+def queued(site, files, **keys):
+    site.commit(files)
+    queue = {"name": "post", "uses": "queue", "from": "drafts/**/*.md", "to": "content"} | keys
+    commit = {"paths": ["content/**", "drafts/**"], "message": "{{ steps.post.path }}"}
+    return site.workflow(draft=[queue], commit=commit, timezone="Asia/Seoul")
+
+
+def test_due_drafts_go_one_a_run_by_date_and_then_path(site):
+    dates = {
+        "z": "March 1, 2026",
+        "c": "2026-03-02",
+        "b": "2026-03-02",
+        "a": None,
+        "soon": "2026-03-05 03:59",
+        "later": "2026-03-05T00:00Z",
+    }
+    queued(
+        site,
+        {f"drafts/{name}.md": dated(date) for name, date in dates.items()}
+        | {"drafts/README.md": "Notes"},
+    )
+    runs = [site.run("--slot", f"2026-03-05T04:0{minute}") for minute in range(6)]
+    assert site.subjects[:5][::-1] == [
+        f"content/{name}.md" for name in ("z", "b", "c", "soon", "a")
+    ]
+    assert "2026-03-05T00:00:00+00:00" in runs[-1].ended("skipped").trace["summary"]
+    assert [name for name in site.files if "drafts" in name] == [
+        "drafts/README.md",
+        "drafts/later.md",
+    ]
+
+
+def test_a_bundle_moves_whole_with_its_keys_set_also_after_a_crash(site):
+    text = "---\n# Mine\ntitle: 'Kept'  # so\ndraft: true\nplan:\n  at: 2026-03-01\n---\nWords.\n"
+    fields = {
+        "draft": False,
+        "date": "{{ run.time }}",
+        "plan": None,
+        "tags": ["a", "{{ run.date }}"],
+    }
+    queued(
+        site, {"drafts/trip/index.md": text, "drafts/trip/a.png": b"\0"}, due="plan.at", set=fields
+    )
+    site.die_at("draft_finished", "run", "post", *SLOT)
+    site.run(*SLOT).ended("success")
+    assert site.files == [
+        ".gitignore",
+        "content/index.md",
+        "content/trip/a.png",
+        "content/trip/index.md",
+    ]
+    assert site.published("content/trip/index.md") == (
+        "---\n# Mine\ntitle: 'Kept'  # so\ndraft: false\ndate: 2026-03-05T04:00:00+09:00\n"
+        'tags: ["a", "2026-03-05"]\n---\nWords.'
+    )
+
+
+def test_the_move_permits_no_other_deletion(site):
+    site.commit({"drafts/a.md": CLEAN})
+    queue = {"name": "post", "uses": "queue", "from": "drafts/*.md", "to": "content"}
+    run = site.workflow(
+        draft=[queue, step("tidy", "rm content/index.md")], commit={"paths": ["**"]}
+    ).run()
+    assert "would delete content/index.md, which" in run.failed_at("scope").failure["message"]
+
+
+def test_an_empty_queue_can_skip_only_itself(site):
+    assert queued(site, {"other": "x"}, on_empty="continue").run().ended("no_change").results(
+        "post"
+    ) == ["skipped"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [CLEAN.encode("utf-8-sig"), CLEAN.encode("utf-16"), CLEAN.replace("\n", "\r\n").encode()],
+)
+def test_a_draft_as_editors_save_it_gives_the_clean_post(site, saved):
+    queued(site, {"drafts/a.md": saved}).run(*SLOT).ended("success")
+    assert site.published("content/a.md") == CLEAN.strip()
+
+
+@pytest.mark.parametrize(
+    ("saved", "words"),
+    [
+        (CLEAN.encode("cp949", "replace"), "drafts/a.md:2: byte"),
+        (dated("next week"), 'drafts/a.md:3: date: "next week" is not a date'),
+        (dated("03/04/2026"), "either of two dates"),
+        ("---\ntitle: a: b\n---\n", "drafts/a.md:2: this is not valid YAML"),
+        (
+            "\n---\ndate: 2099-01-01\n\nWords",
+            "drafts/a.md:2: the front matter that starts here is never closed",
+        ),
+        (
+            "+++\ntitle = 'a'\ndate = soon\n+++\n",
+            "drafts/a.md:3: the front matter is not valid TOML",
+        ),
+    ],
+)
+def test_a_draft_that_cannot_be_read_is_named_and_not_overtaken(site, saved, words):
+    run = queued(site, {"drafts/a.md": saved, "drafts/b.md": CLEAN}).run(*SLOT).failed_at("post")
+    assert words in run.failure["message"]
+
+
+def test_a_published_post_is_never_replaced(site):
+    run = queued(site, {"drafts/a.md": CLEAN, "content/a.md": "Old"}).run(*SLOT).failed_at("post")
+    assert "already exists" in run.failure["message"]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "2026-03-14T09:30:00Z", "2026-03-14 "
+        "18:30:00 +0900", "2026-03-14T18:30+09:00", "2026/3/14 9:30", "2026. 3. 14. 09:30", "2026년 3월 14일 9:30",
+        "14.3.2026 09:30", "03/14/2026 9:30 AM", "14/03/2026 09:30", "March 14th, 2026 "
+        "at 9:30 am", "Sat, 14 Mar 2026 "
+        "04:30:00 EST", "20260314T093000Z",
+        "2026-03-14 09:30:00.000 UTC", "14 March 2026, 6:30 pm GMT+9",
+    ],
+)  # fmt: skip
+def test_spellings_of_one_moment(typed):
+    assert parse_date(typed, UTC) == datetime(2026, 3, 14, 9, 30, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["2026-02-30", "2026", "3/4/26", "2026-03-14 25:00", "0001-01-01", "2026-03-14 9:30 XYZ", True],
+)
+def test_what_is_no_date(typed):
+    with pytest.raises(BadValue):
+        parse_date(typed, UTC)
+
+
+HEADS = [
+    "---\ntitle: >\n  Old\n\n  title\ntags:\n- a\nn: 1\n---\nBody\n",
+    "---\n{title: Old, tags: [a], n: 1}\n---\nBody\n",
+    '+++\ntitle = """\nOld\n"""\ntags = [\n  "a",\n]\nn = 1\n[extra]\ntitle = "Inner"\n+++\nBody\n',
+    '{\n  "title": "Old", "tags": ["a"], "n": 1\n}\nBody\n',
+    "# Body\n",
+]
+
+
+@given(
+    st.sampled_from(HEADS),
+    st.text(st.characters(codec="utf-8"), min_size=5),
+    st.sampled_from(["title", "tags", "added"]),
+)
+def test_setting_a_key_changes_nothing_else(text, value, key):
+    value = f"x{value}"
+    before, after = parse_post(text), parse_post(with_fields(text, {key: value}))
+    assert after.front_matter == before.front_matter | {key: value}
+    assert after.body.strip() == before.body.strip()
+
+
+def test_pelicans_lines_are_set_in_kind():
+    assert (
+        with_fields(
+            "Title: A\nStatus: draft\n\nBody\n", {"status": "published", "tags": ["a", "b"]}
+        )
+        == "Title: A\nstatus: published\ntags: a, b\n\nBody\n"
+    )
