@@ -89,7 +89,7 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
         )
         summary = _plain(entry.get("summary_detail") or next(iter(entry.get("content", [])), None))
         link = entry.get("link", "")
-        if entry.get("guidislink") and "://" not in link:
+        if link == entry.get("id") and "://" not in link and entry.get("guidislink"):
             link = ""
         feed.items.append(
             _item(

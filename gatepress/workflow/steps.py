@@ -155,7 +155,8 @@ class StepReader:
     def _unknown(self, uses: str, phase: Phase, line: int, key: str) -> str:
         homes = [each for each in registry.PHASES if uses in registry.names(each, self.project)]
         if homes:
-            cause, remedy = f'"{uses}" cannot be used in `{phase}`.', f"Move it to `{homes[-1]}`."
+            home = "checks" if "checks" in homes else homes[-1]
+            cause, remedy = f'"{uses}" cannot be used in `{phase}`.', f"Move it to `{home}`."
         else:
             cause, remedy = (
                 f'unknown kind "{uses}".',

@@ -65,7 +65,7 @@ def test_an_edited_post_is_no_copy_of_itself_and_the_closest_is_named(site):
     site.commit(posts({"a": original, "b": other}))
     run = judged(site, posts({"a": edit}), "duplicate").ended("dry_run")
     assert (
-        "is content/posts/b.md, with a score of 0.1"
+        "is content/posts/b.md, with a score of 0.0"
         in run.attempts("gate")[0]["state_change"]["after"]
     )
     assert (

@@ -104,7 +104,8 @@ STORY = item(
 )
 ATOM = """<feed xmlns="http://www.w3.org/2005/Atom"><title>News</title><entry><id>urn:story:1</id>
 <title type="html">Caf&amp;eacute; &amp;amp; crème</title><link href="/a b(1)"/>
-<updated>2026-03-01T17:00:00+09:00</updated><content type="html">One&lt;br>two</content></entry></feed>"""
+<updated>2026-03-01T17:00:00+09:00</updated>
+<content type="html">One&lt;br>two</content></entry></feed>"""
 JSON_ITEM = {
     "id": "urn:story:1",
     "title": "Café & crème",

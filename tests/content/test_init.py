@@ -22,45 +22,92 @@ def package(scripts, *needs, **keys):
 
 SITES = {
     "Jekyll": (
-        {"_config.yml": ("url: "
-        "https://a.example\n"), "Gemfile": "", "_posts/2020-01-01-a.md": POST, ".gitlab-ci.yml": ""},
-        {"package_manager": "bundler", "build": ("bundle exec "
-        "jekyll build"), "posts": "_posts", "host": "GitLab CI"},
+        {
+            "_config.yml": ("url: https://a.example\n"),
+            "Gemfile": "",
+            "_posts/2020-01-01-a.md": POST,
+            ".gitlab-ci.yml": "",
+        },
+        {
+            "package_manager": "bundler",
+            "build": ("bundle exec jekyll build"),
+            "posts": "_posts",
+            "host": "GitLab CI",
+        },
     ),
     "Pelican": (
-        {"pelicanconf.py": ("PATH = "
-        "'content'\n"), "requirements.txt": "Pelican\n", "content/blog/a.md": "Title: A\n"},
-        {"package_manager": "pip", "build": (".venv/bin/pelican "
-        "--fatal errors"), "posts": "content/blog", "host": None},
+        {
+            "pelicanconf.py": ("PATH = 'content'\n"),
+            "requirements.txt": "Pelican\n",
+            "content/blog/a.md": "Title: A\n",
+        },
+        {
+            "package_manager": "pip",
+            "build": (".venv/bin/pelican --fatal errors"),
+            "posts": "content/blog",
+            "host": None,
+        },
     ),
     "MkDocs": (
-        {"mkdocs.yml": "", "uv.lock": "", "docs/blog/posts/a.md": POST, ".github/workflows/docs.yml": ("on: push\nrun: "
-        "mkdocs gh-deploy")},
-        {"package_manager": "uv", "build": ("uv run "
-        "mkdocs build"), "posts": "docs/blog/posts", "host": ("GitHub Pages, "
-        "by Actions")},
+        {
+            "mkdocs.yml": "",
+            "uv.lock": "",
+            "docs/blog/posts/a.md": POST,
+            ".github/workflows/docs.yml": ("on: push\nrun: mkdocs gh-deploy"),
+        },
+        {
+            "package_manager": "uv",
+            "build": ("uv run mkdocs build"),
+            "posts": "docs/blog/posts",
+            "host": ("GitHub Pages, by Actions"),
+        },
     ),
     "Eleventy": (
-        {"package.json": package({}, "@11ty/eleventy"), "package-lock.json": "", "netlify.toml": "", "posts/a.md": POST},
+        {
+            "package.json": package({}, "@11ty/eleventy"),
+            "package-lock.json": "",
+            "netlify.toml": "",
+            "posts/a.md": POST,
+        },
         {"package_manager": "npm", "build": "npx eleventy", "posts": "posts", "host": "Netlify"},
     ),
     "Astro": (
-        {"web/astro.config.mjs": "", "web/pnpm-lock.yaml": "", "wrangler.toml": "", "web/src/content/blog/a.mdx": POST,
-         "web/package.json": package({"format": ("prettier "
-         "--write ."), "format:check": ("prettier "
-         "--check ."), "lint": "eslint .", "build": "astro build"})},
-        {"package_manager": "pnpm", "format": ("pnpm run "
-        "format:check"), "lint": "pnpm run lint", "posts": "web/src/content/blog", "host": "Cloudflare Pages"},
+        {
+            "web/astro.config.mjs": "",
+            "web/pnpm-lock.yaml": "",
+            "wrangler.toml": "",
+            "web/src/content/blog/a.mdx": POST,
+            "web/package.json": package(
+                {
+                    "format": ("prettier --write ."),
+                    "format:check": ("prettier --check ."),
+                    "lint": "eslint .",
+                    "build": "astro build",
+                }
+            ),
+        },
+        {
+            "package_manager": "pnpm",
+            "format": ("pnpm run format:check"),
+            "lint": "pnpm run lint",
+            "posts": "web/src/content/blog",
+            "host": "Cloudflare Pages",
+        },
     ),
     "Next.js": (
-        {"package.json": package({"lint": ("next lint "
-        "--fix"), "build": "next build"}, "next", packageManager="yarn@4.1.0"), "vercel.json": "", "data/{{ "
-        "a }} "
-        "#1/blog/a.mdx": POST},
+        {
+            "package.json": package(
+                {"lint": ("next lint --fix"), "build": "next build"},
+                "next",
+                packageManager="yarn@4.1.0",
+            ),
+            "vercel.json": "",
+            "data/{{ a }} #1/blog/a.mdx": POST,
+        },
         {"package_manager": "yarn", "lint": None, "build": "yarn run build", "host": "Vercel"},
     ),
     None: ({"package.json": "{broken"}, {"build": None}),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("generator", SITES)

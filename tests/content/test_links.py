@@ -10,7 +10,7 @@ SITE = {
         "---\ntitle: Old\n---\n## What's *new* in `v1.2`?\n## 두 번째\n## "
         "Twice\n## Twice\n## Own {#mine}\n"
     ),
-    "content/posts/2020-01-05-dated.md": "---\nslug: renamed\n---\n",
+    "content/posts/2020-01-05-dated.md": "---\nslug: renamed\n---\nText\n",
     "content/posts/trip/index.md": "# Trip\n",
     "static/files/a b.pdf": "x",
     "content/index.md": None,

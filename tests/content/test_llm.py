@@ -96,7 +96,8 @@ def test_the_key_is_needed_before_drafting_and_is_masked_in_messages(site, serve
 
 def test_a_published_post_is_replaced_only_on_request(site, server):
     site.commit({POST: "Old\n"})
-    assert "already exists" in drafting(site, model := Model(server, TEXT)).failure["message"]
+    model = Model(server, TEXT)
+    assert "already exists" in drafting(site, model).failure["message"]
     assert model.asked == []
     drafting(site, model, overwrite=True, set={"draft": False}).ended("success")
     assert "title: Tides 🌊\ndraft: false\n---" in site.published(POST)

@@ -106,10 +106,8 @@ def test_scripts_are_never_imported_and_a_projects_kind_keeps_its_name(site):
     run = site.workflow(checks=[{"name": name, "uses": name} for name in ("links", "visual")]).run()
     assert [run.verification[name] for name in ("links", "visual")] == ["pass", "warn"]
     assert not (site.project / "ran").exists()
-    assert (
-        "Move it to `probes`"
-        not in site.workflow(draft=[{"name": "a", "uses": "visual"}]).gatepress("validate").err
-    )
+    misplaced = site.workflow(draft=[{"name": "a", "uses": "visual"}]).gatepress("validate")
+    assert "Move it to `checks`" in misplaced.err
 
 
 def test_an_installed_package_adds_a_kind(site):

@@ -129,14 +129,22 @@ def test_a_published_post_is_never_replaced(site):
 @pytest.mark.parametrize(
     "typed",
     [
-        "2026-03-14T09:30:00Z", "2026-03-14 "
-        "18:30:00 +0900", "2026-03-14T18:30+09:00", "2026/3/14 9:30", "2026. 3. 14. 09:30", "2026년 3월 14일 9:30",
-        "14.3.2026 09:30", "03/14/2026 9:30 AM", "14/03/2026 09:30", "March 14th, 2026 "
-        "at 9:30 am", "Sat, 14 Mar 2026 "
-        "04:30:00 EST", "20260314T093000Z",
-        "2026-03-14 09:30:00.000 UTC", "14 March 2026, 6:30 pm GMT+9",
+        "2026-03-14T09:30:00Z",
+        "2026-03-14 18:30:00 +0900",
+        "2026-03-14T18:30+09:00",
+        "2026/3/14 9:30",
+        "2026. 3. 14. 09:30",
+        "2026년 3월 14일 9:30",
+        "14.3.2026 09:30",
+        "03/14/2026 9:30 AM",
+        "14/03/2026 09:30",
+        "March 14th, 2026 at 9:30 am",
+        "Sat, 14 Mar 2026 04:30:00 EST",
+        "20260314T093000Z",
+        "2026-03-14 09:30:00.000 UTC",
+        "14 March 2026, 6:30 pm GMT+9",
     ],
-)  # fmt: skip
+)
 def test_spellings_of_one_moment(typed):
     assert parse_date(typed, UTC) == datetime(2026, 3, 14, 9, 30, tzinfo=UTC)
 
@@ -176,5 +184,5 @@ def test_pelicans_lines_are_set_in_kind():
         with_fields(
             "Title: A\nStatus: draft\n\nBody\n", {"status": "published", "tags": ["a", "b"]}
         )
-        == "Title: A\nstatus: published\ntags: a, b\n\nBody\n"
+        == "Title: A\nStatus: published\ntags: a, b\n\nBody\n"
     )

@@ -91,7 +91,8 @@ def test_a_model_written_series_with_a_cap(site, server, recipe):
 def test_an_agents_cli(site, recipe):
     agent = """task=$(cat); mkdir -p content/posts; title=Owls; link=/nowhere/
     case "$task" in *nowhere*) link=/;; *Shorter*) link=/; title=Owl;; esac
-    printf -- '---\\ntitle: %s\\ndate: 2020-01-01\\n---\\n\\nThey hunt by ear. [More](%s)\\n' $title $link > content/posts/owls.md"""
+    printf -- '---\\ntitle: %s\\ndate: 2020-01-01\\n---\\n\\nBy ear. [More](%s)\\n' \\
+      $title $link > content/posts/owls.md"""
     script(site.root / "bin/your-agent", agent)
     env = {"PATH": f"{site.root}/bin:{os.environ['PATH']}", "AGENT_API_KEY": KEY}
     assert recipe("agent", env=env).ended("waiting", 4).results("links") == ["fail", "pass"]

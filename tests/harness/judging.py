@@ -25,7 +25,7 @@ def findings(run, key="problems"):
 
 
 def assert_found(found, wanted):
-    assert found.keys() == wanted.keys(), found
+    assert found.keys() == wanted.keys(), {n: found.get(n) for n in found.keys() ^ wanted.keys()}
     for name, words in wanted.items():
         assert words in found[name], found[name]
 
