@@ -116,9 +116,14 @@ def trace():
 def commands():
     top = click.Context(root, info_name="gatepress", terminal_width=96)
     for name in root.list_commands(top):
-        command = root.get_command(top, name)
-        usage = command.get_help(click.Context(command, top, name))
-        yield f"### {name}\n\n```text\n{usage}\n```\n\n"
+        yield from usages(top, name, root.get_command(top, name))
+
+
+def usages(parent, name, command):
+    own = click.Context(command, parent, name)
+    yield f"### {own.command_path.partition(' ')[2]}\n\n```text\n{command.get_help(own)}\n```\n\n"
+    for inner, each in getattr(command, "commands", {}).items():
+        yield from usages(own, inner, each)
 
 
 def generated(name):

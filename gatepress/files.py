@@ -9,6 +9,8 @@ from pathlib import Path
 MIB = 1024 * 1024
 # In a project: a file for each workflow whose run waits for a merge, for the daemon to see.
 AWAITING_MERGE = Path(".gatepress/awaiting-merge")
+# In a project: the traces of the last `eval`, apart from those of real runs.
+EVALUATIONS = Path(".gatepress/eval")
 
 
 def state_home() -> Path:

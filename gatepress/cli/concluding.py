@@ -22,6 +22,11 @@ def print_ending(trace: Trace, project: Path, *, to_stderr: bool) -> None:
     lines.append(f"{output.painted(trace.outcome)}: {printable(trace.summary)}")
     if trace.failure:
         lines.append(printable(f"next: {trace.failure.next}"))
+    lines += [
+        printable(f"lesson {each.id}: {each.text}")
+        for each in trace.lessons
+        if each.kind != "dirty"
+    ]
     shown = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     lines.append(printable(f"trace: {shown}"))
     output.emit("\n".join(lines), to_stderr=to_stderr)

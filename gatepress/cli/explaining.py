@@ -13,8 +13,8 @@ from gatepress.cli import output
 from gatepress.cli.concluding import diff_lines
 from gatepress.cli.watching import label
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import printable, shortened
-from gatepress.trace.model import Attempt, Failure, Trace
+from gatepress.text.wording import listed, printable, shortened
+from gatepress.trace.model import Attempt, Failure, LoadedRule, Trace
 
 
 def run(trace: Trace, folder: Path) -> Iterator[str]:
@@ -24,6 +24,7 @@ def run(trace: Trace, folder: Path) -> Iterator[str]:
     work = [each for each in trace.steps if each.name not in trace.verification]
     yield from _section("Asked", _asked(trace))
     yield from _section("Read", (f"{s.name}: {_brief(s.value)}" for s in trace.sources))
+    yield from _section("Rules", map(_rule, trace.rules))
     yield from _section("Decided", (f"{d.what.rstrip('.')}. {d.reason}" for d in trace.decisions))
     yield from _table("Did", work)
     yield from _section("Changed", _changed(trace))
@@ -32,6 +33,7 @@ def run(trace: Trace, folder: Path) -> Iterator[str]:
     if trace.failure:
         yield from _section("Failed", _failed(trace, trace.failure))
         yield from _section("Next", [trace.failure.next])
+    yield from _section("Lessons", (f"{each.id}: {each.text}" for each in trace.lessons))
     if trace.outcome == "waiting":
         yield from _awaited(trace, folder)
     where = [str(folder), f"For one step: gatepress show {trace.run_id} STEP"]
@@ -88,6 +90,11 @@ def _asked(trace: Trace) -> Iterator[str]:
         yield f"approval: {trace.intent.approval}"
     if trace.intent.inputs:
         yield f"inputs: {_brief(trace.intent.inputs)}"
+
+
+def _rule(rule: LoadedRule) -> str:
+    taught = f" (from {listed(rule.runs, 3)})" if rule.runs else ""
+    return f"{rule.id}: {shortened(rule.text)}{taught}"
 
 
 def _changed(trace: Trace) -> Iterator[str]:

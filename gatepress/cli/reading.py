@@ -1,16 +1,15 @@
-"""`list`, `show` and `logs`. They read `traces/` alone, so a broken workflow file is no bar."""
+"""`show` and `logs`. They read `traces/` alone, so a broken workflow file is no bar."""
 
 import sys
 from collections.abc import Iterable
-from datetime import datetime
 from pathlib import Path
 
 import click
 
 from gatepress.cli import explaining, following, output
 from gatepress.cli.watching import label
-from gatepress.errors import RecordError, UsageError, suggest
-from gatepress.text.wording import printable, shortened
+from gatepress.errors import UsageError, suggest
+from gatepress.text.wording import printable
 from gatepress.trace import store
 from gatepress.trace.model import Attempt, Trace
 
@@ -26,54 +25,6 @@ def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
         names = {each.name for each in trace.steps}
         raise UsageError(f'Run {trace.run_id} has no step "{step}".', suggest(step, names))
     return found
-
-
-@click.command(name="list")
-@click.argument("key", required=False)
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N runs.")
-@output.common_options
-def list_runs(key: str | None, limit: int | None, file: Path, as_json: bool) -> None:
-    """List runs, newest first: all of them, or those of the workflow KEY."""
-    traces = store.Store(output.project_folder(file))
-    rows = []
-    for folder in traces.folders(key)[:limit]:
-        try:
-            rows.append(_row(store.load(folder)))
-        except RecordError as error:
-            output.say(str(error), to_stderr=True)
-    if as_json:
-        output.print_json(rows)
-        return
-    if not rows:
-        others = (
-            f" {suggest(key, traces.workflow_keys())}" if key and traces.workflow_keys() else ""
-        )
-        output.say(f"No runs{f' of {key}' if key else ''} in {traces.root}.{others}")
-    key_width = max((len(str(row["workflow_key"])) for row in rows), default=0)
-    outcome_width = max((len(str(row["outcome"])) for row in rows), default=0)
-    for row in rows:
-        start = datetime.fromisoformat(str(row["started_at"])).astimezone()
-        output.emit(
-            printable(f"{row['run_id']}  {start:%a %H:%M}  {row['workflow_key']!s:{key_width}}  ")
-            + output.painted(str(row["outcome"]), outcome_width)
-            + printable(f"  {shortened(str(row['summary']), 120)}")
-        )
-
-
-def _row(trace: Trace) -> dict[str, object]:
-    fields = (
-        "run_id",
-        "workflow_key",
-        "outcome",
-        "started_at",
-        "finished_at",
-        "dry_run",
-        "summary",
-    )
-    return {name: getattr(trace, name) for name in fields} | {
-        "slot": trace.trigger.slot,
-        "commit": trace.scope.commit,
-    }
 
 
 @click.command()

@@ -8,6 +8,10 @@ import click
 from gatepress.cli import output
 from gatepress.cli.continuing import ask
 from gatepress.engine import requests
+from gatepress.engine.turns import require_waiting
+from gatepress.errors import UsageError
+from gatepress.history.memory.rules import Memory, Rule
+from gatepress.trace import store
 
 
 @click.command()
@@ -21,11 +25,24 @@ def approve(run: str, file: Path, as_json: bool) -> int:
 @click.command()
 @click.argument("run")
 @click.option("--feedback", metavar="TEXT", help="Why, or what to change.")
+@click.option("--remember", is_flag=True, help="Also make the feedback a rule of this workflow.")
 @output.common_options
-def reject(run: str, feedback: str | None, file: Path, as_json: bool) -> int:
+def reject(run: str, feedback: str | None, remember: bool, file: Path, as_json: bool) -> int:
     """Reject the patch that RUN waits with. The run is cancelled, and its draft is kept.
 
     If the workflow has `repair`, --feedback sends the draft back to the model or the agent
     instead, and the run waits again with the new draft.
     """
+    if remember:
+        _remember(feedback, run, file)
     return ask(partial(requests.review, approved=False, feedback=feedback), run, file, as_json)
+
+
+def _remember(feedback: str | None, run: str, file: Path) -> None:
+    if not (feedback and feedback.strip()):
+        raise UsageError("--remember has nothing to remember.", "Add --feedback TEXT.")
+    project = output.project_folder(file)
+    trace = store.load(store.Store(project).find(run))
+    require_waiting(trace)
+    rule = Rule("", feedback, "preference", trace.workflow_key, runs=[trace.run_id])
+    output.say(f"Remembered as {Memory(project).add(rule).file}.", to_stderr=True)

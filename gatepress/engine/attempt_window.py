@@ -12,6 +12,7 @@ class AttemptWindow:
     def __init__(self, scratch: Path) -> None:
         self._marker = scratch / "now"
         self.restart()
+        self._run_began = self._began
 
     def restart(self) -> None:
         self._began = self.now()
@@ -28,3 +29,6 @@ class AttemptWindow:
     def wrote(self, file: Path) -> bool:
         changed = file.stat().st_ctime_ns
         return changed >= self._began and not any(a <= changed <= b for a, b in self._failed)
+
+    def predates_run(self, file: Path) -> bool:
+        return file.stat().st_ctime_ns < self._run_began

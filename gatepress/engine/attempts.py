@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepress import clock
 from gatepress.engine import destinations, endings
 from gatepress.engine.run import Run, judged
 from gatepress.errors import Fault
@@ -23,11 +24,7 @@ from gatepress.trace import events
 from gatepress.trace.calls import Call
 from gatepress.trace.model import Failure
 from gatepress.workflow import rendering
-from gatepress.workflow.model import PROBE_TIMEOUT, STEP_TIMEOUT, Step
-
-
-def timeout_of(step: Step, phase: str) -> float:
-    return step.timeout or (PROBE_TIMEOUT if phase == "probes" else STEP_TIMEOUT)
+from gatepress.workflow.model import Step, timeout_of
 
 
 class Item(Struct):
@@ -42,7 +39,7 @@ def names_for(run: Run, step: Step, item: Item | None) -> dict[str, Any]:
 def context(
     run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
-    env = run.env(step)
+    env, replay = run.env(step), run.plan.replay
     if run.site and run.workflow.commit and not run.site.commit:
         env |= settings_as_env(run.site.draft.worktree.push_guard(), env)
 
@@ -68,6 +65,8 @@ def context(
         written_in_this_attempt=run.window.wrote,
         site=run.site,
         time=datetime.fromisoformat(run.plan.time).astimezone(zone_named(run.workflow.timezone)),
+        rules=run.rules,
+        now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
         feedback=run.progress.repairs[-1].feedback if run.progress.repairs else "",
     )
 

@@ -21,7 +21,7 @@ def check_and_commit(run: Run, site: Site, policy: Commit) -> None:
             site.author = rendering.setting(policy, "author", run.names())
     elif run.progress.repairs or not run.plan.dry_run:
         _end_empty(run, policy)
-    _check(run, site)
+    check(run, site)
     if not drafted:
         if policy.on_empty == "fail":
             _end_empty(run, policy)
@@ -54,7 +54,7 @@ def _message(run: Run, policy: Commit) -> str:
     return f"Publish {shortened(titles[0] if len(titles) == 1 else run.plan.title)}"
 
 
-def _check(run: Run, site: Site) -> None:
+def check(run: Run, site: Site) -> None:
     run.progress.reached -= {step.name for step in run.workflow.checks}
     steps.run_automatic(run, "before_checks")
     if run.workflow.checks:
@@ -108,6 +108,6 @@ def _check_again(run: Run, site: Site, policy: Commit, commit: commits.Commit) -
     if not site.draft.changes:
         _end_empty(run, policy)
     drafting.keep_draft(run)
-    _check(run, site)
+    check(run, site)
     with run.failing_as("commit"):
         site.draft.stand_on(commit.sha)

@@ -32,8 +32,17 @@ def draft(run: Run) -> None:
             run.site.draft.note_ignored()
     for step in remaining:
         decided = steps.decide_all(run, "draft", [step])
+        _drop_superseded(run, decided[0])
         steps.conclude(run, "draft", decided, checkpoint(run))
     finish_draft(run)
+
+
+def _drop_superseded(run: Run, decided: steps.Decided) -> None:
+    """A new title may give a new path, and the draft that was sent back must not stay beside it."""
+    before, now = run.progress.wrote.get(decided.step.name, []), decided.verdict.wrote
+    if run.site and now and not decided.verdict.stops:
+        with run.failing_as("draft"):
+            run.site.draft.drop(set(before) - set(now))
 
 
 def finish_draft(run: Run) -> None:

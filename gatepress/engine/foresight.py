@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
+from gatepress import files
 from gatepress.engine import attempts, steps
 from gatepress.engine.run import Run
 from gatepress.errors import BadValue, Fault
@@ -31,7 +32,7 @@ def needed_secrets(run: Run) -> list[str]:
         if run.plan.dry_run and phase in registry.OBSERVING:
             continue
         for step in run.workflow.steps(phase):
-            drafted = phase == "draft" and step.name in run.progress.settled
+            drafted = phase == "draft" and (step.name in run.progress.settled or run.plan.replay)
             if not (step.optional or drafted) and not _surely_skipped(run, step):
                 needed += [name for each in step.with_fallbacks() for name in each.secrets]
     return needed
@@ -82,18 +83,26 @@ def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:
 
 
 def clear_stale_files(run: Run) -> None:
-    """Without this, a builder that skips unchanged files could never pass `output` again."""
+    """Without this, a builder that skips unchanged files could never pass `output` again, and a
+    page that the site no longer has would still be found among the built ones."""
     assert run.site
     for step in run.workflow.checks:
-        if run.plan.kind_of(step, "checks").stale_files is Kind.stale_files:
+        own = run.plan.kind_of(step, "checks")
+        if own.stale_files is Kind.stale_files and own.stale_folders is Kind.stale_folders:
             continue
         with suppress(BadValue):  # The step reports this itself, when its turn comes.
-            for name in (n for kind in _rendered(run, step, "checks") for n in kind.stale_files()):
-                file = inside(run.root, name)
-                if file.is_file() and not run.window.wrote(file):
-                    real = file.relative_to(run.root).as_posix()
-                    if not run.site.draft.is_tracked(real):
-                        file.unlink()
+            for kind in _rendered(run, step, "checks"):
+                found = (inside(run.root, name) for name in kind.stale_files())
+                stale = [file for file in found if file.is_file() and not run.window.wrote(file)]
+                homes = (inside(run.root, name) / "index.html" for name in kind.stale_folders())
+                stale += [
+                    home.parent
+                    for home in homes
+                    if home.is_file() and run.window.predates_run(home)
+                ]
+                for path in stale:
+                    if not run.site.draft.is_tracked(path.relative_to(run.root).as_posix()):
+                        files.remove(path)
 
 
 def describe_unsent(run: Run, phase: Phase, step: Step) -> Verdict:

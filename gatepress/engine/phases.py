@@ -5,10 +5,12 @@ from gatepress.engine import (
     endings,
     foresight,
     isolation,
+    learning,
     proposing,
     publishing,
     pushing,
     repairing,
+    replaying,
     reporting,
     reverting,
     settling,
@@ -35,7 +37,10 @@ def conduct(run: Run) -> endings.Ending:
     repo, policy, progress = run.plan.repo, run.workflow.commit, run.progress
     ground = _isolate(run, repo) if repo else None
     steps.replay(run)
+    if ground and run.plan.replay:
+        return replaying.judge(run, ground, run.plan.replay)
     if not progress.sent:
+        learning.load_rules(run)
         drafting.set_up(run)
         drafting.draft(run)
         if ground and policy:

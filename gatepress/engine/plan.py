@@ -30,6 +30,16 @@ class Foregone(Struct):
     behind: list[str] = []
 
 
+class Replay(Struct):
+    """A kept draft to judge in place of drafting: the `patch` artifact of the run in `folder`."""
+
+    folder: str
+    patch: str
+    base: str
+    files: list[str]
+    judged_at: str
+
+
 class Plan(Struct, kw_only=True):
     key: str
     file: str
@@ -43,6 +53,7 @@ class Plan(Struct, kw_only=True):
     base: str | None = None
     skip: list[str] = []
     foregone: Foregone | None = None
+    replay: Replay | None = None
 
     @property
     def project(self) -> Path:

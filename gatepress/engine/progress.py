@@ -20,12 +20,14 @@ class Progress(Struct):
     settled: dict[str, events.StepSettled] = {}
     reached: set[str] = set()
     moved: set[str] = set()
+    wrote: dict[str, list[str]] = {}
     repairs: list[events.RepairBegun] = []
     checkpoint: events.Checkpoint | None = None
     pinned: bool = False
     effects: dict[str, EffectStatus] = {}
     review: events.ReviewRequested | None = None
     approved: set[str] = set()
+    sent_back: set[str] = set()
     rejection: events.Reviewed | None = None
     request: events.Proposed | None = None
     reverting: events.RevertBegun | None = None
@@ -85,6 +87,7 @@ class Progress(Struct):
                 self.approved.add(event.patch)
             case events.Reviewed():
                 self.rejection = event
+                self.sent_back.add(event.patch)
             case events.Proposed():
                 self.request = event
             case events.RevertBegun():
@@ -106,6 +109,7 @@ class Progress(Struct):
         if event.result in over:
             self.settled[event.name] = event
             self.moved.update(event.moved)
+            self.wrote[event.name] = event.wrote or self.wrote.get(event.name, [])
             self.reach(event.checkpoint)
         else:
             self.settled.pop(event.name, None)

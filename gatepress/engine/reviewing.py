@@ -1,6 +1,6 @@
 """`review: manual`: the run waits before its push, and an approval holds for one patch."""
 
-from gatepress.engine import drafting, endings
+from gatepress.engine import drafting, endings, steps
 from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
 from gatepress.git.changes import patch_id
@@ -18,6 +18,8 @@ def await_approval(run: Run, site: Site) -> None:
     checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
     run.note(events.ReviewRequested(patch, checked))
     again = ", which is not the one approved" if run.progress.approved else ""
+    if patch in run.progress.sent_back:
+        again = ", which the repair did not change"
     raise endings.Ending(
         "waiting",
         f"Waiting for a review of the patch {patch}{again}: see `gatepress show {run.id}`.",
@@ -36,6 +38,8 @@ def restore_reviewed(run: Run, ground: Ground) -> bool:
     ):
         return False
     assert request.checkpoint.commit
+    if run.rules_changed:
+        steps.run_automatic(run, "before_checks", only="rules")
     site.commit = request.checkpoint.commit
     with run.failing_as("commit"):
         site.draft.stand_on(site.commit)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from gatepress.engine import endings
@@ -23,7 +24,7 @@ from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.trace import events
 from gatepress.trace.calls import Call
-from gatepress.trace.model import EffectStatus
+from gatepress.trace.model import EffectStatus, LoadedRule
 from gatepress.trace.recorder import Recorder
 from gatepress.workflow.model import Step
 from gatepress.workflow.rendering import Nulls
@@ -48,6 +49,8 @@ class Run:
         self.outputs: dict[str, dict[str, Any]] = {
             step.name: Nulls(result="skipped") for step in plan.workflow.every_step()
         }
+        self.rules: list[LoadedRule] = recorder.head.rules
+        self.rules_changed = False
         self.repository: Repository | None = None
         self.veto: endings.Veto | None = None
         self.vetoed = False
@@ -97,7 +100,7 @@ class Run:
             "vars": plan.variables,
             "steps": self.outputs,
             "env": self.environment.visible(self._secrets_of(step)),
-            "rules": self.recorder.head.rules,
+            "rules": msgspec.to_builtins(self.rules),
         }
 
     def env(self, step: Step | None = None) -> dict[str, str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from gatepress.engine import drafting, endings, foresight, phases, reporting
+from gatepress.engine import drafting, endings, foresight, learning, phases, reporting
 from gatepress.engine.endings import Ending
 from gatepress.engine.resuming import MOST_AUTOMATIC_RESUMES
 from gatepress.engine.run import Run
@@ -79,6 +79,7 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
     if ending.outcome not in ("interrupted", "waiting"):
         foresight.skip_the_rest(run, ending.why_skipped)
     if ending.outcome != "interrupted":
+        learning.note_lessons(run, conclusion)
         run.recorder.emit(conclusion)
     return conclusion
 

@@ -21,7 +21,7 @@ from gatepress.trace.calls import Call
 from gatepress.trace.fold import worst
 from gatepress.trace.model import Result
 from gatepress.workflow import rendering
-from gatepress.workflow.model import Step
+from gatepress.workflow.model import Step, timeout_of
 
 GATE_PHASES = ("checks", "push", "deploy", "probes")
 
@@ -81,6 +81,7 @@ def conclude(
                 checkpoint,
                 ending,
                 verdict.moved,
+                verdict.wrote,
             )
         )
         run.note(settled[-1])
@@ -102,12 +103,16 @@ def _end_if_asked(settled: Iterable[events.StepSettled]) -> None:
 def replay(run: Run) -> None:
     """Take the outputs of the steps that are over from the journal."""
     for name, settled in run.progress.settled.items():
-        outputs = run.recorder.masker.restorable(settled.outputs)
-        if name in run.outputs and isinstance(each := outputs.get("each"), list):
-            outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
-        for known_as in (settled.by, name):
-            remember(run, known_as, settled.result, outputs)
+        recall(run, name, settled)
     _end_if_asked(run.progress.settled.values())
+
+
+def recall(run: Run, name: str, settled: events.StepSettled) -> None:
+    outputs = run.recorder.masker.restorable(settled.outputs)
+    if name in run.outputs and isinstance(each := outputs.get("each"), list):
+        outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
+    for known_as in (settled.by, name):
+        remember(run, known_as, settled.result, outputs)
 
 
 def remember(run: Run, name: str, result: Result, outputs: dict[str, Any]) -> None:
@@ -151,7 +156,7 @@ def record_without_running(
 
 
 def _decide(run: Run, phase: Phase, step: Step, *, alone: bool) -> Decided:
-    deadline = time.monotonic() + attempts.timeout_of(step, phase)
+    deadline = time.monotonic() + timeout_of(step, phase)
     per_item = step.for_each is not None and rendering.uses_item(step.condition)
     try:
         if not per_item and (reason := why_not(run, step)):
@@ -198,7 +203,7 @@ def _decide_one(trying: Attempts, ask_condition: bool) -> Decided:
     if verdict.result != "inconclusive" or not (fallback := step.fallback):
         return own
     remember(run, step.name, verdict.result, verdict.outputs)
-    deadline = time.monotonic() + attempts.timeout_of(fallback, phase)
+    deadline = time.monotonic() + timeout_of(fallback, phase)
     optional = trying.optional or fallback.optional
     other = _decide_one(
         Attempts(run, fallback, phase, item, deadline, optional, trying.alone), True
@@ -220,6 +225,7 @@ def _combine(step: Step, each: list[Decided]) -> Decided:
         for name, results in decided.results.items():
             combined.results.setdefault(name, []).extend(results)
     outputs = [rendering.Nulls(d.verdict.outputs, result=d.verdict.result) for d in each]
+    combined.verdict.wrote = [path for decided in each for path in decided.verdict.wrote]
     combined.verdict.moved = [path for decided in each for path in decided.verdict.moved]
     combined.verdict.result, combined.verdict.outputs = result, {"each": outputs}
     return combined
@@ -238,7 +244,7 @@ def run_automatic(run: Run, moment: registry.Moment, only: str | None = None) ->
             continue
         step = automatic_step(name)
         call = run.begin_call(name, phase, name, attempts.state_before(run, phase))
-        timeout = attempts.timeout_of(step, phase)
+        timeout = timeout_of(step, phase)
         context = attempts.context(run, call, step, {}, timeout, time.monotonic() + timeout)
         verdict = judged(call, partial(registry.load(address)().run, context))
         call.finish(verdict.result, verdict.message, verdict.evidence)

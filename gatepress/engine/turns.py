@@ -13,6 +13,7 @@ from gatepress.engine.plan import Plan
 from gatepress.engine.resuming import Intention
 from gatepress.engine.run import Run
 from gatepress.errors import Fault, RecordError, UsageError
+from gatepress.files import EVALUATIONS
 from gatepress.process.locks import Place, state_folder
 from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
@@ -80,7 +81,8 @@ class Turn:
         environment = Environment(plan.secret_names)
         masker = Masker(environment.secrets)
         first = _first_event(plan, masker)
-        recorder = Recorder.begin(store.Store(self._project), first, masker, self._watcher.event)
+        home = self._project / EVALUATIONS if plan.replay else self._project
+        recorder = Recorder.begin(store.Store(home), first, masker, self._watcher.event)
         if not plan.dry_run:
             self._recent.remind(first.run_id)
         run = Run(plan, recorder, environment, self._place, self._stop)
@@ -192,6 +194,7 @@ class Turn:
         self._recent.remind(run.id)
         automatic = intention == "automatic"
         run.recorder.emit(events.RunResumed(run.id, run.plan.key, automatic, before.failure))
+        store.Store(self._project).mark_changed(run.recorder.folder)
         for answer in answers:
             run.recorder.emit(answer)
         return run

@@ -11,7 +11,7 @@ import msgspec
 from gatepress.errors import Fault
 from gatepress.gates import chromium
 from gatepress.gates.page import PageProbe, Sight
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import Reach
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.client import Response, Unreachable
 from gatepress.text.pages import Page, normalise
@@ -40,7 +40,7 @@ class BrowserProbe(PageProbe):
     def diagnose(self, where: Surroundings) -> str:
         return f"Playwright is installed, and Chromium is {_find_chromium(where.env)}."
 
-    def see(self, step: StepContext, looks: int) -> Sight:
+    def see(self, step: Reach, looks: int) -> Sight:
         """Each look gives scripts longer to draw than the one before."""
         allowed = min(max(step.time_left, _SHORTEST_LOOK), _LONGEST_LOAD)
         settling = min(0.5 * 2 ** min(looks, 10), _LONGEST_SETTLING, max(step.time_left / 2, 0.5))

@@ -1,6 +1,6 @@
 """Reads a public page back."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gatepress.gates.fresh import FreshProse
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import Reach, StepContext
 from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
 from gatepress.net.client import Response, Unreachable, load_libraries
 from gatepress.text import prose
@@ -84,7 +84,7 @@ class PageProbe(Kind, kw_only=True):
         ):
             yield "fresh", "without a `commit` there is no new prose.", "Use `contains` here."
 
-    def see(self, step: StepContext, looks: int) -> Sight:
+    def see(self, step: Reach, looks: int) -> Sight:
         response = step.get(self.url, self.headers)
         return Sight(response, Page(response.body, response.headers.get("content-type", "")))
 
@@ -118,6 +118,27 @@ class PageProbe(Kind, kw_only=True):
         step.call.link("url", self.url, safe_to_share=public)
         if sight:
             verdict.evidence |= sight.evidence | _keep(step.call, sight, public=public)
+        return verdict
+
+    @classmethod
+    def look_again(cls, evidence: Mapping[str, Any], reach: Reach) -> Verdict | None:
+        """Without its headers: a trace from elsewhere must not choose where a secret goes."""
+        wanted = defaultdict(list)
+        for each in evidence["assertions"]:
+            wanted[each["assertion"]].append(each["expected"])
+        options = {key: wanted[key][0] for key in ("status", "title", "selector") if wanted[key]}
+        probe = cls(
+            url=evidence["url"], contains=wanted["contains"], absent=wanted["absent"], **options
+        )
+        try:
+            sight = probe.see(reach, 2)
+        except Unreachable as error:
+            return probe._unreachable(error)
+        verdict, _ = probe._judge(sight, None)
+        shown = prose.letters(sight.page.delivered_text)
+        for passage in wanted["fresh"][0] if wanted["fresh"] and verdict.result == "pass" else ():
+            if prose.letters(passage) not in shown:
+                return Verdict("fail", f"{probe.url} no longer shows {quoted(passage)}.")
         return verdict
 
     def _unreachable(self, error: Unreachable) -> Verdict:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from gatepress import files
@@ -139,6 +139,21 @@ class Draft:
         self.note_leftovers()
         self.swept_in = []
 
+    def drop(self, paths: Collection[str]) -> None:
+        """Take these files out of the draft."""
+        if drafted := [change.path for change in self.changes if change.path in paths]:
+            self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1").must(
+                *(
+                    "restore",
+                    "-SW",
+                    f"--source={self.base}",
+                    "--pathspec-from-file=-",
+                    "--pathspec-file-nul",
+                ),
+                stdin=nul_joined(drafted),
+            )
+            self.adopt(self.worktree.plumbing.must("write-tree").text)
+
     def reopen(self, tree: str) -> None:
         """Take a commit back, leaving its `tree` staged and its files as committed."""
         self.adopt(tree)
@@ -158,6 +173,24 @@ class Draft:
         self._apply(
             "cherry-pick", commit, f"The draft conflicts with a newer commit on {branch}", remedy
         )
+
+    def apply_patch(self, patch: bytes) -> None:
+        self.worktree.plumbing.must("apply", "--index", "--whitespace=nowarn", stdin=patch)
+        self.adopt(self.worktree.plumbing.must("write-tree").text)
+
+    def commit_without(self, paths: Sequence[str], earlier: str) -> str:
+        """A commit on the base, in which `paths` are as they were in the `earlier` one."""
+        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        git.must("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
+        if self.worktree.repository.resolve(f"{earlier}^{{commit}}"):
+            git.with_env(GIT_LITERAL_PATHSPECS="1").must(
+                *("reset", "-q", earlier, "--pathspec-from-file=-", "--pathspec-file-nul"),
+                stdin=nul_joined(paths),
+            )
+        tree = git.must("write-tree").text
+        return git.must(
+            "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", "Before the draft", tree
+        ).text
 
     def take_back(self, commit: str, branch: str) -> None:
         conflict = f"The revert conflicts with a newer commit on {branch}"

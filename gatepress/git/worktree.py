@@ -115,6 +115,10 @@ class Worktree:
         if answer.code != 0:
             raise diagnosis.remote_fault(answer, "upload the LFS objects to", url)
 
+    def remove(self) -> None:
+        self._discard()
+        self.repository.unpin(f"refs/gatepress/tips/{self.name}")
+
     def _is_sound(self) -> bool:
         try:
             link = (self.root / ".git").read_text().removeprefix("gitdir:").strip()

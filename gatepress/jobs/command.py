@@ -106,13 +106,21 @@ class Command(Kind, kw_only=True):
             files.remove(exchange)
 
     def _exchange_files(self, step: StepContext, folder: Path) -> dict[str, str]:
-        prompt = step.render_file(self.prompt).encode(errors="replace") if self.prompt else b""
+        text = step.render_file(self.prompt) if self.prompt else ""
+        if step.call.phase == "draft" and any(
+            rule.text not in text or not all(each in text for each in rule.forbid)
+            for rule in step.rules
+        ):
+            text = f"{text.rstrip()}\n\n{step.house_rules}".lstrip()
+        prompt = text.encode(errors="replace")
         if self.prompt:
             step.call.save("report", "prompt.txt", prompt)
         folder.mkdir()
         (folder / "prompt.txt").write_bytes(prompt)
         (folder / "feedback.txt").write_bytes(step.feedback.encode(errors="replace"))
+        (folder / "rules.txt").write_bytes(step.house_rules.encode(errors="replace"))
         return {
+            "GATEPRESS_RULES": str(folder / "rules.txt"),
             "GATEPRESS_PROMPT": str(folder / "prompt.txt"),
             "GATEPRESS_FEEDBACK": str(folder / "feedback.txt"),
             "GATEPRESS_OUTPUT": str(folder / "output.json"),

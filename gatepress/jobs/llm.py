@@ -63,13 +63,22 @@ class Llm(Speaker, kw_only=True):
         with suppress(BadValue):
             text = with_fields(text + "\n", self.fields)
         text = tidied(text)
+        if (post := read_post(text)).head and not post.body.strip():
+            empty = f"The answer of {self.model} is empty, but for its front matter."
+            raise Fault(empty, "Change the prompt, or give the step `retries`.", evidence=evidence)
         if self.to:
             step.write(self.to, text)
-        outputs = {"path": self.to, "title": read_post(text).title}
+        outputs = {"path": self.to, "title": post.title}
         tokens = f"{count} tokens, " if (count := evidence["usage"].get("total_tokens")) else ""
         did = f"wrote {self.to}" if self.to else "answered"
         message = f"{self.model} {did} ({tokens}{evidence['latency_ms']} ms)."
-        return Verdict("pass", message, evidence | outputs, outputs | {"text": text})
+        return Verdict(
+            "pass",
+            message,
+            evidence | outputs,
+            outputs | {"text": text},
+            wrote=[self.to] if self.to else [],
+        )
 
     def _continued(self, step: StepContext) -> list[Message]:
         call = step.call
@@ -79,13 +88,15 @@ class Llm(Speaker, kw_only=True):
             else []
         )
         thread = [replace(each, content=call.masker.unseal(each.content)) for each in thread]
-        return self.extended(step, thread, "user", step.feedback + _AGAIN) if thread else []
+        told = thread and thread[0].content == step.house_rules
+        news = "" if told or not step.rules else f"\n{step.house_rules}"
+        return self.extended(step, thread, "user", step.feedback + news + _AGAIN) if thread else []
 
     def _opening(self, step: StepContext) -> list[Message]:
         prompt = step.render_file(self.prompt)
         if not prompt.strip():
             raise BadValue(f"{self.prompt} renders to nothing.", "Write the prompt in it.")
-        thread: list[Message] = []
+        thread = self.extended(step, [], "system", step.house_rules) if step.rules else []
         earlier = list(islice(_earlier_exchanges(step), (self.history + 1) // 2))[::-1]
         for run_id, exchange in earlier:
             for each in exchange:
@@ -98,9 +109,8 @@ class Llm(Speaker, kw_only=True):
 def _earlier_exchanges(step: StepContext) -> Iterator[tuple[str, tuple[Message, Message]]]:
     """Newest first: each run's own prompt, and the answer that it ended with."""
     call = step.call
-    for folder in store.Store(step.project).folders(call.recorder.head.workflow_key)[
-        :_MOST_RUNS_SEARCHED
-    ]:
+    folders = store.Store(step.project).folders(call.recorder.head.workflow_key)
+    for folder in islice(folders, _MOST_RUNS_SEARCHED):
         thread = messages.conversation(folder, call.name, call.item)
         asked = [each for each in thread if each.role == "user" and not each.from_run]
         with suppress(RecordError):

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import PurePosixPath
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Struct, field
@@ -89,17 +90,30 @@ class Queue(Kind, kw_only=True):
             if f"{self.to}/".startswith(f"{root}/".lstrip("/")) and self.to != root
             else "/"
         )
-        return [
+        named = self.source.lower().endswith(".txt")
+        drafts = [
             path
             for path in every
             if path.startswith(root)
             and globs.matches(path, [self.source])
             and path.lower().endswith(PROSE_SUFFIXES)
-            and not (
-                path.startswith(published)
-                or posixpath.basename(path).lower().startswith((".", "readme.", "_index."))
-            )
+            and (named or not path.lower().endswith(".txt"))
+            and not path.startswith(published)
+            and not posixpath.basename(path).lower().startswith((".", "readme.", "_index."))
         ]
+        bundles = {posixpath.dirname(path): path for path in drafts if self._is_bundle(path)}
+        # What lies in a bundle's folder moves with its index, and never by itself.
+        return [
+            path
+            for path in drafts
+            if all(bundles.get(str(folder), path) == path for folder in PurePosixPath(path).parents)
+        ]
+
+    def _is_bundle(self, path: str) -> bool:
+        folder, name = posixpath.split(path)
+        return name.startswith("index.") and folder != globs.root_of(self.source).removesuffix(
+            f"/{name}"
+        )
 
     def _read(self, step: StepContext, path: str) -> _Draft:
         try:
@@ -120,10 +134,7 @@ class Queue(Kind, kw_only=True):
             raise error.within(path) from None
 
     def _moves(self, step: StepContext, path: str, every: list[str]) -> dict[str, str]:
-        folder, name = posixpath.split(path)
-        is_bundle = name.startswith("index.") and folder != globs.root_of(self.source).removesuffix(
-            f"/{name}"
-        )
+        folder, is_bundle = posixpath.dirname(path), self._is_bundle(path)
         parent = posixpath.dirname(folder) if is_bundle else folder
         moving = [each for each in every if each.startswith(f"{folder}/")] if is_bundle else [path]
         moves = {

@@ -10,7 +10,7 @@ from gatepress.errors import Fault, Point, Recoverability
 from gatepress.trace.model import Result
 
 if TYPE_CHECKING:
-    from gatepress.kinds.context import StepContext
+    from gatepress.kinds.context import Reach, StepContext
     from gatepress.kinds.surroundings import Surroundings
 
 
@@ -18,7 +18,8 @@ class Verdict(Struct):
     """`message` is one sentence on what was done or found; `remedy` says what to do about it.
 
     A probe `condemns` the commit when it saw a wrong page, and not only an old one or none.
-    A job lists the files that it `moved` away, whose removal `commit.allow` need not permit.
+    A job lists the files that it `moved` away, whose removal `commit.allow` need not permit,
+    and those that it `wrote`, which are taken back if a repair writes others in their place.
     """
 
     result: Result
@@ -31,6 +32,7 @@ class Verdict(Struct):
     end_run: bool = False
     condemns: bool = False
     moved: list[str] = []
+    wrote: list[str] = []
 
     @property
     def stops(self) -> bool:
@@ -77,8 +79,18 @@ class Kind(Struct):
         """For `doctor`: what was found to be in order, or else a Fault. It changes nothing."""
         return None
 
+    @classmethod
+    def look_again(cls, evidence: Mapping[str, Any], reach: "Reach") -> Verdict | None:
+        """For `verify --live`: whether what this evidence shows still holds, if that can be
+        told."""
+        return None
+
     def stale_files(self) -> list[str]:
         """Build products to remove before the checks begin, if an earlier attempt left them."""
+        return []
+
+    def stale_folders(self) -> list[str]:
+        """Built sites to remove before the checks begin, if an earlier run left them."""
         return []
 
     def target(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,7 @@ from gatepress.net import client, polling
 from gatepress.process.children import Children
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES
 from gatepress.trace.calls import Call
+from gatepress.trace.model import LoadedRule
 
 T = TypeVar("T")
 OUTPUT_LIMIT = 5 * MIB
@@ -37,19 +38,32 @@ def inside(folder: Path, relative: str) -> Path:
     return Path(real)
 
 
-class StepContext(Struct):
+class Reach(Struct):
+    """What it takes to look at the world, which `verify --live` does without a run."""
+
+    scratch: Path
+    env: Mapping[str, str]
+    children: Children
+    deadline: float
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def get(self, url: str, headers: Mapping[str, str] | None = None) -> client.Response:
+        return client.request(url, headers or {}, deadline=self.deadline, stop=self.children.stop)
+
+
+class StepContext(Reach):
     """`root` is the worktree, or the project's folder in a workflow without `repo`.
 
     `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
+    `now` is the clock, or in a replay the time at which the draft was first judged.
     """
 
     call: Call
     root: Path
     project: Path
-    scratch: Path
-    env: Mapping[str, str]
-    children: Children
-    deadline: float
     timeout: float
     interval: float
     render_file: Callable[[str], str]
@@ -57,6 +71,23 @@ class StepContext(Struct):
     site: Site | None
     time: datetime
     feedback: str
+    rules: Sequence[LoadedRule]
+    now: Callable[[], datetime]
+
+    @property
+    def house_rules(self) -> str:
+        """The rules, as words for a model or an agent. Empty if there are none."""
+        lines = [
+            " ".join(
+                [
+                    f"- ({rule.category})",
+                    *rule.text.split(),
+                    *(f'Never write "{each}".' for each in rule.forbid),
+                ]
+            )
+            for rule in self.rules
+        ]
+        return "\n".join(["Keep to these rules of the site's owner:", *lines, ""]) if lines else ""
 
     @property
     def dry_run(self) -> bool:
@@ -74,10 +105,6 @@ class StepContext(Struct):
     @property
     def posts(self) -> list[str]:
         return [path for path in self.files if path.lower().endswith(MARKDOWN_SUFFIXES)]
-
-    @property
-    def time_left(self) -> float:
-        return self.deadline - time.monotonic()
 
     @property
     def surroundings(self) -> Surroundings:
@@ -108,9 +135,6 @@ class StepContext(Struct):
             ).fields
         found = (path for path in self.root.rglob("*") if path.is_file())
         return sorted(path.relative_to(self.root).as_posix() for path in found)
-
-    def get(self, url: str, headers: Mapping[str, str] | None = None) -> client.Response:
-        return client.request(url, headers or {}, deadline=self.deadline, stop=self.children.stop)
 
     def poll(
         self, look: Callable[[], T], done: Callable[[T], Any], pace: polling.Pace | None = None

@@ -43,7 +43,7 @@ def guarded(kind: type[Kind], label: str, origin: dict[str, str]) -> type[Kind]:
         with step.call.log() as log:
 
             def work() -> Verdict:
-                with _printing_to(log.write):
+                with printing_to(log.write):
                     return _verdict(lambda: kind.run(self, step), label)
 
             try:
@@ -73,7 +73,7 @@ def _verdict(work: Callable[[], object], label: str) -> Verdict:
         raise
     except Stopped:
         return Verdict("inconclusive", "The run was stopped.")
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         return Verdict(
             "fail",
             f"The plug-in {label} raised an error: {described(error)}",
@@ -118,7 +118,7 @@ class _Diverted:
 
 
 @contextmanager
-def _printing_to(sink: Callable[[bytes], None]) -> Iterator[None]:
+def printing_to(sink: Callable[[bytes], None]) -> Iterator[None]:
     with _diverting:
         for name in ("stdout", "stderr"):
             if (stream := getattr(sys, name)) and not isinstance(stream, _Diverted):

@@ -90,19 +90,19 @@ def _is_kind(found: object) -> bool:
 
 
 def _loaded(label: str, load: Callable[[], Any], origin: dict[str, str]) -> type[Kind]:
-    from contextlib import redirect_stdout
-
     from gatepress.kinds import guarding
 
     try:
-        with redirect_stdout(sys.stderr):  # Ours may have to be one JSON document.
+        with guarding.printing_to(lambda _: None):  # No secret is known yet, to be masked.
             kind = load()
         if not _is_kind(kind):
             raise TypeError("it is not a subclass of Kind")
         if kind.run is Kind.run:
             raise TypeError(f"{kind.__name__} has no `run` method")
         return guarding.guarded(kind, label, origin)
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         flaw = Fault(
             f"The plug-in {label} cannot be loaded: {guarding.described(error)}",
             "Mend it, or install what it imports beside Gatepress.",

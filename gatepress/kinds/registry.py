@@ -54,11 +54,12 @@ AUTOMATIC: dict[Moment, dict[str, str]] = {
         "scope": "gatepress.gates.scope:Scope",
         "whitespace": "gatepress.gates.whitespace:Whitespace",
         "secrets": "gatepress.gates.secrets:Secrets",
+        "rules": "gatepress.gates.rules:Rules",
     },
     "after_checks": {"scope": "gatepress.gates.scope:DraftUntouched"},
     "after_push": {"remote_head": "gatepress.gates.remote_head:RemoteHead"},
 }
-RESERVED_NAMES = frozenset({"rules"}.union(*AUTOMATIC.values()))
+RESERVED_NAMES = frozenset(name for gates in AUTOMATIC.values() for name in gates)
 
 
 @functools.cache

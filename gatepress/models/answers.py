@@ -2,7 +2,10 @@
 
 import re
 
-_THOUGHTS = re.compile(r"\A\s*<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
+# Some servers put the opening tag in the prompt, so that the answer has only the closing one.
+_THOUGHTS = re.compile(
+    r"(?s)\A\s*<(think|thinking)>.*?(?:</\1>|\Z)|\A(?:(?!```|<think>).)*?\n</think>\n"
+)
 _WRAPPED = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(?:(.*)\n)?[ \t]*\1[`~]*", re.DOTALL)
 
 

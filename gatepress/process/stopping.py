@@ -51,12 +51,12 @@ class Stop:
         """Do work that cannot be interrupted in a thread, which we can walk away from."""
         deadline = time.monotonic() + seconds
         results: list[T] = []
-        errors: list[Exception] = []
+        errors: list[BaseException] = []
 
         def do() -> None:
             try:
                 results.append(work())
-            except Exception as error:
+            except (Exception, Stopped) as error:
                 errors.append(error)
 
         thread = threading.Thread(target=do, daemon=True)

@@ -20,7 +20,7 @@ from gatepress.process import helpers
 from gatepress.process.stopping import Stop
 from gatepress.schedule.log import Level, Log
 from gatepress.schedule.messages import Order
-from gatepress.text.wording import shortened
+from gatepress.text.wording import counted, shortened
 from gatepress.trace import events
 from gatepress.trace.model import GOOD_OUTCOMES, Trace
 from gatepress.workflow.loader import Project
@@ -80,6 +80,18 @@ def _prepare(stop: Stop) -> None:
     gc.freeze()
 
 
+def _prune(project: Project, key: str, stop: Stop, watcher: _Logging) -> None:
+    from gatepress.history import pruning
+
+    setting = project.workflows[key].prune
+    assert setting
+    pruned = pruning.prune(project.folder, {key: setting}, None, stop)
+    if pruned.runs:
+        watcher.write("pruned", f"Removed {counted(len(pruned.runs), 'old run')}.")
+    for trouble in pruned.troubles:
+        watcher.notice(trouble)
+
+
 def _main() -> None:
     stop = Stop()
     _prepare(stop)
@@ -94,6 +106,8 @@ def _main() -> None:
         requests.attend(
             make_plan(project, entry.key), entry.since, order.awake_since, stop, watcher
         )
+        if workflow.prune and not stop.signal:
+            _prune(project, entry.key, stop, watcher)
     except GatepressError as error:
         watcher.write("error", str(error), "error")
     except Stopped:

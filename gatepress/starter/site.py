@@ -1,18 +1,14 @@
 """A site's files and remote, as `init` reads them. It runs nothing of the site's."""
 
 import re
-import tempfile
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
-from gatepress.engine.environment import Environment
 from gatepress.errors import Fault, UsageError
 from gatepress.git import repository
-from gatepress.git.command import Git
-from gatepress.process.children import Children
-from gatepress.process.ledger import Ledger
+from gatepress.git.lone import lone_git
 from gatepress.process.stopping import Stop
 from gatepress.text.decoding import SIZE_LIMIT, decode
 
@@ -60,11 +56,7 @@ class Site(Struct):
 def read_site(folder: Path, stop: Stop) -> Site:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Name your site's checkout.")
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        closing(Ledger(Path(scratch, "children"))) as ledger,
-    ):
-        git = Git(Children(stop, ledger), folder, Environment([]).whole([]), 60)
+    with lone_git(folder, stop) as git:
         top = git.ask("rev-parse", "--show-toplevel")
         if top.code != 0:
             raise UsageError(

@@ -38,7 +38,7 @@ _DAYS = (
     r"(?P<a>\d\d?)[-/](?P<b>\d\d?)[-/](?P<y>\d{4})",
 )
 _TIME = (
-    r"(?:(?:t|,? (?:at )?)(?P<H>\d\d?)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,]\d+)?)?)?"
+    r"(?:(?:t|,? (?:at )?)(?P<H>\d\d?)(?::?(?P<M>\d\d)(?::?(?P<S>\d\d)(?:[.,](?P<part>\d+))?)?)?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?)?"
     r" ?(?:(?:utc|gmt)?(?P<sign>[-+])(?P<zh>\d\d?)(?::?(?P<zm>\d\d))?(?: "
     r"\(?[a-z]{3,4}\)?)?|(?P<zone>[a-z]{1,4}))?"
@@ -84,4 +84,13 @@ def _moment(parts: dict[str, str], zone: tzinfo, typed: str) -> datetime:
         )
     elif parts["zone"]:
         zone = timezone(timedelta(hours=_ZONES[parts["zone"]]))
-    return datetime(int(parts["y"]), month, day, hour, minute, second, tzinfo=zone)
+    return datetime(
+        int(parts["y"]),
+        month,
+        day,
+        hour,
+        minute,
+        second,
+        int((parts["part"] or "")[:6].ljust(6, "0")),
+        zone,
+    )

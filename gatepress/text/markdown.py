@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # Comments, code and mathematics that a generator knows of, and CommonMark does not.
 _NOT_MARKDOWN = (
     r"(?s:<!--.{0,20000}?-->|\{/\*.{0,20000}?\*/\}|\$\$.{0,5000}?\$\$"
+    r"|\$(?=[^\s$\d])[^$\n]{1,300}(?<=\S)\$(?!\w)|\\\([^\n]{1,300}?\\\)"
     r"|\{\{[<%]/\*.{0,2000}?\*/[>%]\}\}"
     r"|\{%-?\s*(highlight|comment)\b.{0,20000}?\{%-?\s*end\1\s*-?%\}"
     r"|\{\{[<%]\s*(highlight|code\w*)\b.{0,20000}?\{\{[<%]\s*/\s*\2\s*[>%]\}\}"
@@ -30,7 +31,9 @@ _CODE = (
 )
 _TAG = re.compile(r"""(?i)(?:<|\{\{[<%]\s*)(a|img|image|figure)\s((?:"[^"]*"|'[^']*'|[^<>"'])*)""")
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'>]+)))?""")
-_OWN_ID = re.compile(r"""\{[^{}\n]*?#([^\s{}]+)[^{}\n]*\}|\b(?:id|name)\s*=\s*["']?([^\s"'<>]+)""")
+_OWN_ID = re.compile(
+    r"""[{ :]#([^\s{}#]{1,200})(?=[^{}\n]{0,200}\})|\b(?:id|name)\s*=\s*["']?([^\s"'<>]+)"""
+)
 _FOOTNOTE = re.compile(r"(?:user-content-)?fn(?:ref)?\d*[-:]?(.+)")
 _PULLS_IN_MORE = re.compile(r"\{\{|\{%|--8<--|^::: ?\S|^import |\{!", re.MULTILINE)
 
@@ -59,19 +62,20 @@ class Document:
 
     @functools.cached_property
     def references(self) -> list[Reference]:
-        lines, found, span = self._source.split("\n"), [], [0, 0]
+        lines, found, at, end = self._source.split("\n"), [], 0, 0
         for token in self._tokens:
-            span = token.map or span
+            at, end = token.map or (at, end)
             for reference in _references(token):
-                holding = (at for at in range(*span) if reference.target in lines[at])
-                reference.line = self._post.body_line + next(holding, span[0])
+                nearby = range(at, min(end, at + 200))
+                at = next((line for line in nearby if reference.target in lines[line]), at)
+                reference.line = self._post.body_line + at
                 found.append(reference)
         return found
 
     def has_anchor(self, anchor: str) -> bool:
         """Generators slug a heading in many ways, which agree on its letters and on lower case."""
         body = self._post.body
-        if anchor in {own or named for own, named in _OWN_ID.findall(body)}:
+        if anchor in self._own_ids:
             return True
         if (note := _FOOTNOTE.fullmatch(anchor)) and (
             f"[^{note[1]}]" in body or (note[1].isdigit() and "[^" in body)
@@ -87,6 +91,10 @@ class Document:
             numbered
             and sum(letters(numbered[1]) in forms for forms in self._headings) > bool(numbered[1])
         )
+
+    @functools.cached_property
+    def _own_ids(self) -> set[str]:
+        return {own or named for own, named in _OWN_ID.findall(self._post.body)}
 
     @functools.cached_property
     def _headings(self) -> list[set[str]]:

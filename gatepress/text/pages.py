@@ -88,6 +88,11 @@ class Page:
         return {node.attributes.get(key) for node in found for key in ("id", "name")}
 
     @cached_property
+    def links(self) -> list[str]:
+        found = self._parse().css("a[href],img[src]")
+        return [node.attributes.get("href" if node.tag == "a" else "src") or "" for node in found]
+
+    @cached_property
     def visible_text(self) -> str:
         return self._text(f"{_NEVER_SHOWN},{_HIDDEN}")
 

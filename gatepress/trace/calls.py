@@ -31,7 +31,7 @@ class Call:
         self._start = recorder.start_call(name, phase, uses, reason, item, before)
         self._waiting_for = ""
         self.id = self._start.call_id
-        self.name, self.item = name, item
+        self.name, self.phase, self.item = name, phase, item
 
     def read(self, name: str, value: Any) -> None:
         self.recorder.emit(events.Read(self.id, Source(name, value)))

@@ -10,6 +10,8 @@ from gatepress.trace.model import (
     Effect,
     Failure,
     Intent,
+    Lesson,
+    LoadedRule,
     Outcome,
     Result,
     Scope,
@@ -80,6 +82,14 @@ class SkillsUsed(Line, tag="skills_used"):
     skills: list[Any]
 
 
+class RulesLoaded(Line, tag="rules_loaded"):
+    rules: list[LoadedRule]
+
+
+class LessonsFound(Line, tag="lessons_found"):
+    lessons: list[Lesson]
+
+
 class ScopeChanged(Line, tag="scope_changed"):
     scope: Scope
 
@@ -120,6 +130,7 @@ class StepSettled(Line, tag="step_settled"):
     checkpoint: Checkpoint | None = None
     ends_run: str | None = None
     moved: list[str] = []
+    wrote: list[str] = []
 
 
 class RepairBegun(Line, tag="repair_begun"):
@@ -204,6 +215,8 @@ Event = (
     | Read
     | Decided
     | SkillsUsed
+    | RulesLoaded
+    | LessonsFound
     | ScopeChanged
     | CallStarted
     | CallWaiting

@@ -62,6 +62,10 @@ class Fold:
                 trace.decisions.append(event.decision)
             case events.SkillsUsed():
                 trace.skills += [skill for skill in event.skills if skill not in trace.skills]
+            case events.RulesLoaded():
+                trace.rules = event.rules
+            case events.LessonsFound():
+                trace.lessons = event.lessons
             case events.ScopeChanged():
                 trace.scope = event.scope
             case events.ArtifactSaved():

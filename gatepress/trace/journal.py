@@ -33,6 +33,18 @@ class DamagedJournal(RecordError):
         )
 
 
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def refuse_newer(path: Path, document: bytes) -> None:
+    """Before anything else is read, since a newer format may have changed any of it."""
+    with suppress(msgspec.MsgspecError, ValueError, RecursionError):
+        if (found := msgspec.json.decode(document, type=_Versioned).format) > FORMAT:
+            message = f"{path} has the newer format {found}; this Gatepress reads format {FORMAT}."
+            raise RecordError(message, "Upgrade Gatepress.")
+
+
 def read(folder: Path) -> Contents:
     """Every whole line, checked against the chain. Only a torn last line is dropped."""
     path = folder / FILE_NAME
@@ -41,6 +53,8 @@ def read(folder: Path) -> Contents:
         for number, line in enumerate(stream, 1):
             if not line.endswith(b"\n"):
                 break
+            if number == 1:
+                refuse_newer(path, line)
             try:
                 event = _decoder.decode(line)
             except (msgspec.MsgspecError, ValueError, RecursionError) as error:
@@ -49,10 +63,6 @@ def read(folder: Path) -> Contents:
                 raise DamagedJournal(path, number, "it does not follow from the line before")
             if isinstance(event, RunStarted) != (number == 1):
                 raise DamagedJournal(path, number, "the run must start on line 1, and only there")
-            if isinstance(event, RunStarted) and event.format > FORMAT:
-                raise RecordError(
-                    f"{path} has the newer format {event.format}.", "Upgrade Gatepress."
-                )
             contents.events.append(event)
             contents.last_hash = hashlib.sha256(line[:-1]).hexdigest()
             contents.size += len(line)

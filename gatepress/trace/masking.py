@@ -37,6 +37,8 @@ _VERBATIM_FIELDS = frozenset(
         "message_id",
         "id",
         "from_run",
+        "category",
+        "runs",
         "parent",
         "role",
         "steps",

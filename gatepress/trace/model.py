@@ -147,6 +147,33 @@ class Failure(Struct):
     blast_radius: Annotated[BlastRadius, _doc("How far the run had come.")]
 
 
+Category = Literal["preference", "prohibition", "routine", "context"]
+
+
+class LoadedRule(Struct):
+    """A rule of memory, as a run had it."""
+
+    id: Annotated[str, _doc("Its file's name in `memory/`, less the suffix.")]
+    text: Annotated[str, _doc("The rule.")]
+    category: Annotated[Category, _doc("Its kind.")]
+    forbid: Annotated[list[str], _doc("Phrases that the `rules` gate refuses.")]
+    runs: Annotated[list[str], _doc("The runs that it came from.")]
+    score: Annotated[float, _doc("How well it fits the intent; 1 if it is always loaded.")]
+    reason: Annotated[str, _doc("Why it was loaded.")]
+
+
+class Lesson(Struct):
+    """A pattern that at least three runs confirm."""
+
+    id: Annotated[str, _doc("The same for as long as the pattern is.")]
+    kind: Annotated[str, _doc("Which [pattern](learning.md#lessons) it is.")]
+    workflow_key: Annotated[str, _doc("Whose it is.")]
+    text: Annotated[str, _doc("What keeps happening.")]
+    change: Annotated[str | None, _doc("What would help.")]
+    runs: Annotated[list[str], _doc("The runs behind it, oldest first.")]
+    rule: Annotated[str, _doc("The words of the rule that promoting it would make.")]
+
+
 class Trace(Struct, kw_only=True):
     """One run, folded from its journal."""
 
@@ -173,9 +200,9 @@ class Trace(Struct, kw_only=True):
     recovered: Annotated[
         list[Failure], _doc("Failures overcome within the run, and failed reports.")
     ] = []
-    rules: Annotated[list[Any], _doc("Rules loaded for this run.")] = []
+    rules: Annotated[list[LoadedRule], _doc("Rules loaded for this run.")] = []
     skills: Annotated[list[Any], _doc("Skills that an agent reported.")] = []
-    lessons: Annotated[list[Any], _doc("Candidates for new rules.")] = []
+    lessons: Annotated[list[Lesson], _doc("Candidates for new rules that this run is behind.")] = []
 
 
 def may_have_pushed(trace: Trace) -> bool:

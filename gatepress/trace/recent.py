@@ -132,7 +132,7 @@ class Recent:
     def written_after(self, moment: datetime, also: list[str]) -> Iterator[Found]:
         """Oldest first. A run may end long after it began, so the journal's own time decides."""
         threshold = (moment - timedelta(seconds=5)).timestamp()
-        for folder in reversed(self._store.folders(self._key)):
+        for folder in sorted(self._store.folders(self._key)):
             with suppress(OSError):
                 old = (folder / journal.FILE_NAME).stat().st_mtime < threshold
                 if old and folder.name not in also:

@@ -10,6 +10,7 @@ from pathlib import Path
 from gatepress import clock, files
 from gatepress.trace import events, messages, store
 from gatepress.trace.journal import Journal
+from gatepress.trace.listing import Listing
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Artifact, ArtifactKind, Effect, EffectStatus, Trace
 
@@ -36,6 +37,15 @@ class Recorder:
     def begin(
         cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
     ) -> "Recorder":
+        with Listing(traces.root / start.workflow_key).adding(start.run_id):
+            recorder = cls._staged(traces, start, masker, listener)
+        listener(recorder.history[0])
+        return recorder
+
+    @classmethod
+    def _staged(
+        cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
+    ) -> "Recorder":
         hidden = traces.stage(start.workflow_key, start.dry_run)
         start = masker.data(start)
         with store.writing(hidden):
@@ -50,7 +60,6 @@ class Recorder:
                 journal.close()
                 files.remove(hidden)
                 raise
-        listener(start)
         return recorder
 
     @property

@@ -1,10 +1,11 @@
 """The `traces/` folder: naming runs, finding them, and reading them back."""
 
 import glob
+import heapq
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 
 import msgspec
@@ -14,11 +15,12 @@ from gatepress.errors import RecordError, UsageError
 from gatepress.text.wording import listed
 from gatepress.trace import events, journal
 from gatepress.trace.fold import Fold
+from gatepress.trace.listing import RUN_ID, Listing
 from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
 
 TRACE_FILE = "trace.json"
 CANCEL_FILE = "cancel"
-_RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
+_decoder = msgspec.json.Decoder(Trace)
 
 
 @contextmanager
@@ -33,7 +35,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def is_run_id(name: str) -> bool:
-    return bool(_RUN_ID.fullmatch(name))
+    return bool(RUN_ID.fullmatch(name))
 
 
 def new_run_id() -> str:
@@ -59,10 +61,12 @@ def load(folder: Path) -> Trace:
     size = -1
     with suppress(OSError):
         size = (folder / journal.FILE_NAME).stat().st_size
-    with suppress(OSError, msgspec.MsgspecError, ValueError):
-        trace = msgspec.json.decode((folder / TRACE_FILE).read_bytes(), type=Trace)
+    with suppress(OSError, msgspec.MsgspecError, ValueError, RecursionError):
+        trace = _decoder.decode((folder / TRACE_FILE).read_bytes())
         if trace.format <= FORMAT and (size < 0 or _ends_as(folder, size, trace)):
             return trace
+    with suppress(OSError):
+        journal.refuse_newer(folder / TRACE_FILE, (folder / TRACE_FILE).read_bytes())
     try:
         alive = journal.has_writer(folder)
         history = journal.read(folder).events
@@ -101,6 +105,15 @@ def _death(trace: Trace, last: events.Event) -> events.RunFinished:
     return events.RunFinished("interrupted", summary, failure, seq=last.seq + 1, time=last.time)
 
 
+def artifact_file(folder: Path, name: str) -> Path | None:
+    """A trace may come from anywhere, so neither its paths nor its links may leave its folder."""
+    with suppress(OSError, ValueError):
+        file = Path(os.path.realpath(folder / name))
+        if file.is_relative_to(os.path.realpath(folder)) and file.is_file():
+            return file
+    return None
+
+
 def logs_of(folder: Path, call_id: str) -> list[Path]:
     """By name, since a log is listed as an artifact only once its command has ended."""
     return sorted((folder / "artifacts").glob(f"{glob.escape(call_id)}-*.log"))
@@ -109,6 +122,7 @@ def logs_of(folder: Path, call_id: str) -> list[Path]:
 class Store:
     def __init__(self, project: Path) -> None:
         self.root = project / "traces"
+        self.changed = project / ".gatepress" / "changed"
 
     def stage(self, key: str, dry_run: bool) -> Path:
         """A hidden folder in which a run begins, so that no half-made one is ever seen.
@@ -125,27 +139,38 @@ class Store:
     def workflow_keys(self) -> list[str]:
         return sorted(name for name in files.names_in(self.root) if (self.root / name).is_dir())
 
-    def folders(self, key: str | None = None) -> list[Path]:
+    def folders(self, key: str | None = None) -> Iterator[Path]:
         """Newest first."""
-        found = [
-            (name, each)
-            for each in (self.workflow_keys() if key is None else [key])
-            for name in files.names_in(self.root / each)
-            if is_run_id(name)
-        ]
-        return [self.root / each / name for name, each in sorted(found, reverse=True)]
+        keys = self.workflow_keys() if key is None else [key]
+        each = [zip(Listing(self.root / name), repeat(name)) for name in keys]
+        return (self.root / name / run for run, name in heapq.merge(*each, reverse=True))
+
+    def mark_changed(self, folder: Path) -> None:
+        """The index looks again at recent and unfinished runs by itself, and at others if told."""
+        with suppress(OSError):
+            files.make_ignored_folder(self.changed.parent)
+            self.changed.mkdir(exist_ok=True)
+            (self.changed / f"{folder.name}.{folder.parent.name}").touch()
 
     def find(self, reference: str) -> Path:
         """The run with this id or unique prefix of one, or the `last`."""
-        folders = self.folders()
-        if not folders:
+        if is_run_id(reference):
+            for key in self.workflow_keys():
+                if (self.root / key / reference).is_dir():
+                    return self.root / key / reference
+        if not (last := next(self.folders(), None)):
             raise UsageError(
                 f"There are no runs in {self.root}.",
                 "Run a workflow first, or name its file with --file.",
             )
         if reference == "last":
-            return folders[0]
-        matches = [folder for folder in folders if reference and folder.name.startswith(reference)]
+            return last
+        matches = [
+            self.root / key / name
+            for key in self.workflow_keys()
+            for name in files.names_in(self.root / key)
+            if reference and name.startswith(reference) and is_run_id(name)
+        ]
         if not matches:
             raise UsageError(f'No run id starts with "{reference}".', "See `gatepress list`.")
         if len(matches) > 1:

@@ -102,6 +102,8 @@ def _remedy(error: Exception) -> str:
         return "Includes are relative to the workflow file."
     if isinstance(error, jinja2.UndefinedError):
         return "Correct the name, or give a default with `| default(…)`."
+    if "'NoneType'" in str(error):
+        return "A skipped step's outputs are null: guard this with `if`, or add `or []`."
     return error.remedy if isinstance(error, BadValue) else "Correct the expression."
 
 

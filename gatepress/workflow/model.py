@@ -99,6 +99,10 @@ class Step(Struct, kw_only=True):
             yield from self.fallback.with_fallbacks()
 
 
+def timeout_of(step: Step, phase: str) -> float:
+    return step.timeout or (PROBE_TIMEOUT if phase == "probes" else STEP_TIMEOUT)
+
+
 class Repo(Struct, kw_only=True):
     """The site's repository. Give `path` or `url`."""
 
@@ -186,6 +190,39 @@ class Ping(Struct, kw_only=True):
     url_env: Annotated[VariableName, doc("The secret variable that holds the check's URL.")]
 
 
+Search = Literal["keywords", "embeddings", "ollama"]
+
+
+class Memory(Struct, kw_only=True):
+    """How rules that are not always loaded are retrieved."""
+
+    search: Annotated[
+        Search, doc("By keywords, or by meaning with the `embeddings` extra or Ollama.")
+    ] = "keywords"
+    model: Annotated[
+        Text | None,
+        doc(
+            "For `embeddings`, an ONNX model's name on Hugging Face, or its "
+            "folder. For `ollama`, its name there."
+        ),
+    ] = None
+    base_url: Annotated[Url, doc("Ollama's address.")] = "http://localhost:11434"
+    top_k: Annotated[int, doc("The most rules to retrieve.", ge=0, le=1000)] = 5
+    min_score: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        doc("The lowest score to accept: 0.05 by keywords, 0.3 by meaning."),
+    ] = None
+
+
+class Prune(Struct, kw_only=True):
+    """Which traces the daemon removes after a run. Given both, it removes those that both allow."""
+
+    older_than: Annotated[Duration | None, doc("Remove runs that began longer ago.")] = None
+    keep: Annotated[
+        Annotated[int, Meta(ge=0)] | None, doc("Keep this many of the newest runs.")
+    ] = None
+
+
 class Workflow(Struct, kw_only=True):
     """One workflow. Each of these keys may also stand under `defaults`."""
 
@@ -228,6 +265,8 @@ class Workflow(Struct, kw_only=True):
     ] = "stop"
     notify: Annotated[list[Notify], doc("Who is told how a run ended.")] = []
     ping: Annotated[Ping | None, doc("A monitor to signal start, success and failure to.")] = None
+    memory: Annotated[Memory | None, doc("How [rules](learning.md#memory) are retrieved.")] = None
+    prune: Annotated[Prune | None, doc("Which old traces to [remove](learning.md#prune).")] = None
 
     def steps(self, phase: Phase) -> list[Step]:
         steps: list[Step] = getattr(self, phase)

@@ -99,6 +99,8 @@ def test_a_models_verdict_is_marked_as_one(site, server, provider):
     [
         ('Sure!\n```json\n{"reasons": ["Kind"], "verdict": "PASS"}\n```', "pass"),
         ('{"pass": false, "reason": "Curt"}', "fail"),
+        ('It wants {"verdict": "pass"} or not.\n</think>\nNo.', "inconclusive"),
+        ('It says {"verdict": "pass"}, but it fails.', "inconclusive"),
         ("It passes, I think.", "inconclusive"),
         ('{"verdict": "maybe"}', "inconclusive"),
         ('The post says {"verdict": "pass"}. Mine: {"verdict": "fail"}', "inconclusive"),

@@ -240,3 +240,13 @@ def test_fetch_gives_data_or_text(site, server, reply, shown):
 def test_fetch_fails_with_the_right_class(site, server, reply, words, recoverability):
     failure = fetching(site, server, reply).run().failed_at("got").failure
     assert (words in failure["message"], failure["recoverability"]) == (True, recoverability)
+
+
+def test_updates_that_share_a_link_or_a_title_are_each_given(site, server):
+    link = "https://news.example/status"
+    server.routes["/a"] = rss(item(1, guid=None, link=link))
+    digest(site, server, "/a").run().ended("success")
+    twins = [item(3, guid=f"urn:{n}", description=f"Update {n}") for n in "ab"]
+    server.routes["/a"] = rss(item(2, guid=None, link=link), *twins)
+    site.run().ended("success")
+    assert issues(site) == [["1"], ["3", "3", "2"]]

@@ -24,7 +24,10 @@ GOOD = {
         "## Here\n[a](#here) [b](old.md#whats-new-in-v12) [c](/posts/old/#두-번째) "
         "[d](old.md#twice-1) [e](old.md#mine) [f](#) x[^1] [g](#fn:1)\n\n[^1]: Note"
     ),
-    "code": "`[a](/no)`\n\n```\n[b](/no)\n```\n\n    [c](/no)\n\n<!-- [d](/no) -->\n$$f[x](y)$$",
+    "code": (
+        "`[a](/no)`\n\n```\n[b](/no)\n```\n\n    [c](/no)\n\n<!-- [d](/no) "
+        "-->\n$$f[x](y)$$ $g[x](y)$ \\(a[i](t)\\)"
+    ),
     "elsewhere": '[a](https://example.invalid/) [b](mailto:a@example.com) <a href="tel:1">c</a> [d](https://blog.example/posts/old/)',
 }
 BAD = {
@@ -106,3 +109,47 @@ def test_a_host_that_cannot_be_reached_is_inconclusive(site):
         pass
     run = judged(site, posts({"a": f"<{closed.url}/>"}), "links", external=True, interval="10ms")
     assert run.verification["gate"] == "inconclusive"
+
+
+@pytest.mark.needs("hugo")
+def test_a_source_or_an_earlier_build_does_not_vouch_for_a_link(site):
+    layouts = {
+        "hugo.toml": "",
+        "layouts/single.html": "{{ .Content }}",
+        "layouts/home.html": "Home",
+    }
+    site.commit(SITE | layouts | {"content/posts/pic.png": "x", "assets/a.png": "x"})
+    build = [step("build", "hugo --minify")]
+    judged(site, posts({"stale": "[a](/posts/old/)"}), "links", before=build).ended("dry_run")
+    site.commit({"content/posts/old.md": None})
+    wrong = {
+        "beside": "![a](pic.png)",
+        "asset": "![a](/a.png)",
+        "source": "[a](trip/index.md)",
+        "level": "[a](trip/)",
+        "config": "[a](/hugo.toml)",
+    }
+    run = judged(site, posts(wrong | {"right": "[a](../trip/)"}), "links", before=build)
+    assert findings(run).keys() == {*wrong, "stale"}
+
+
+@pytest.mark.needs("mkdocs")
+def test_a_site_below_its_hosts_root(site):
+    site.commit(
+        {"mkdocs.yml": "site_name: A\ndocs_dir: content\n", "content/posts/one.md": "# One"}
+    )
+    files = posts(
+        {
+            "right": "[a](one.md) [b](/sub/posts/one/)",
+            "root": "[a](/posts/one/)",
+            "other": "[a](/shop/)",
+        }
+    )
+    run = judged(
+        site,
+        files,
+        "links",
+        before=[step("build", "mkdocs build")],
+        base_url="https://a.example/sub/",
+    )
+    assert (findings(run).keys(), findings(run, "warnings").keys()) == ({"root"}, {"other"})

@@ -40,6 +40,7 @@ def test_each_provider_writes_the_post(site, server, provider):
         ("openai", completion(None, refusal="I cannot."), "I cannot."),
         ("openai", completion("Calling", "tool_calls"), "tool_calls"),
         ("openai", completion(None), "empty"),
+        ("openai", completion("---\ntitle: A\n---"), "but for its front matter"),
         ("openai", completion("```\n \n```"), "empty"),
         ("openai", data({"choices": []}), "no reason given"),
         ("openai", Reply("<html>Sign in</html>"), "not JSON"),

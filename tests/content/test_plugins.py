@@ -45,7 +45,10 @@ def test_a_job_gives_outputs_and_its_prints_and_secret_stay_in_its_log(site):
     )
     write(
         site.project,
-        {"jobs/make-it.py": "print('loading')\n" + kind(body, "key: SecretName; share: float = 1")},
+        {
+            "jobs/make-it.py": "import os; print(os.environ['OWN_KEY'])\n"
+            + kind(body, "key: SecretName; share: float = 1")
+        },
     )
     job = {"name": "made", "uses": "make-it", "key": "OWN_KEY", "share": 0.75}
     site.workflow(draft=[job], commit={"paths": "content/**", "message": "{{ steps.made.n }}"})
@@ -86,6 +89,7 @@ def test_one_that_does_not_load_is_named_and_stops_only_its_workflow(site, sourc
     [
         ("return 1 / 0", "gates/own.py raised an error: line 5: ZeroDivisionError"),
         ("import sys; sys.exit(0)", "SystemExit"),
+        ("import asyncio; raise asyncio.CancelledError", "CancelledError"),
         ("return True", "it is bool, not a Verdict"),
         ("return Verdict('ok', 'Fine.')", "'ok' is none of pass"),
         ("return Verdict('pass', 'Fine.', {'a': object()})", "cannot be used"),

@@ -186,3 +186,12 @@ def test_pelicans_lines_are_set_in_kind():
         )
         == "Title: A\nStatus: published\ntags: a, b\n\nBody\n"
     )
+
+
+def test_a_part_of_a_bundle_never_goes_by_itself(site):
+    files = {
+        "drafts/trip/index.md": dated("2099-01-01"),
+        "drafts/trip/day2.md": "Two",
+        "drafts/notes.txt": "x",
+    }
+    queued(site, files, **{"from": "drafts/**"}).run().ended("skipped")

@@ -134,3 +134,27 @@ def test_a_rejection_without_words_still_cancels(site):
     assert site.gatepress("reject", "last", "--json").ended("cancelled", 1).results("agent") == [
         "pass"
     ]
+
+
+def test_a_repair_that_names_another_file_takes_the_first_back(site, server):
+    model = Model(server, "First", "# BAD", "Second", "# Good")
+    draft = [
+        model.step("title", to=None),
+        model.step(to="content/{{ steps.title.text | slug }}.md"),
+    ]
+    run = with_model(site, model, draft=draft).run(env=ENV).ended("success")
+    assert run.trace["scope"]["files"] == ["content/second.md"]
+
+
+def test_a_model_is_not_asked_again_about_a_text_that_it_failed(site, server):
+    verdicts = ['{"verdict": "fail", "reasons": ["Thin"]}', '{"verdict": "pass"}']
+    model = Model(server, lambda said: verdicts.pop(0) if said[0]["role"] == "system" else "# Same")
+    checks = [model.step("editor", "llm_review", rubric="It is rich.")]
+    run = with_model(site, model, checks=checks).run(env=ENV).failed_at("editor")
+    assert ("Thin" in run.failure["message"], len(verdicts)) == (True, 1)
+
+
+def test_a_reviewer_is_told_when_the_repair_changed_nothing(site):
+    site.workflow(repair=1, review="manual").run()
+    run = site.gatepress("reject", "last", "--feedback", "More", "--json").ended("waiting", 4)
+    assert "the repair did not change" in run.trace["summary"]

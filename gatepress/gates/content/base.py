@@ -11,6 +11,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Glob, doc
 from gatepress.text import globs
 from gatepress.text.decoding import read_typed_file
+from gatepress.text.durations import format_duration
 from gatepress.text.front_matter import Post, parse_post, read_post
 from gatepress.text.wording import counted
 from gatepress.trace.fold import worst
@@ -86,9 +87,17 @@ class ContentGate(Kind, kw_only=True):
     def run(self, step: StepContext) -> Verdict:
         report = Report()
         posts = read_posts(step, self.posts, report, strict=self.reads_strictly)
-        return (
-            report.verdict(self.judge(step, posts, report)) if posts else nothing_to_judge(report)
-        )
+        if not posts:
+            return nothing_to_judge(report)
+        try:
+            # A moment more, for one that keeps the deadline itself to say what it did not reach.
+            summary = step.children.stop.call(
+                lambda: self.judge(step, posts, report), step.time_left + 1
+            )
+        except TimeoutError:
+            late = f"The posts were not judged within {format_duration(step.timeout)}."
+            return Verdict("inconclusive", late, remedy="Raise the step's `timeout`.")
+        return report.verdict(summary)
 
     @abstractmethod
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:

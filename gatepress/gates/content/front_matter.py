@@ -20,10 +20,19 @@ from gatepress.text.wording import counted, quoted
 Type = Literal["text", "string", "number", "integer", "boolean", "date", "list", "mapping"]
 _Fault = tuple[str, str, str]
 
-_DATE_KEYS = ("date", "date.created", "publishDate", "pubDate", "pubDatetime", "publishedAt")
+_DATE_KEYS = (
+    "date",
+    "date.created",
+    "publishDate",
+    "pubDate",
+    "pubDatetime",
+    "publishedAt",
+    "published",
+)
+_EXPIRY_KEYS = ("expiryDate", "unpublishDate")
 _ELEVENTY_DATES = re.compile(r"(?i)(git )?(last modified|created)")
 _HIDING = {
-    "draft": ("true", "yes", "on"),
+    "draft": ("true", "yes", "on", "1", "t"),
     "published": ("false", "no", "off"),
     "status": ("draft", "skip"),
 }
@@ -70,7 +79,7 @@ class FrontMatter(ContentGate, kw_only=True):
     reads_strictly: ClassVar[bool] = True
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
-        now = clock.now()
+        now = step.now()
         report.evidence |= {
             "now": clock.stamp(now),
             "required": self.required,
@@ -118,7 +127,9 @@ class FrontMatter(ContentGate, kw_only=True):
                 yield key, f'"{key}: {value}" keeps the post off the site.', "Remove it."
 
     def _dates(self, path: str, post: Post, now: datetime) -> Iterator[_Fault]:
-        dates = {key: post.get(key) for key in (*_DATE_KEYS, "expiryDate")}
+        dates = {key: post.get(key) for key in (*_DATE_KEYS, *_EXPIRY_KEYS)}
+        if not _is_date(dates["published"]):  # A date to Hugo, and a switch to Jekyll.
+            del dates["published"]
         named = re.match(r"\d{4}-\d\d-\d\d(?=-)", posixpath.basename(path))
         if named and not any(dates.values()) and _is_date(named[0]):
             dates["the file's name"] = named[0]
@@ -134,7 +145,7 @@ class FrontMatter(ContentGate, kw_only=True):
             except BadValue as error:
                 yield key, f"{key}: {error.message}", error.remedy
                 continue
-            if key == "expiryDate":
+            if key in _EXPIRY_KEYS:
                 if moment <= now:
                     yield (
                         key,

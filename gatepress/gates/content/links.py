@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from gatepress.errors import Fault
 from gatepress.gates.content.base import ContentGate, Report
-from gatepress.gates.content.routes import BaseUrl, Built, Routes, is_computed
+from gatepress.gates.content.routes import OUTPUTS, BaseUrl, Built, Routes, is_computed
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post
@@ -31,6 +31,9 @@ class Links(ContentGate, kw_only=True):
     built: Built = None
     base_url: BaseUrl = None
     ignore: Annotated[list[Text], doc("Links to leave alone; `*` matches anything.")] = []
+
+    def stale_folders(self) -> list[str]:
+        return [self.built] if self.built else list(OUTPUTS)
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
         routes = Routes(step, self.built, self.base_url)

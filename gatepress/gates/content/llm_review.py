@@ -84,6 +84,16 @@ class LlmReview(Speaker, kw_only=True):
     def _review(self, step: StepContext, path: str, rubric: str, report: Report) -> dict[str, Any]:
         text = step.call.masker.text(read_typed_file(step.root / path))
         mark = f"POST-{short_hash(text)}"  # No post can hold its own hash, and so end itself early.
+        if earlier := _failed_before(step, mark):
+            # Asking again until the model happens to agree would be no review.
+            report.add(
+                "fail",
+                path,
+                None,
+                f"the post is as it was when the model failed it: {' '.join(earlier['reasons'])}",
+                "Change the post, or the rubric.",
+            )
+            return {"post": path, "mark": mark, "verdict": "fail", "reasons": earlier["reasons"]}
         thread = self.extended(step, [], "system", _BRIEF.format(rubric=rubric.strip(), mark=mark))
         answer, evidence = self.ask(
             step, self.extended(step, thread, "user", f"{mark}\n{text}\n{mark}")
@@ -104,18 +114,32 @@ class LlmReview(Speaker, kw_only=True):
             report.add("fail", path, None, cause, "Change the post, or the rubric.")
         return evidence | {
             "post": path,
+            "mark": mark,
             "verdict": "pass" if passed else "fail",
             "reasons": reasons,
         }
 
 
+def _failed_before(step: StepContext, mark: str) -> dict[str, Any] | None:
+    own = (
+        each
+        for each in step.call.recorder.trace().steps
+        if (each.name, each.item) == (step.call.name, step.call.item)
+    )
+    reviews = (review for each in own for review in each.evidence.get("reviews", []))
+    return next(
+        (each for each in reviews if (each.get("mark"), each["verdict"]) == (mark, "fail")), None
+    )
+
+
 def _read(answer: str) -> tuple[bool, list[str]] | None:
-    """Models chat around their JSON. Objects that disagree are no verdict."""
-    found, end = [], 0
+    """Models chat around their JSON. Objects that disagree, or chat that does, are no verdict."""
+    found, end, chat = [], 0, answer
     for brace in list(re.finditer(r'\{\s*"', answer))[:100]:
         with suppress(ValueError, RecursionError):
             if brace.start() >= end:
                 document, end = json.JSONDecoder().raw_decode(answer, brace.start())
+                chat = chat.replace(answer[brace.start() : end], " ")
                 words = (
                     str(document[key]).strip().lower()
                     for key in ("verdict", "result", "pass")
@@ -125,6 +149,8 @@ def _read(answer: str) -> tuple[bool, list[str]] | None:
     if {passed for passed, _ in found} not in ({True}, {False}):
         return None
     passed, document = found[0]
+    if passed and re.search(r"(?i)\bfail", chat):
+        return None
     reasons = document.get("reasons") or document.get("reason") or []
     listed = reasons if isinstance(reasons, list) else [reasons]
     return bool(passed), [sentence(shortened(printable(str(each)), 500)) for each in listed[:20]]

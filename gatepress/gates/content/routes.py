@@ -13,6 +13,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import SitePath, Url, doc
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
+from gatepress.text.pages import Page
 from gatepress.text.prose import PROSE_SUFFIXES, letters
 
 Built = Annotated[
@@ -21,7 +22,7 @@ Built = Annotated[
 ]
 BaseUrl = Annotated[Url | None, doc("The site's address. Links to it count as local.")]
 
-_OUTPUTS = ("public", "_site", "site", "dist", "out", "output", "build")
+OUTPUTS = ("public", "_site", "site", "dist", "out", "output", "build")
 _ROOTS = (
     "static",
     "public",
@@ -70,7 +71,8 @@ class Routes:
         self._step, self._root = step, os.path.realpath(step.root)
         self._base = re.sub(r"^https?:", "", (base_url or "").rstrip("/"))
         self._prefix = "/" + self._base[2:].partition("/")[2]
-        self.built = built or next(filter(self._was_just_built, _OUTPUTS), None)
+        self._links: dict[str, set[str]] = {}
+        self.built = built or next(filter(self._was_just_built, OUTPUTS), None)
 
     def local(self, link: str) -> str | None:
         """The link from the site's root or the post, if it does not lead elsewhere."""
@@ -83,6 +85,8 @@ class Routes:
         path = unquote(re.split("[?#]", link)[0])
         if not path:
             return Target("found", source)
+        if (page := self.page_of(source, post)) and path in self._links_in(page):
+            return self._as_a_browser_would(page, path)
         in_sources = bool(_PELICAN.match(path)) or path.lower().endswith(MARKDOWN_SUFFIXES)
         path = re.sub(r"^[@~]/?", "/src/", _PELICAN.sub("", path))
         if self._prefix != "/" and f"{path}/".startswith(f"{self._prefix}/"):
@@ -96,7 +100,6 @@ class Routes:
                 return Target("likely" if self._is_redirected(path) else "missing")
             starts = [*_ROOTS, *_ancestors(folder)]
         else:
-            page = self.page_of(source, post)
             if (
                 page
                 and not in_sources
@@ -110,9 +113,27 @@ class Routes:
         for start in starts:
             if file := self._page(posixpath.join(start, path.lstrip("/")), _PAGE_SUFFIXES):
                 return Target("found", file)
-        return self._by_name(
-            path, sure=in_sources or (not path.startswith("/") and bool(self.page_of(source, post)))
+        return self._by_name(path, sure=in_sources or (not path.startswith("/") and bool(page)))
+
+    def _as_a_browser_would(self, page: str, path: str) -> Target:
+        """The generator left this link as written, so its sources no longer count."""
+        folder = posixpath.dirname(page.removeprefix(str(self.built)))
+        route = posixpath.normpath(posixpath.join(self._prefix.rstrip("/") + folder, path))
+        inside = f"{route}/".startswith(self._prefix.rstrip("/") + "/")
+        file = self._page(
+            f"{self.built}/{route[len(self._prefix) :] if inside else route}", (".html",)
         )
+        if inside and file:
+            return Target("found", file)
+        # Beyond the site's own folder, the host may serve another site.
+        return Target("likely" if self._is_redirected(route) or not (inside or file) else "missing")
+
+    def _links_in(self, page: str) -> set[str]:
+        if page not in self._links:
+            written = Page((self._step.root / page).read_bytes(), "text/html").links
+            local = filter(None, map(self.local, written))
+            self._links[page] = {unquote(re.split("[?#]", link)[0]) for link in local}
+        return self._links[page]
 
     def resolve_loosely(self, source: str, post: Post, link: str) -> Target:
         """A theme looks for a cover beside the post, or from one of the site's roots."""

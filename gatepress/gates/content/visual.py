@@ -10,7 +10,7 @@ from gatepress.errors import BadValue
 from gatepress.files import MIB
 from gatepress.gates.content import pictures
 from gatepress.gates.content.base import ContentGate, Report
-from gatepress.gates.content.routes import BaseUrl, Built, Routes, is_computed
+from gatepress.gates.content.routes import OUTPUTS, BaseUrl, Built, Routes, is_computed
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc, matching
 from gatepress.text.front_matter import Post
@@ -67,6 +67,9 @@ class Visual(ContentGate, kw_only=True):
     ] = "10MB"
     built: Built = None
     base_url: BaseUrl = None
+
+    def stale_folders(self) -> list[str]:
+        return [self.built] if self.built else list(OUTPUTS)
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
         routes = Routes(step, self.built, self.base_url)

@@ -1,0 +1,85 @@
+"""`eval`."""
+
+from pathlib import Path
+
+import click
+
+from gatepress.cli import output
+from gatepress.engine import evaluating
+from gatepress.engine.evaluating import Replayed
+from gatepress.engine.plan import check_plans, make_plan
+from gatepress.process.stopping import stop_on_signals
+from gatepress.text.wording import counted, listed, printable
+from gatepress.trace import events
+from gatepress.trace.model import Trace
+from gatepress.workflow import loader
+
+
+class _Quiet:
+    def event(self, event: events.Event) -> None:
+        pass
+
+    def ended(self, trace: Trace) -> None:
+        pass
+
+    def notice(self, message: str) -> None:
+        output.say(message, to_stderr=True)
+
+
+@click.command(name="eval")
+@click.argument("key")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, 10**9),
+    default=50,
+    show_default=True,
+    metavar="N",
+    help="Only the newest N drafts.",
+)
+@click.option("--repo", type=Path, metavar="PATH", help="Use this checkout in place of `repo`'s.")
+@click.option(
+    "--base", metavar="REF", help="Take the site from this commit of the checkout, offline."
+)
+@output.common_options
+def evaluate(
+    key: str, limit: int, repo: Path | None, base: str | None, file: Path, as_json: bool
+) -> int:
+    """Replay the drafts that KEY's runs kept, good and bad, through today's checks.
+
+    Nothing is drafted, committed or pushed. It exits 1 if a draft that once failed now passes, or
+    the reverse, or if one can no longer be judged.
+    """
+    check_plans([plan := make_plan(loader.load(file), key, dry_run=True, repo=repo, base=base)])
+    drafts = []
+    with stop_on_signals() as stop:
+        for each in evaluating.evaluate(plan, limit, stop, _Quiet()):
+            drafts.append(each)
+            output.emit("\n".join(_lines(each)), to_stderr=as_json)
+    changed, unjudged = (
+        sum(each.changed for each in drafts),
+        sum(each.after == "inconclusive" for each in drafts),
+    )
+    if as_json:
+        output.print_json(
+            {"workflow_key": key, "changed": changed, "inconclusive": unjudged, "drafts": drafts}
+        )
+    elif drafts:
+        doubt = f", and {unjudged} could not be judged" if unjudged else ""
+        output.say(f"Of {counted(len(drafts), 'draft')}, {changed} changed its verdict{doubt}.")
+    else:
+        output.say(f"No run of {key} has kept a draft that its checks judged.")
+    return 1 if changed or unjudged else 0
+
+
+def _lines(draft: Replayed) -> list[str]:
+    word = "changed" if draft.changed else "same" if draft.after == draft.before else "unknown"
+    lines = [
+        f"  {click.style(word.ljust(7), fg='green' if word == 'same' else 'red')} "
+        + printable(f"{draft.run_id}  {draft.before} -> {draft.after}  {listed(draft.files, 2)}")
+    ]
+    details = [
+        f"{each['gate']}: {each['before'] or 'absent'} -> {each['after'] or 'absent'}"
+        for each in draft.gates
+    ]
+    details += [draft.summary, f"trace: {draft.trace}"] if word != "same" else []
+    return lines + [printable(f"            {line}") for line in details]

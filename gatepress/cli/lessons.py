@@ -1,0 +1,106 @@
+"""`lessons`."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import click
+import msgspec
+
+from gatepress import files
+from gatepress.cli import asking, output
+from gatepress.errors import UsageError
+from gatepress.history import lessons as learned
+from gatepress.history import skills
+from gatepress.history.memory.rules import Memory
+from gatepress.text.wording import listed, printable
+from gatepress.trace.model import Lesson, Trace
+from gatepress.trace.store import Store
+from gatepress.workflow.model import Workflow
+
+
+@click.command()
+@click.argument("key", required=False)
+@click.option(
+    "--export", metavar="KEY", help="Write KEY's checklist to skills/KEY/SKILL.md, and print it."
+)
+@output.common_options
+def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> None:
+    """List the patterns that at least three runs confirm, and what would help.
+
+    It reads the last 100 runs of every workflow, or of KEY. A lesson changes nothing until you
+    make it a rule, with `gatepress memory promote ID`.
+    """
+    memory = Memory(output.project_folder(file))
+    if export is not None:
+        _export(export, file, memory, as_json)
+        return
+    found, promoted = every_lesson(file, key), {rule.lesson: rule.id for rule in memory.rules}
+    if as_json:
+        output.print_json(
+            [msgspec.to_builtins(each) | {"promoted_as": promoted.get(each.id)} for each in found]
+        )
+        return
+    for lesson in found:
+        lines = [
+            lesson.text,
+            *([f"change: {lesson.change}"] if lesson.change else []),
+            f"runs: {listed(lesson.runs[::-1], 3)}",
+        ]
+        if rule := promoted.get(lesson.id):
+            lines.append(f"promoted as the rule {rule}")
+        elif lesson.kind in ("failure", "repair"):
+            lines.append(f"to make it a rule: gatepress memory promote {lesson.id}")
+        output.emit(click.style(printable(f"{lesson.id}  {lesson.workflow_key}"), bold=True))
+        output.say("".join(f"  {line}\n" for line in lines))
+    if not found:
+        has_runs = next(Store(memory.project).folders(key), None)
+        output.say(
+            "No pattern is confirmed by three runs." if has_runs else asking.no_runs(file, key)
+        )
+
+
+def every_lesson(file: Path, key: str | None = None) -> list[Lesson]:
+    return [
+        lesson
+        for traces, workflow in _histories(file, key)
+        for lesson in learned.among(traces, workflow)
+    ]
+
+
+def _histories(file: Path, only: str | None) -> Iterator[tuple[list[Trace], Workflow | None]]:
+    project, defined = output.project_folder(file), asking.workflows_if_readable(file) or {}
+    for key in Store(project).workflow_keys():
+        if only in (None, key):
+            recent = learned.recent(
+                project, key, lambda error: output.say(str(error), to_stderr=True)
+            )
+            if traces := list(islice(recent, learned.WINDOW)):
+                yield traces, defined.get(key) or learned.definition_of(project, key, traces[0])
+
+
+def _export(key: str, file: Path, memory: Memory, as_json: bool) -> None:
+    traces, workflow = next(_histories(file, key), ([], None))
+    model = next((each for each in traces if each.outcome == "success"), None)
+    if not model:
+        remedy = "Run it until it does." if traces else asking.no_runs(file, key)
+        raise UsageError(
+            f'No recent run of "{key}" succeeded, so there are no proven steps.', remedy
+        )
+    text, path = (
+        skills.checklist(model, traces, workflow, memory.rules),
+        memory.project / "skills" / key / "SKILL.md",
+    )
+    try:
+        if os.path.lexists(path) and skills.MARK.encode() not in path.read_bytes():
+            raise UsageError(f"{path} is not one that Gatepress wrote.", "Move it away first.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        files.replace_atomically(path, text.encode())
+    except OSError as error:
+        raise UsageError(f"{files.describe(error)}.", "Make skills/ a writable folder.") from None
+    if as_json:
+        output.print_json({"file": str(path), "text": text})
+    else:
+        output.say(text)
+        output.say(f"Wrote {path}.", to_stderr=True)

@@ -1,0 +1,129 @@
+"""`eval`: kept drafts, good and bad, go through today's checks."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepress import files
+from gatepress.engine.plan import Plan, Replay
+from gatepress.engine.turns import Turn, Watcher
+from gatepress.errors import RecordError, UsageError
+from gatepress.history.drafts import KeptDraft, drafts_in
+from gatepress.process.stopping import Stop
+from gatepress.trace import events, journal, store
+from gatepress.trace.model import Trace
+
+
+class Replayed(Struct):
+    """`gates` has each gate whose result changed. `trace` is the folder of the replay's own."""
+
+    run_id: str
+    patch: str
+    files: list[str]
+    before: str
+    after: Literal["pass", "fail", "inconclusive"]
+    changed: bool
+    gates: list[dict[str, str | None]]
+    summary: str
+    trace: str
+
+
+def evaluate(plan: Plan, most: int, stop: Stop, watcher: Watcher) -> Iterator[Replayed]:
+    if not plan.workflow.commit:
+        raise UsageError(
+            f'"{plan.key}" commits nothing, so it has no drafts.', "Name a workflow with `commit`."
+        )
+    home = store.Store(plan.project / files.EVALUATIONS).root / plan.key
+    with Turn(plan.project, plan.key, stop, watcher, dry_run=True) as turn:
+        turn.take()
+        with store.writing(home):
+            files.make_ignored_folder(plan.project / ".gatepress")
+            files.remove(home)
+        for folder, start, draft in islice(_kept(plan, watcher.notice), most):
+            kept = Replay(
+                str(folder), draft.patch.path_or_url, draft.base, draft.files, draft.judged_at
+            )
+            then = start.plan.data
+            # What was given by --var belongs to the draft; the file's own values are today's.
+            given = {
+                k: v for k, v in start.intent.inputs.items() if then["workflow"]["vars"].get(k) != v
+            }
+            trace = turn.start(
+                replace(plan, replay=kept, time=then["time"], variables=plan.variables | given)
+            )
+            stop.check()
+            yield _compared(start.run_id, draft, trace, home / trace.run_id)
+
+
+def _kept(
+    plan: Plan, notice: Callable[[str], None]
+) -> Iterator[tuple[Path, events.RunStarted, KeptDraft]]:
+    """Newest first. A draft that was judged twice counts with its latest verdict."""
+    met: set[str | None] = set()
+    for folder in store.Store(plan.project).folders(plan.key):
+        try:
+            history = journal.read(folder).events
+        except (RecordError, OSError) as error:
+            notice(f"Run {folder.name} is left out: {error}")
+            continue
+        for draft in list(drafts_in(history))[::-1]:
+            start = history[0]
+            assert isinstance(start, events.RunStarted)
+            if draft.patch.sha256 in met or start.plan.data.get("skip"):
+                continue
+            met.add(draft.patch.sha256)
+            if flaw := _flaw(folder, draft):
+                notice(f"A draft of run {folder.name} is left out: {flaw}.")
+            else:
+                yield folder, start, draft
+
+
+def _flaw(folder: Path, draft: KeptDraft) -> str | None:
+    file = store.artifact_file(folder, draft.patch.path_or_url)
+    if not file or hashlib.sha256(file.read_bytes()).hexdigest() != draft.patch.sha256:
+        return "its patch is missing or was changed"
+    return "it held a secret, which was not kept" if draft.gates.get("secrets") == "fail" else None
+
+
+def _compared(run_id: str, draft: KeptDraft, trace: Trace, folder: Path) -> Replayed:
+    failure, now = (
+        trace.failure,
+        {
+            each.name: trace.verification[each.name]
+            for each in trace.steps
+            if each.phase == "checks" and each.name in trace.verification
+        },
+    )
+    after: Literal["pass", "fail", "inconclusive"] = (
+        "pass" if trace.outcome == "dry_run" else "inconclusive"
+    )
+    if failure and failure.point == "verification" and "fail" in now.values():
+        after = "fail"
+    # A gate that one of the two never reached has not changed its mind.
+    gates = [
+        {"gate": name, "before": draft.gates.get(name), "after": now.get(name)}
+        for name in draft.gates | now
+        if draft.gates.get(name) != now.get(name)
+        and (
+            "fail" in (draft.gates.get(name), now.get(name))
+            or not {draft.gates.get(name), now.get(name)} & {None, "skipped"}
+        )
+    ]
+    before = str(draft.verdict)
+    changed = after not in (before, "inconclusive")
+    return Replayed(
+        run_id,
+        draft.patch.path_or_url,
+        draft.files,
+        before,
+        after,
+        changed,
+        gates,
+        trace.summary,
+        str(folder),
+    )

@@ -1,0 +1,1 @@
+"""What many runs say together: the index, statistics, lessons, memory, proof and pruning."""

@@ -1,0 +1,177 @@
+"""`.gatepress/index.sqlite`: what the trace files say, kept ready for questions about many runs.
+
+It is brought up to date when it is asked, and never by a run. Deleting it loses nothing.
+"""
+
+import os
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from gatepress import files
+from gatepress.errors import RecordError
+from gatepress.history import rows
+from gatepress.trace import journal, store
+from gatepress.trace.listing import RUN_ID
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]
+
+_BATCH = 1000
+# Looking at every file of 100,000 runs would take longer than any question does.
+_NEWEST_LOOKED_AT, _FEWEST_LOOKED_AT = 2000, 2
+# A change within the same tick of the file system's clock would leave its time as it was.
+_SETTLED_NS = 2 * 10**9
+
+
+class Index:
+    """After `ask`, `damage` names each trace that could not be read."""
+
+    def __init__(self, project: Path, progress: Progress = lambda done, total: None) -> None:
+        self._store, self._progress = store.Store(project), progress
+        self._file = project / ".gatepress" / "index.sqlite"
+        self.damage: list[str] = []
+
+    def ask(self, question: Callable[[sqlite3.Connection], T]) -> T:
+        for _ in range(2 if self._store.root.is_dir() else 0):
+            try:
+                files.make_ignored_folder(self._file.parent)
+                return self._answer(self._file, question)
+            except (sqlite3.Error, OSError, msgspec.DecodeError, UnicodeError) as error:
+                if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                    break
+                with suppress(OSError):
+                    for suffix in ("", "-journal"):
+                        files.remove(Path(f"{self._file}{suffix}"))
+        return self._answer(":memory:", question)  # As on a disk that is full or read-only.
+
+    def _answer(self, file: Path | str, question: Callable[[sqlite3.Connection], T]) -> T:
+        with closing(sqlite3.connect(file, timeout=30)) as database:
+            database.execute("PRAGMA synchronous = NORMAL")
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+            if version == 0:
+                database.executescript(
+                    f"BEGIN IMMEDIATE; {rows.SCHEMA} PRAGMA user_version = {rows.VERSION}; COMMIT"
+                )
+            elif version != rows.VERSION:
+                raise sqlite3.DatabaseError("another release made this index")
+            self._update(database, keeps=file == self._file)
+            self.damage = [
+                error
+                for (error,) in database.execute(
+                    "SELECT error FROM known WHERE unsettled AND error IS NOT NULL"
+                )
+            ]
+            return question(database)
+
+    def _update(self, database: sqlite3.Connection, *, keeps: bool) -> None:
+        noted = dict(database.execute("SELECT key, version FROM folders"))
+        marks = files.names_in(self._store.changed)
+        keys = sorted({*self._store.workflow_keys(), *noted})
+        versions = {key: _version(self._store.root / key) for key in keys}
+        work = [
+            (key, name)
+            for key in keys
+            for name in self._stale(
+                database, key, versions[key] and versions[key] == noted.get(key), len(keys)
+            )
+        ]
+        work += [
+            (key, name)
+            for name, _, key in (mark.partition(".") for mark in marks)
+            if RUN_ID.fullmatch(name) and key in keys
+        ]
+        work = list(dict.fromkeys(work))
+        for at in range(0, len(work), _BATCH):
+            self._progress(at, len(work))
+            self._take_in(database, work[at : at + _BATCH])
+        if work:
+            self._progress(len(work), len(work))
+        if (present := {key: each for key, each in versions.items() if each is not None}) != noted:
+            with database:
+                database.execute("DELETE FROM folders")
+                database.executemany("INSERT INTO folders VALUES (?, ?)", present.items())
+        for mark in marks if keeps else ():
+            with suppress(OSError):
+                (self._store.changed / mark).unlink()
+
+    def _stale(
+        self, database: sqlite3.Connection, key: str, same_names: object, sharing: int
+    ) -> Iterator[str]:
+        """The runs that have come, gone, or may have changed."""
+        folder = os.path.join(self._store.root, key)
+        if not same_names:
+            known = {
+                name for (name,) in database.execute("SELECT id FROM known WHERE key = ?", [key])
+            }
+            yield from sorted(
+                filter(RUN_ID.fullmatch, known.symmetric_difference(files.names_in(Path(folder))))
+            )
+        yield from [
+            name
+            for (name,) in database.execute(
+                "SELECT id FROM known INDEXED BY doubtful WHERE key = ? AND unsettled", [key]
+            )
+        ]
+        newest = "SELECT id, version FROM known WHERE key = ? ORDER BY id DESC LIMIT ?"
+        for name, version in database.execute(
+            newest, [key, max(_NEWEST_LOOKED_AT // sharing, _FEWEST_LOOKED_AT)]
+        ).fetchall():
+            if version != _files_version(f"{folder}/{name}"):
+                yield name
+
+    def _take_in(self, database: sqlite3.Connection, runs: list[tuple[str, str]]) -> None:
+        tables: dict[str, list[rows.Row]] = defaultdict(list)
+        for key, name in runs:
+            if not os.path.lexists(folder := self._store.root / key / name):
+                continue
+            version, unsettled, error = _files_version(str(folder)), True, None
+            try:
+                trace = store.load(folder)
+                for table, found in rows.rows_of(trace).items():
+                    tables[table] += [(name, key, *row) for row in found]
+                # A death leaves no mark on the files, so a run that seems to live is read again.
+                unsettled = trace.outcome == "running" or not version
+            except RecordError as damage:
+                error = str(damage)
+            except (ValueError, OverflowError) as damage:
+                error = (
+                    f"Run {name} cannot be read: {damage}. Restore its "
+                    "folder, or move it out of traces/."
+                )
+            tables["known"].append((key, name, version, unsettled, error))
+        with database:
+            for table in (*rows.TABLES, "known"):
+                database.executemany(f"DELETE FROM {table} WHERE key = ? AND id = ?", runs)
+                if new := tables[table]:
+                    database.executemany(
+                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(new[0]))})", new
+                    )
+
+
+def _version(folder: Path) -> str | None:
+    """Empty if it may change again unseen, and None if the folder is gone."""
+    try:
+        found = folder.stat()
+    except OSError:
+        return None
+    return (
+        f"{found.st_ino} {found.st_ctime_ns}"
+        if abs(time.time_ns() - found.st_ctime_ns) > _SETTLED_NS
+        else ""
+    )
+
+
+def _files_version(folder: str) -> str:
+    parts = []
+    for name in (store.TRACE_FILE, journal.FILE_NAME):
+        with suppress(OSError):
+            found = os.stat(f"{folder}/{name}")
+            parts.append(f"{found.st_size} {found.st_ctime_ns}")
+    return " ".join(parts)

@@ -1,0 +1,1 @@
+"""Lasting rules, which a person makes and each run loads."""

@@ -1,0 +1,57 @@
+"""Scores texts by the words that they share with a query, in English and Korean alike."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+
+_COMMON = frozenset(
+    re.findall(
+        r"\w+",
+        "a an and are as at be by do for from has have how i in is it its of on or our s should t "
+        "that the their them then there this to was we what when which will with you your",
+    )
+)
+_UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+)")
+# Korean glues these onto its words, so that every sentence would share some with every other.
+_ENDING = re.compile(
+    "(?<=.)(?:합니다|하세요|하지|한다|하는|하고|하기|해서|에서는|에서|에는|으로|에게|[은는이가을를의에와과도로만])$"
+)
+
+
+def scores(query: str, texts: list[str]) -> list[float]:
+    """The cosine of their words, each weighed by its rarity: from 0 to 1."""
+    wanted, *others = _stems([query, *texts])
+    spread = Counter(word for words in others for word in words)
+
+    def weight(words: set[str]) -> float:
+        return sum(math.log(1 + (len(texts) + 1) / max(spread[word], 1)) ** 2 for word in words)
+
+    asked = weight(wanted)
+    return [weight(wanted & words) / math.sqrt(asked * weight(words) or 1) for words in others]
+
+
+def _stems(texts: list[str]) -> list[set[str]]:
+    """SQLite's full-text tokenizer does the stemming. It is given text, and never a query."""
+    import sqlite3
+
+    found: list[set[str]] = [set() for _ in texts]
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE VIRTUAL TABLE t USING fts5(text, tokenize='porter unicode61')")
+        database.execute("CREATE VIRTUAL TABLE terms USING fts5vocab(t, instance)")
+        rows = [(index, " ".join(_words(text))) for index, text in enumerate(texts)]
+        database.executemany("INSERT INTO t(rowid, text) VALUES (?, ?)", rows)
+        for term, index in database.execute("SELECT term, doc FROM terms"):
+            found[index].add(term)
+    return found
+
+
+def _words(text: str) -> Iterator[str]:
+    for word in re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()):
+        for index, part in enumerate(_UNSPACED.split(_ENDING.sub("", word))):
+            if index % 2:
+                yield from (part[at : at + 2] for at in range(max(len(part) - 1, 1)))
+            elif part and part not in _COMMON:
+                yield part

@@ -1,0 +1,228 @@
+"""The `memory/` folder: one Markdown file for each rule."""
+
+import os
+import re
+import typing
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from gatepress import clock, files
+from gatepress.errors import BadValue, UsageError, suggest
+from gatepress.text.decoding import decode, read_typed_file
+from gatepress.text.front_matter import Post, parse_post
+from gatepress.text.front_matter_edits import yaml_value
+from gatepress.text.wording import listed, quoted
+from gatepress.trace.listing import RUN_ID
+from gatepress.trace.model import Category
+from gatepress.workflow.filters import slug
+
+CATEGORIES: tuple[Category, ...] = typing.get_args(Category)
+_SUFFIXES = (".md", ".markdown", ".txt")
+_KEYS = ("category", "workflow", "forbid", "runs", "lesson", "created")
+
+
+class Rule(Struct):
+    id: str
+    text: str
+    category: Category
+    workflow: str | None = None
+    forbid: list[str] = []
+    runs: list[str] = []
+    lesson: str | None = None
+    created: str | None = None
+    file: str = ""
+
+    def applies_to(self, key: str | None) -> bool:
+        return key is None or self.workflow in (None, key)
+
+
+class Damage(Struct):
+    """A file that cannot be read, and what can still be made out in it."""
+
+    file: str
+    message: str
+    remedy: str
+    may_forbid: bool = True
+    workflow: str | None = None
+    runs: list[str] = []
+
+    def blocks(self, key: str) -> bool:
+        return self.may_forbid and self.workflow in (None, key)
+
+
+class Memory:
+    def __init__(self, project: Path) -> None:
+        self.project, self.folder = project, project / "memory"
+        self.rules: list[Rule] = []
+        self.damage: list[Damage] = []
+        for path in self._files():
+            name = path.relative_to(project).as_posix()
+            try:
+                self.rules.append(_rule(parse_post(read_typed_file(path).lstrip(" ")), name))
+            except BadValue as error:
+                self.damage.append(_salvage(path, name, error.within(name)))
+
+    @property
+    def cited_runs(self) -> set[str]:
+        return set().union(
+            *(rule.runs for rule in self.rules), *(each.runs for each in self.damage)
+        )
+
+    def add(self, rule: Rule) -> Rule:
+        """Adding the same rule again gives the one that is there."""
+        rule.text = rule.text.strip()
+        if not rule.text or not all(phrase.strip() for phrase in rule.forbid):
+            raise UsageError("A rule's text and its phrases cannot be empty.", "Give it words.")
+        same = (rule.text, rule.category, rule.workflow, rule.forbid)
+        for known in self.rules:
+            if (known.text, known.category, known.workflow, known.forbid) == same:
+                return known
+        words = "rule"
+        with suppress(BadValue):
+            words = "-".join(slug(rule.text).split("-")[:5])[:40].rstrip("-")
+        rule.id, rule.created = f"{words}-{files.short_hash(*same)[:6]}", clock.stamp()
+        try:
+            self.folder.mkdir(exist_ok=True)
+            while os.path.lexists(path := self.folder / f"{rule.id}.md"):
+                rule.id += "x"
+            head = "".join(
+                f"{key}: {yaml_value(value)}\n" for key in _KEYS if (value := getattr(rule, key))
+            )
+            files.replace_atomically(
+                path, f"---\n{head}---\n\n{rule.text}\n".encode(errors="replace")
+            )
+        except OSError as error:
+            raise UsageError(
+                f"The rule cannot be saved: {files.describe(error)}.",
+                "Make memory/ a writable folder.",
+            ) from None
+        rule.file = f"memory/{path.name}"
+        self.rules.append(rule)
+        return rule
+
+    def remove(self, reference: str) -> str:
+        """By id, or a unique prefix of one. Gives its file."""
+        known = {
+            _id_of(file): file
+            for file in [r.file for r in self.rules]
+            + [d.file for d in self.damage if d.file != "memory"]
+        }
+        found = [name for name in known if reference and name.startswith(reference)]
+        if reference not in known and len(found) != 1:
+            if found:
+                raise UsageError(
+                    f'"{reference}" fits several rules: {listed(found)}.', "Give more of the id."
+                )
+            raise UsageError(f'There is no rule "{reference}".', "See `gatepress memory list`.")
+        file = known.get(reference) or known[found[0]]
+        try:
+            (self.project / file).unlink()
+        except OSError as error:
+            raise UsageError(f"{files.describe(error)}.", "Remove the file yourself.") from None
+        return file
+
+    def _files(self) -> Iterator[Path]:
+        def unreadable(error: OSError) -> None:
+            if os.path.lexists(error.filename):
+                name = Path(error.filename).relative_to(self.project).as_posix()
+                self.damage.append(
+                    Damage(
+                        name,
+                        f"{name} cannot be read ({error.strerror}).",
+                        "Make it a readable folder.",
+                    )
+                )
+
+        for folder, inner, names in os.walk(self.folder, onerror=unreadable, followlinks=True):
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            for name in sorted(names):
+                if name.lower().endswith(_SUFFIXES) and not name.lower().startswith(
+                    (".", "readme.")
+                ):
+                    yield Path(folder, name)
+
+
+def _id_of(file: str) -> str:
+    return os.path.splitext(file.removeprefix("memory/"))[0]
+
+
+def _rule(post: Post, file: str) -> Rule:
+    from difflib import get_close_matches
+
+    def refuse(key: str, cause: str, remedy: str) -> BadValue:
+        return BadValue(f"{key}: {cause}", remedy, line=post.line_of(key))
+
+    given = {key.lower(): value for key, value in post.front_matter.items()}
+    for key in given.keys() - set(
+        _KEYS
+    ):  # An editor's own keys are no harm, but a misspelt one is.
+        if get_close_matches(key, _KEYS[:3], cutoff=0.65):
+            raise refuse(key, "unknown key.", suggest(key, _KEYS))
+    category = str(given.get("category") or "").strip().lower().removesuffix("s")
+    if category not in CATEGORIES:
+        cause = f"{quoted(category)} is not one." if category else "it is missing."
+        raise refuse(
+            "category",
+            cause,
+            f'Begin the file with ---, "category: NAME" and ---. {suggest(category, CATEGORIES)}',
+        )
+    forbid = _texts(given.get("forbid", []))
+    if not all(phrase.strip() for phrase in forbid):
+        raise refuse("forbid", "a phrase is empty, or is not text.", "Put each phrase in quotes.")
+    workflow = given.get("workflow")
+    if workflow is not None and not re.fullmatch(r"\w[\w-]*", str(workflow)):
+        raise refuse(
+            "workflow",
+            f"{quoted(str(workflow))} is not a workflow's key.",
+            "Name one, or remove it.",
+        )
+    if not (text := post.body.strip()) and not forbid:
+        raise BadValue(
+            "the rule has no text.", "Write it below the front matter.", line=post.body_line
+        )
+    if misplaced := re.search(r"(?im)^forbid\s*:", post.body):
+        line = post.body_line + post.body.count("\n", 0, misplaced.start())
+        raise BadValue(
+            "`forbid` stands in the text, where it does nothing.",
+            "Move it between the --- lines.",
+            line=line,
+        )
+    return Rule(
+        _id_of(file),
+        text or f"Avoid {listed([quoted(each) for each in forbid], 50)}.",
+        category,
+        None if workflow is None else str(workflow),
+        forbid,
+        RUN_ID.findall(f"{given.get('runs')} {text}"),
+        str(given.get("lesson") or "") or None,
+        str(given.get("created") or "") or None,
+        file,
+    )
+
+
+def _texts(value: Any) -> list[str]:
+    each = value if isinstance(value, list) else [value]
+    return ["" if one is None or isinstance(one, dict | list) else str(one) for one in each]
+
+
+def _salvage(path: Path, name: str, error: BadValue) -> Damage:
+    damage = Damage(name, error.message, error.remedy)
+    with suppress(OSError):
+        text = decode(path.read_bytes(), "replace")
+        damage.runs = RUN_ID.findall(text)
+        harmless = re.search(
+            r"""(?im)^category\s*[:=]\s*["']?(?:preference|routine|context)\b""", text
+        )
+        damage.may_forbid = not harmless or bool(
+            re.search(r"(?im)prohibit|^\W*f[a-z]{0,3}b[a-z]{0,5}\s*[:=]", text)
+        )
+        if (
+            len(owners := re.findall(r"""(?im)^workflow\s*[:=]\s*["']?([\w-]+)["']?\s*$""", text))
+            == 1
+        ):
+            damage.workflow = owners[0]
+    return damage

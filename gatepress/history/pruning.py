@@ -1,0 +1,197 @@
+"""Removes old traces, with the drafts pinned for them and the worktrees that nothing uses."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from gatepress import clock, files
+from gatepress.git.command import Git
+from gatepress.git.lone import lone_git
+from gatepress.git.worktree import Worktree
+from gatepress.history import whereabouts
+from gatepress.history.index import Index, Progress
+from gatepress.history.memory.rules import Memory
+from gatepress.process.locks import Place
+from gatepress.process.stopping import Stop
+from gatepress.text.schedules import slot_name
+from gatepress.trace import journal, store
+from gatepress.workflow.model import Prune
+
+_DRAFTS = "refs/gatepress/drafts/"
+_DOOMED = ".pruning-"
+
+
+class _Run(Struct):
+    id: str
+    key: str
+    began: float
+    dry: bool
+    slot: str | None
+    unfinished: bool
+    repo: str | None
+    worktree: str | None
+
+
+class Pruned(Struct):
+    """`kept` has the runs that were old enough to go, each with the reason that it stays."""
+
+    dry_run: bool
+    runs: list[str] = []
+    kept: dict[str, str] = {}
+    refs: list[str] = []
+    worktrees: list[str] = []
+    troubles: list[str] = []
+
+
+def prune(
+    project: Path,
+    settings: Mapping[str, Prune],
+    defined: Collection[str] | None,
+    stop: Stop,
+    *,
+    dry_run: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Pruned:
+    """`defined` are the keys in the workflow file, if they are known."""
+    index, pruned, traces = Index(project, progress), Pruned(dry_run), store.Store(project)
+    runs, cited = index.ask(_runs), Memory(project).cited_runs
+    pruned.troubles += index.damage
+    doomed = [
+        run
+        for key, setting in settings.items()
+        for run in _doomed(runs.get(key, []), setting, cited, pruned)
+    ]
+    doomed = [run for run in doomed if not _is_alive(traces.root / run.key / run.id)]
+    with lone_git(project, stop) as git:
+        _unpin(git, doomed, pruned)
+        gone = {run.id for run in doomed}
+        used = {
+            tree
+            for key, own in runs.items()
+            for tree in _in_use(
+                [run for run in own if run.id not in gone], defined is None or key in defined
+            )
+        }
+        named = {
+            run.worktree: run.repo for key in settings for run in runs.get(key, []) if run.worktree
+        }
+        for worktree in sorted(named.keys() - used):
+            _remove_worktree(git, named[worktree], worktree, pruned)
+    for run in doomed:
+        stop.check()
+        _remove(traces.root / run.key / run.id, pruned)
+    for key in () if dry_run else settings:
+        for name in files.names_in(traces.root / key):
+            if name.startswith(_DOOMED):  # Left by a prune that was cut short.
+                with suppress(OSError):
+                    files.remove(traces.root / key / name)
+    return pruned
+
+
+def _runs(database: sqlite3.Connection) -> dict[str, list[_Run]]:
+    """Newest first."""
+    found: dict[str, list[_Run]] = {}
+    for row in database.execute(
+        "SELECT id, key, began, dry, slot, unfinished, repo, worktree FROM runs JOIN "
+        "places USING (id, key) ORDER BY id DESC"
+    ):
+        found.setdefault(row[1], []).append(_Run(*row))
+    return found
+
+
+def _doomed(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) -> Iterator[_Run]:
+    if setting.keep is None and setting.older_than is None:
+        return
+    now = clock.now()
+    past = [
+        run
+        for run in runs
+        if run.slot and run.slot <= slot_name(now) and run.began + 1 >= _time_of(run.slot)
+    ]
+    latest = max((run.slot or "" for run in past), default="")
+    holders = [run for run in runs if run.slot and run.slot >= latest]
+    # The first run of a slot says how it went; later ones were only told that it was over.
+    keepers = {run.slot: run.id for run in holders}.values()
+    for run in runs[setting.keep or 0 :]:
+        if setting.older_than and now.timestamp() - run.began <= setting.older_than:
+            continue
+        if run.unfinished:
+            pruned.kept[run.id] = "It is unfinished."
+        elif run.id in cited:
+            pruned.kept[run.id] = "A rule cites it."
+        elif run.id in keepers:
+            pruned.kept[run.id] = "The schedule counts from its slot."
+        else:
+            yield run
+
+
+def _time_of(slot: str) -> float:
+    with suppress(ValueError):
+        return datetime.fromisoformat(slot).timestamp()
+    return 0
+
+
+def _is_alive(folder: Path) -> bool:
+    with suppress(OSError):
+        return journal.has_writer(folder)
+    return False
+
+
+def _in_use(runs: list[_Run], is_defined: bool) -> set[str | None]:
+    """Those of unfinished runs, and of the workflow's latest real run and latest dry one."""
+    latest = {run.dry: run.worktree for run in reversed(runs) if run.worktree and is_defined}
+    return {*latest.values(), *(run.worktree for run in runs if run.unfinished)}
+
+
+def _unpin(git: Git, doomed: list[_Run], pruned: Pruned) -> None:
+    gone = {run.id for run in doomed}
+    for repo, worktree in dict.fromkeys((run.repo, run.worktree) for run in doomed if run.worktree):
+        for repository in whereabouts.repositories(git, repo, worktree):
+            for ref in repository.git.ask(
+                "for-each-ref", "--format=%(refname)", _DRAFTS
+            ).text.split():
+                if ref.removeprefix(_DRAFTS) in gone and ref not in pruned.refs:
+                    pruned.refs.append(ref)
+                    if not pruned.dry_run:
+                        repository.unpin(ref)
+
+
+def _remove_worktree(git: Git, repo: str | None, worktree: str, pruned: Pruned) -> None:
+    """Another project may share it; then its next run makes it again. Its lock always stays."""
+    folder = whereabouts.place_of(worktree)
+    if not (folder and os.path.isdir(worktree)):
+        return
+    if pruned.dry_run:
+        pruned.worktrees.append(worktree)
+        return
+    place = Place("", folder=folder)
+    try:
+        if place.try_take("gatepress prune") is None:
+            return
+        for repository in whereabouts.repositories(git, repo, worktree):
+            if (own := Worktree(repository, folder)).root == Path(worktree):
+                own.remove()
+                is_clone = repository.common_dir.parent == folder
+                if is_clone and not repository.git.must("for-each-ref", _DRAFTS).out:
+                    files.remove(repository.common_dir)
+        files.remove(Path(worktree))
+        pruned.worktrees.append(worktree)
+    except OSError as error:
+        pruned.troubles.append(f"A worktree was not removed: {files.describe(error)}.")
+    finally:
+        place.release()
+
+
+def _remove(folder: Path, pruned: Pruned) -> None:
+    """It leaves its place in one step, so that no half of a trace is ever seen."""
+    try:
+        if not pruned.dry_run:
+            files.remove(folder.rename(folder.with_name(_DOOMED + folder.name)))
+        pruned.runs.append(folder.name)
+    except OSError as error:
+        pruned.troubles.append(f"Run {folder.name} was not removed: {files.describe(error)}.")

@@ -1,0 +1,184 @@
+"""The index's tables, and a trace's rows in them."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from gatepress.history import signatures
+from gatepress.trace.model import Trace
+from gatepress.trace.recent import is_unfinished
+
+VERSION = 1
+# `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS known(
+    key, id, version, unsettled, error, PRIMARY KEY(key, id)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS doubtful ON known(key, id) WHERE unsettled;
+CREATE TABLE IF NOT EXISTS runs(
+    id, key, outcome, dry, began, ms, live_ms, tokens_in, tokens_out, missed, PRIMARY KEY(id, key)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS outcomes
+    ON runs(key, outcome, dry, id, missed, tokens_in, tokens_out, began);
+CREATE INDEX IF NOT EXISTS durations ON runs(ms, key, began) WHERE ms IS NOT NULL;
+CREATE INDEX IF NOT EXISTS delays ON runs(live_ms, key, began) WHERE live_ms IS NOT NULL;
+CREATE TABLE IF NOT EXISTS listed(
+    id, key, outcome, began, sha, classes, row, PRIMARY KEY(id, key)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS words(id, key, text, PRIMARY KEY(id, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS places(
+    id, key, slot, unfinished, repo, worktree, PRIMARY KEY(id, key)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS failures(
+    id, key, began, step, point, recoverability, blast_radius, PRIMARY KEY(id, key)
+) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS troubles(id, key, sign, PRIMARY KEY(id, key, sign)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS passes(id, key, tree, gates, PRIMARY KEY(id, key, tree)) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS trees ON passes(tree);
+CREATE TABLE IF NOT EXISTS fails(
+    id, key, tree, gate, began, PRIMARY KEY(id, key, tree, gate)
+) WITHOUT ROWID;
+"""
+TABLES = ("runs", "listed", "words", "places", "failures", "troubles", "passes", "fails")
+
+Row = tuple[Any, ...]
+
+
+def rows_of(trace: Trace) -> dict[str, list[Row]]:
+    """Each without its first two columns, which are the folder's names."""
+    began, failure, scope = _seconds(trace.started_at), trace.failure, trace.scope
+    classes = (failure.point, failure.recoverability, failure.blast_radius) if failure else ()
+    worked = trace.outcome in ("success", "no_change") and not trace.dry_run
+    troubles = (signatures.failure_of(trace), *signatures.repairs_of(trace))
+    judgements = signatures.judgements_of(trace)
+    said = [
+        trace.run_id,
+        trace.workflow_key,
+        trace.title,
+        trace.summary,
+        trace.intent.goal,
+        *scope.files[:50],
+    ]
+    said += [failure.step, failure.message] if failure else []
+    said += [each.what for each in troubles if each]
+    said += [
+        str(each.evidence["message"]).partition("\n")[0]
+        for each in trace.steps
+        if each.phase == "commit" and "message" in each.evidence
+    ]
+    return {
+        "runs": [
+            (
+                trace.outcome,
+                trace.dry_run,
+                began,
+                _work_ms(trace) if worked else None,
+                _live_ms(trace),
+                *tokens_of(trace),
+                _missed(trace),
+            )
+        ],
+        "listed": [
+            (
+                trace.outcome,
+                began,
+                scope.commit,
+                f" {' '.join(classes)} ",
+                msgspec.json.encode(summary_of(trace)),
+            )
+        ],
+        "words": [(searchable("\n".join(dict.fromkeys(said))),)],
+        "places": [
+            (
+                None if trace.dry_run else trace.trigger.slot,
+                is_unfinished(trace) or trace.outcome == "running",
+                scope.repo,
+                scope.worktree,
+            )
+        ],
+        "failures": [(began, failure.step, *classes)]
+        if failure and trace.outcome in ("failed", "reverted")
+        else [],
+        "troubles": [
+            (sign,) for sign in {each.sign for each in troubles if each and not trace.dry_run}
+        ],
+        "passes": [
+            (each.tree, "\n".join(["", *each.passed, ""])) for each in judgements if each.passed
+        ],
+        "fails": [(each.tree, gate, began) for each in judgements for gate in each.failed],
+    }
+
+
+def searchable(text: str) -> str:
+    import unicodedata
+
+    return (
+        unicodedata.normalize("NFKC", text)
+        .casefold()
+        .encode(errors="replace")
+        .decode()
+        .replace("\0", " ")
+    )
+
+
+def summary_of(trace: Trace) -> dict[str, Any]:
+    names = ("run_id", "workflow_key", "outcome", "started_at", "finished_at", "dry_run", "summary")
+    return {name: getattr(trace, name) for name in names} | {
+        "slot": trace.trigger.slot,
+        "commit": trace.scope.commit,
+    }
+
+
+def tokens_of(trace: Trace) -> tuple[int, int]:
+    """An agent's own account may use either vendor's words."""
+    usages = [
+        usage for each in trace.steps if isinstance(usage := each.evidence.get("usage"), dict)
+    ]
+
+    def count(usage: dict[str, Any], *names: str) -> int:
+        found = (usage.get(name) for name in names)
+        return next((each for each in found if type(each) is int and 0 <= each < 10**12), 0)
+
+    return (
+        sum(count(usage, "input_tokens", "prompt_tokens") for usage in usages),
+        sum(count(usage, "output_tokens", "completion_tokens") for usage in usages),
+    )
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
+
+
+def _work_ms(trace: Trace) -> int:
+    """The time during which a step was at work, so that a wait for a review does not count."""
+    total, reached = 0.0, 0.0
+    for attempt in trace.steps:
+        start = _seconds(attempt.started_at) * 1000
+        end = max(start + attempt.duration_ms, reached)
+        total, reached = total + end - max(start, reached), end
+    return round(total)
+
+
+def _live_ms(trace: Trace) -> int | None:
+    """From the push, or the merge, to the first probe that passed; without one, to the deploy."""
+    passed = [each for each in trace.steps if each.result in ("pass", "warn")]
+    seen = [each for each in passed if each.phase == "probes" and each.result == "pass"][:1]
+    seen = (
+        seen or [each for each in passed if each.phase == "deploy" and each.result == "pass"][-1:]
+    )
+    pushed = [each for each in passed if each.phase == "push" and each.name != "remote_head"]
+    if not (trace.outcome == "success" and pushed and seen):
+        return None
+    start, end = (
+        _seconds(each.started_at) * 1000 + each.duration_ms for each in (pushed[-1], seen[0])
+    )
+    return max(round(end - start), 0)
+
+
+def _missed(trace: Trace) -> int:
+    if trace.outcome != "missed":
+        return 0
+    facts = next((each.value for each in trace.sources if each.name == "missed slots"), None)
+    return count if isinstance(facts, dict) and type(count := facts.get("count")) is int else 1

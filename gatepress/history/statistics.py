@@ -1,0 +1,193 @@
+"""How often a workflow succeeds, where it fails, how long it takes, and whether its rules help."""
+
+import sqlite3
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from gatepress.errors import BadValue
+from gatepress.history.memory.rules import Rule
+from gatepress.text.dates import parse_date
+
+GOOD = ("success", "no_change")
+BAD = ("failed", "reverted", "interrupted", "missed")
+_JUDGED = f"NOT dry AND outcome IN {GOOD + BAD}"
+_CHARTED = 40
+_CLASSES = ("point", "recoverability", "blast_radius")
+
+
+class Spread(Struct):
+    count: int
+    median: int
+    p95: int
+    max: int
+
+
+class Effect(Struct):
+    """How often a promoted rule's failure came, in the runs `before` it was made and `after`."""
+
+    rule: str
+    lesson: str
+    before: dict[str, int]
+    after: dict[str, int]
+    verdict: Literal["rarer", "not_rarer", "too_early"]
+
+
+class Statistics(Struct):
+    workflow_key: str | None
+    runs: int
+    outcomes: dict[str, int]
+    succeeded: int
+    judged: int
+    success_rate: float | None
+    streak: int
+    missed_slots: int
+    failures: list[dict[str, Any]]
+    failure_classes: dict[str, dict[str, int]]
+    flaky: list[dict[str, Any]]
+    duration_ms: Spread | None
+    push_to_live_ms: Spread | None
+    tokens: dict[str, int]
+    rules: list[Effect]
+    recent: list[dict[str, Any]]
+
+
+class _Scope:
+    def __init__(
+        self, database: sqlite3.Connection, key: str | None, since: datetime | None
+    ) -> None:
+        self._database = database
+        self._values = {"key": key, "since": since and since.timestamp()}
+        self._test = (
+            " AND ".join(["{0}key = :key"] * bool(key) + ["{0}began >= :since"] * bool(since))
+            or "1"
+        )
+
+    def rows(self, query: str, prefix: str = "", **more: Any) -> list[Any]:
+        """SCOPE in the query stands for the test that a row is one of those asked about."""
+        return self._database.execute(
+            query.replace("SCOPE", self._test.format(prefix)), self._values | more
+        ).fetchall()
+
+
+def gather(
+    key: str | None, since: datetime | None, rules: list[Rule], database: sqlite3.Connection
+) -> Statistics:
+    scope = _Scope(database, key, since)
+    outcomes: Counter[str] = Counter()
+    real: Counter[str] = Counter()
+    tokens: Counter[str] = Counter(input=0, output=0)
+    last_bad = ""
+    for outcome, dry, count, missed, read, written, newest in scope.rows(
+        "SELECT outcome, dry, count(*), sum(missed), sum(tokens_in), sum(tokens_out), "
+        "max(id) FROM runs INDEXED BY outcomes WHERE SCOPE GROUP BY key, outcome, dry"
+    ):
+        outcomes[outcome] += count
+        real[outcome] += 0 if dry else missed or count
+        tokens.update(input=read, output=written)
+        last_bad = max(last_bad, newest) if outcome in BAD and not dry else last_bad
+    good, judged = (sum(real[each] for each in which) for which in (GOOD, GOOD + BAD))
+    [(streak,)] = scope.rows(
+        f"SELECT count(*) FROM runs WHERE SCOPE AND NOT dry AND outcome IN {GOOD} AND id > :bad",
+        bad=last_bad,
+    )
+    failures, classes = _failures(scope)
+    recent = scope.rows(
+        "SELECT id, outcome, ms, live_ms FROM runs NOT INDEXED WHERE SCOPE AND "
+        f"{_JUDGED} ORDER BY id DESC LIMIT {_CHARTED}",
+        "+",
+    )
+    return Statistics(
+        workflow_key=key,
+        runs=outcomes.total(),
+        outcomes=dict(outcomes.most_common()),
+        succeeded=good,
+        judged=judged,
+        success_rate=round(good / judged, 4) if judged else None,
+        streak=streak,
+        missed_slots=real["missed"],
+        failures=failures,
+        failure_classes=classes,
+        flaky=_flaky(scope),
+        duration_ms=_spread(scope, "ms", "durations"),
+        push_to_live_ms=_spread(scope, "live_ms", "delays"),
+        tokens=dict(tokens, total=tokens.total()),
+        rules=[
+            effect for rule in rules if rule.applies_to(key) and (effect := _effect(database, rule))
+        ],
+        recent=[
+            dict(zip(("run_id", "outcome", "duration_ms", "push_to_live_ms"), row, strict=True))
+            for row in recent[::-1]
+        ],
+    )
+
+
+def _failures(scope: _Scope) -> tuple[list[dict[str, Any]], dict[str, dict[str, int]]]:
+    places: Counter[tuple[str, str]] = Counter()
+    classes: dict[str, Counter[str]] = {name: Counter() for name in _CLASSES}
+    for step, *values, count in scope.rows(
+        f"SELECT step, {', '.join(_CLASSES)}, count(*) FROM failures "
+        "WHERE SCOPE GROUP BY 1, 2, 3, 4"
+    ):
+        places[step, values[0]] += count
+        for name, value in zip(_CLASSES, values, strict=True):
+            classes[name][value] += count
+    failures = [
+        {"step": step, "point": point, "count": count}
+        for (step, point), count in places.most_common()
+    ]
+    return failures, {name: dict(counts.most_common()) for name, counts in classes.items()}
+
+
+def _flaky(scope: _Scope) -> list[dict[str, Any]]:
+    found = scope.rows(
+        "SELECT key, gate, count(DISTINCT tree), max(id) FROM fails f WHERE SCOPE AND EXISTS ("
+        " SELECT 1 FROM passes p INDEXED BY trees WHERE p.tree = f.tree AND p.key = f.key"
+        " AND instr(p.gates, char(10) || f.gate || char(10))"
+        ") GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2",
+        "f.",
+    )
+    return [
+        dict(zip(("workflow_key", "gate", "trees", "last_run"), row, strict=True)) for row in found
+    ]
+
+
+def _spread(scope: _Scope, column: str, index: str) -> Spread | None:
+    source = f"FROM runs INDEXED BY {index} WHERE {column} IS NOT NULL AND SCOPE"
+    [(count,)] = scope.rows(f"SELECT count(*) {source}")
+    ranks = (count // 2, count // 20, 0) if count else ()
+    values = [
+        scope.rows(f"SELECT {column} {source} ORDER BY {column} DESC LIMIT 1 OFFSET {rank}")[0][0]
+        for rank in ranks
+    ]
+    return Spread(count, *values) if count else None
+
+
+def _effect(database: sqlite3.Connection, rule: Rule) -> Effect | None:
+    kind, _, sign = (rule.lesson or "").rpartition("-")
+    made = None
+    with suppress(BadValue):
+        made = parse_date(rule.created, UTC).timestamp()
+    if not (made and kind in ("failure", "repair") and rule.workflow and rule.runs and rule.lesson):
+        return None
+    sides = {side: {"runs": 0, "failures": 0} for side in (False, True)}
+    for after, runs, failures in database.execute(
+        "SELECT began >= ?, count(*), count(sign) FROM runs r LEFT JOIN troubles t "
+        "ON (t.id, t.key, sign) = (r.id, r.key, ?)"
+        " WHERE r.key = ? AND r.id >= ? AND NOT dry AND outcome IN "
+        "('success', 'failed', 'reverted') GROUP BY 1",
+        [made, sign, rule.workflow, min(rule.runs)],
+    ):
+        sides[bool(after)] = {"runs": runs, "failures": failures}
+    before, since = sides[False], sides[True]
+    rarer = since["failures"] * before["runs"] < before["failures"] * since["runs"]
+    return Effect(
+        rule.id,
+        rule.lesson,
+        before,
+        since,
+        "too_early" if not since["runs"] else "rarer" if rarer else "not_rarer",
+    )

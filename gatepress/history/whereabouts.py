@@ -1,0 +1,36 @@
+"""Where the repository and the worktree that a trace names are on this machine, if they are."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from gatepress import files
+from gatepress.errors import Fault
+from gatepress.git import repository
+from gatepress.git.command import Git
+from gatepress.git.repository import Repository
+
+
+def place_of(worktree: str | None) -> Path | None:
+    """A trace may come from anywhere, so only a folder in our own state folder is believed."""
+    path = Path(worktree or "")
+    is_ours = (
+        path.name.startswith("gatepress-")
+        and path.parent.parent == files.state_home()
+        and path.parent.name != ".."
+    )
+    return path.parent if is_ours and (path.parent / "lock").is_file() else None
+
+
+def repositories(
+    git: Git, repo: str | None, worktree: str | None, *others: Path
+) -> Iterator[Repository]:
+    place = place_of(worktree)
+    folders = [
+        *others,
+        *([Path(repo)] if repo and repo.startswith("/") else []),
+        *(place.glob("clone-*.git") if place else ()),
+    ]
+    for folder in dict.fromkeys(folders):
+        with suppress(Fault, ValueError):
+            yield repository.open_checkout(git, folder)

@@ -1,0 +1,137 @@
+import json
+import shutil
+
+import pytest
+from harness.hosts import page
+from harness.nights import SAY, ids, night, nightly
+from harness.sites import NEXT_DAY, step
+
+from gatepress.history import index
+from gatepress.trace import listing
+from gatepress.trace.store import Store
+
+
+def listed(site, *args):
+    return [row["run_id"] for row in site.gatepress("list", "--json", *args).json]
+
+
+@pytest.fixture
+def runs(site, server, clock):
+    server.routes["/"] = page("Up")
+    spend = step(
+        "agent",
+        """echo '{"usage": {"prompt_tokens": 5, "output_tokens": 2}}' > $GATEPRESS_OUTPUT"""
+        '; test -z "$CRASH"',
+    )
+    nightly(site, draft=[NEXT_DAY[0], spend, SAY], probes=[{"name": "page", "url": server.url}])
+    nights = [("BAD", ""), ("One", ""), ("BAD 2", ""), ("", "1"), ("Two", ""), ("Three", "")]
+    return [
+        night(site, words, env=clock.set(f"2026-03-0{n}T04:00Z") | {"CRASH": crash})
+        for n, (words, crash) in enumerate(nights, 1)
+    ]
+
+
+def test_list_filters(site, runs):
+    run = ids(runs)
+    for args, wanted in [
+        (["--outcome", "failed"], [3, 2, 0]),
+        (["--outcome", "failed", "--outcome", "success", "--limit", "3"], [5, 4, 3]),
+        (["--class", "verification", "--class", "local_draft_only"], [2, 0]),
+        (["--since", "2026-03-02T05:00Z", "--until", "2026-03-04"], [3, 2]),
+        (["--since", "1h"], []),
+        (["--commit", site.tip[:7].upper()], [5]),
+        (["--text", "NO BAD words"], [2, 0]),
+        (["--text", "day1.md", "--outcome", "success"], [1]),
+        (["--text", "%' OR 1 --"], []),
+        (["other"], []),
+    ]:
+        assert listed(site, *args) == [run[n] for n in wanted], args
+    assert [
+        site.gatepress("list", *args).code for args in (["--since", "soon"], ["--class", "x"])
+    ] == [2, 2]
+
+
+def test_stats(site, runs):
+    night(site, "Dry", "--dry-run")
+    found = site.gatepress("stats", "post", "--json").json
+    assert found["outcomes"] == {"failed": 3, "success": 3, "dry_run": 1}
+    assert found["failures"] == [
+        {"step": "lint", "point": "verification", "count": 2},
+        {"step": "agent", "point": "tool_execution", "count": 1},
+    ]
+    assert found["failure_classes"]["blast_radius"] == {"local_draft_only": 2, "no_file_changed": 1}
+    assert (found["success_rate"], found["streak"], found["flaky"]) == (0.5, 2, [])
+    assert found["tokens"] == {"input": 30, "output": 12, "total": 42}
+    assert 0 < found["push_to_live_ms"]["max"] < found["duration_ms"]["max"]
+    assert found["duration_ms"]["count"] == 3
+    assert site.gatepress("stats", "--since", "2026-03-05", "--json").json["success_rate"] == 1
+    assert "x+xx++" in site.gatepress("stats").out
+    assert 'Did you mean "post"' in site.gatepress("stats", "psot").out
+
+
+def test_each_missed_slot_counts_against_the_rate(site, clock):
+    site.workflow(schedule="0 4 * * *")
+    site.run("--slot", "latest", env=clock.set("2026-03-01T04:00:10Z"))
+    site.run("--slot", "latest", env=clock.set("2026-03-04T12:00Z"))
+    found = site.gatepress("stats", "--json").json
+    assert (found["missed_slots"], found["success_rate"], found["streak"]) == (3, 0.25, 0)
+
+
+def test_the_index_follows_the_files_and_is_rebuilt(site, runs, tmp_path):
+    file, every = site.project / ".gatepress/index.sqlite", ids(runs)[::-1]
+    away = runs[2].folder.rename(tmp_path / "from-ci")
+    assert len(listed(site)) == 5
+    shutil.copytree(away, runs[2].folder, ignore=shutil.ignore_patterns("*.json*"))
+    assert ids(runs)[2] in site.gatepress("list").err
+    shutil.copytree(away, runs[2].folder, dirs_exist_ok=True)
+    assert listed(site) == every
+    good = file.read_bytes()
+    for content in (
+        b"garbage" * 999,
+        good[: len(good) // 2],
+        good.replace(b'{"run_id"', b"{{{{{{{{{"),
+    ):
+        file.write_bytes(content)
+        assert listed(site) == every
+    shutil.rmtree(file.parent)
+    file.parent.touch()  # As good as a read-only disk, also to root.
+    assert listed(site) == every
+
+
+def test_an_old_run_that_is_resumed_is_seen_again(site, server, monkeypatch):
+    monkeypatch.setattr(index, "_NEWEST_LOOKED_AT", 0)
+    monkeypatch.setattr(index, "_FEWEST_LOOKED_AT", 0)
+
+    def outcomes():
+        return index.Index(site.project).ask(
+            lambda db: db.execute("SELECT outcome FROM runs").fetchall()
+        )
+
+    site.workflow(probes=[{"name": "page", "url": server.url, "timeout": "10ms"}]).run()
+    assert outcomes() == [("failed",)]
+    server.routes["/"] = page("Up")
+    site.gatepress("resume", "last")
+    assert outcomes() == [("success",)]
+
+
+@pytest.mark.parametrize("name", ["trace.json", "events.jsonl"])
+def test_a_newer_format_is_refused_by_name(site, name):
+    runs = [night(nightly(site), words) for words in ("One", "Two")]
+    for file in runs[0].folder.glob("*.json*"):
+        file.unlink()
+    (runs[0].folder / name).write_text(json.dumps({"format": 2, "all": "new"}) + "\n")
+    for args in (["list"], ["stats"], ["lessons"], ["show", ids(runs)[0]]):
+        assert f"{name} has the newer format 2" in site.gatepress(*args).err
+    assert listed(site) == ids(runs)[1:]
+
+
+def test_the_newest_of_many_runs_are_noted_and_any_other_change_voids_the_note(site):
+    folder = site.project / "traces/post"
+    for number in range(listing._KEPT + 5):
+        (folder / f"20200101-000000-{number:09x}").mkdir(parents=True)
+        (folder / f"20200101-000000-{number:09x}/set-aside").touch()
+    runs = [night(nightly(site), words) for words in ("One", "Two")]
+    assert listing.Listing(folder)._noted()[:2] == ids(runs)[::-1]
+    assert list(Store(site.project).folders("post")) == sorted(folder.iterdir(), reverse=True)
+    (folder / "20990101-000000-000000000").mkdir()
+    assert next(Store(site.project).folders()).name.startswith("2099")

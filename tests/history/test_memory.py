@@ -1,0 +1,273 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from harness.hosts import data
+from harness.models import ENV, Model
+from harness.nights import night, nightly
+from harness.sites import POST, step, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gatepress.history.memory import keywords
+from gatepress.history.memory.rules import Memory, Rule
+
+RULES = {
+    "images": "Compress the images of each post.",
+    "series": "Number the lessons when publishing a series.",
+    "korean": "이미지는 게시하기 전에 압축한다.",
+    "holiday": "휴일에는 글을 올리지 않는다.",
+}
+IN_CI = os.environ.get("CI")  # Read before a test is given an environment of its own.
+MODEL_CACHE = {"HF_HOME": str(Path(__file__).parents[2] / ".tools/models")}
+
+
+def remembering(site, **rules):
+    write(
+        site.project,
+        {
+            f"memory/{name}.md": f"---\ncategory: routine\n---\n{text}\n"
+            for name, text in (rules or RULES).items()
+        },
+    )
+    return site
+
+
+def memory(site, *args, **options):
+    return site.gatepress("memory", *args, "--json", **options)
+
+
+def found(site, *args, **options):
+    return [each["id"] for each in memory(site, "search", *args, **options).json]
+
+
+def test_add_list_status_and_remove(site):
+    site.workflows(post=site.definition(), other=site.definition())
+    args = (
+        "add",
+        "---\n하루: {{ x }}",
+        "--category",
+        "prohibition",
+        "--forbid",
+        "no",
+        "--forbid",
+        "#1",
+        "--workflow",
+        "post",
+    )
+    rule = site.gatepress("memory", "add", *args[2:], "--json", "--", args[1])
+    assert memory(site, "list").json == [rule.json]
+    assert (rule.json["text"], rule.json["forbid"]) == (args[1], ["no", "#1"])
+    assert {k: v["rules"] for k, v in memory(site, "status").json["workflows"].items()} == {
+        "post": [rule.json["id"]],
+        "other": [],
+    }
+    assert memory(site, "list", "--workflow", "other").json == []
+    for wrong in (
+        ["add", " ", "--category", "context"],
+        ["add", "A", "--category", "context", "--workflow", "psot"],
+        ["remove", "../workflows"],
+        ["promote", "x"],
+    ):
+        assert memory(site, *wrong).code == 2
+    assert (memory(site, "remove", rule.json["id"][:3]).code, memory(site, "list").json) == (0, [])
+
+
+def test_search_stems_english_and_splits_korean(site):
+    remembering(site.workflow())
+    assert found(site, "compressing an image") == ["images"]
+    assert found(site, "이미지를 압축하세요") == ["korean"]
+    assert len(found(site, "image lesson")) == 2
+    assert len(found(site, "image lesson", "--top-k", "1")) == 1
+    assert found(site, "image lesson", "--min-score", "0.9") == found(site, "the weather") == []
+    assert found(site, 'NOT "images* OR (text: NEAR') == ["images"]
+
+
+@given(st.text(st.characters(codec="utf-8")))
+def test_any_query_is_text(query):
+    assert all(0 <= score <= 1.0001 for score in keywords.scores(query, [*RULES.values(), query]))
+
+
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\r\ufeff")).filter(str.strip),
+    st.text(st.characters(codec="utf-8")).filter(str.strip),
+)
+def test_a_rule_reads_back_as_it_was_given(tmp_path_factory, text, phrase):
+    rule = Memory(folder := tmp_path_factory.mktemp("rules")).add(
+        Rule("", text, "context", forbid=[phrase])
+    )
+    assert Memory(folder).rules == [rule]
+
+
+def test_prohibitions_always_load_and_the_rest_by_intent_into_every_drafter(site, server):
+    remembering(site)
+    write(
+        site.project,
+        {
+            "memory/never.md": "---\ncategory: prohibition\nforbid: delve\n---\nNo clichés.",
+            "memory/theirs.md": "---\ncategory: prohibition\nworkflow: other\n---\nTheirs.",
+            "prompt.j2": "Write.",
+            "page.j2": "{{ rules | map(attribute='id') | join(' ') }}\n",
+        },
+    )
+    agent = step(
+        "agent", 'cat "$GATEPRESS_PROMPT" "$GATEPRESS_RULES" > ../told', prompt="prompt.j2"
+    )
+    page = {"name": "page", "uses": "template", "template": "page.j2", "to": "content/rules.md"}
+    model = Model(server, "# A post")
+    run = (
+        site.workflow(intent="Publish the series", draft=[model.step(), agent, page])
+        .run(env=ENV)
+        .ended("success")
+    )
+    assert site.published("content/rules.md") == "never series"
+    role, told = model.said()[0]
+    assert (role, 'No clichés. Never write "delve".' in told, "Compress" in told) == (
+        "system",
+        True,
+        False,
+    )
+    assert next((site.root / "state").rglob("told")).read_text() == f"Write.\n\n{told}{told}"
+    context = json.loads((run.folder / "artifacts/memory_context.json").read_text())
+    assert context["rules"] == run.trace["rules"]
+    assert (0 < context["rules"][1]["score"] < 1, context["passed_over"]["images"]) == (True, 0)
+
+
+def test_the_gate_finds_a_phrase_however_it_is_dressed(site):
+    phrases = ["game changer", "AI", "it's", "—", "충격"]
+    write(
+        site.project,
+        {"memory/never.md": f"---\ncategory: preference\nforbid: {json.dumps(phrases)}\n---\n"},
+    )
+    site.commit({POST: "An old game changer.\n\n"})
+    bad = ["A GAME\n> changer", "A *game* changer", "ＡＩ는", "It’s", "a&mdash;b", "충격적인"]
+    write(
+        site.project / "new",
+        {f"bad{n}.md": f"Fine\n{text}\n" for n, text in enumerate(bad)}
+        | {"good.md": "She said - game changers.\n"},
+    )
+    draft = [step("write", f'cp "$GATEPRESS_PROJECT"/new/* content; echo More >> {POST}')]
+    run = site.workflow(draft=draft).run().failed_at("rules")
+    assert [each.partition(" ")[0] for each in run.evidence("rules")["problems"]] == [
+        f"content/bad{n}.md:2:" for n in range(len(bad))
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        (
+            "\ufeff---\r\nCategory: Prohibitions\r\nforbid: "
+            "delve\r\ntags: [mine]\r\n---\r\nText\r\n"
+        ).encode(),
+        "---\ncategory: prohibition\nforbid:\n  - delve\n---\nText".encode("utf-16"),
+        b'+++\ncategory = "prohibition"\nforbid = "delve"\n+++\nText',
+    ],
+)
+def test_a_file_edited_by_hand_works(tmp_path, saved):
+    write(
+        tmp_path,
+        {"memory/style/Mine.MD": saved, "memory/README.md": "Notes", "memory/.swap.md": b"\xff"},
+    )
+    [rule] = (read := Memory(tmp_path)).rules
+    assert (rule.category, rule.forbid, rule.text, read.damage) == (
+        "prohibition",
+        ["delve"],
+        "Text",
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("saved", "line", "stops"),
+    [
+        ("---\ncategory: prohibition\nforbid: [a\n---\nText", 4, True),
+        ("---\ncategory: prohibiton\n---\nText", 2, True),
+        ("---\ncategory: routine\nforbids: a\n---\nText", 3, True),
+        ("---\ncategory: routine\nforbid: #tag\n---\nText", 3, True),
+        ("---\ncategory: prohibition\n---\nforbid: a", 4, True),
+        ("Never publish on Sundays.", 1, True),
+        (b"\x80\x81\x82", 1, True),
+        ("---\ncategory: routine\n---\nCafé".encode("latin-1"), 4, False),
+        ("---\ncategory: prohibition\nworkflow: other\n\nText", 1, False),
+    ],
+)
+def test_a_run_never_goes_ahead_without_a_prohibition_that_it_cannot_read(site, saved, line, stops):
+    write(remembering(site.workflow()).project, {"memory/bad.md": saved})
+    listing = memory(site, "list")
+    assert (len(listing.json), f"memory/bad.md:{line}: " in listing.err) == (len(RULES), True)
+    assert memory(site, "status").code == 1
+    run = site.run()
+    assert (run.failed_at("memory") if stops else run.ended("success")).results("write") == [
+        "skipped" if stops else "pass"
+    ]
+
+
+def test_a_rejection_can_be_remembered_for_the_next_run(site):
+    nightly(site, review="manual")
+    first = night(site, "Long").ended("waiting", 4)
+    assert site.gatepress("reject", "last", "--remember").code == 2
+    site.gatepress("reject", "last", "--feedback", "Shorter, please", "--remember", "--json").ended(
+        "cancelled", 1
+    )
+    assert site.gatepress("reject", "last", "--feedback", "Too late", "--remember").code == 2
+    [rule] = night(site, "Short").trace["rules"]
+    assert (rule["text"], rule["runs"]) == ("Shorter, please", [first.trace["run_id"]])
+
+
+def test_a_prohibition_made_while_a_run_waits_holds_for_its_push(site):
+    night(nightly(site, review="manual"), "We delve").ended("waiting", 4)
+    memory(site, "add", "No clichés.", "--category", "prohibition", "--forbid", "delve")
+    site.gatepress("approve", "last", "--json").failed_at("rules")
+
+
+def test_ollama_retrieves_by_meaning_once_and_keywords_stand_in_when_it_is_down(site, server):
+    def embed(request):
+        texts = json.loads(request.body)["input"]
+        return data(
+            {
+                "embeddings": [
+                    [1, 0] if "Compress" in t or "Pictures" in t else [0, 1] for t in texts
+                ]
+            }
+        )
+
+    server.routes["/api/embed"] = embed
+    nightly(
+        remembering(site),
+        intent="Pictures for a series",
+        memory={"search": "ollama", "base_url": server.url},
+    )
+    for words in ("One", "Two"):
+        assert [each["id"] for each in night(site, words).trace["rules"]] == ["images"]
+    assert len(server.requests) == 1
+    server.routes["/api/embed"] = data({"error": "model not found"}, 404)
+    run = night(remembering(site, new="Something new."), "Three").ended("success")
+    assert (run.results("memory"), [each["id"] for each in run.trace["rules"]]) == (
+        ["warn"],
+        ["series"],
+    )
+    assert "ollama pull" in memory(site, "search", "Pictures").err
+
+
+def test_a_real_model_finds_a_paraphrase(site):
+    remembering(site.workflow())
+    query = "shrink large photographs"
+    done = memory(site, "search", query, "--search", "embeddings", "--top-k", "1", env=MODEL_CACHE)
+    if "cannot be used" in done.err and not IN_CI:
+        pytest.skip("the model cannot be downloaded")
+    assert ([each["id"] for each in done.json], found(site, query)) == (["images"], [])
+
+
+def test_without_the_extra_the_install_command_is_given(site):
+    write(site.root, {"without/sitecustomize.py": "import sys; sys.modules['onnxruntime'] = None"})
+    done = memory(
+        remembering(site.workflow()),
+        "search",
+        "a",
+        "--search",
+        "embeddings",
+        env={"PYTHONPATH": str(site.root / "without")},
+    )
+    assert (done.code, "gatepress[embeddings]" in done.err) == (2, True)
