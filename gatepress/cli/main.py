@@ -31,6 +31,7 @@ _COMMANDS = {
     "logs": ("reading:logs", "Print the output of a run's commands."),
     "run": ("running:run", "Run a workflow once."),
     "schema": ("project:schema", "Print the JSON Schema of the workflow file or of a trace."),
+    "serve": ("serving:serve", "Serve the page and the API."),
     "show": ("reading:show", "Explain a run, or one of its steps."),
     "validate": ("project:validate", "Check the workflow file without running anything."),
 }

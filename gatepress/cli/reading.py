@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from gatepress import files
 from gatepress.cli import explaining, following, output
 from gatepress.cli.watching import label
 from gatepress.errors import UsageError, suggest
@@ -30,19 +31,38 @@ def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
 @click.command()
 @click.argument("run")
 @click.argument("step", required=False)
+@click.option("--html", type=Path, metavar="FILE", help="Write one page to attach to a ticket.")
 @output.common_options
-def show(run: str, step: str | None, file: Path, as_json: bool) -> None:
+def show(run: str, step: str | None, html: Path | None, file: Path, as_json: bool) -> None:
     """Explain RUN: what was asked, read, decided, changed and proved.
 
     RUN is a run id, a unique prefix of one, or `last`. With STEP, show that step's evidence.
     """
     folder, trace = find_run(file, run)
     attempts = attempts_of(trace, step)
-    if as_json:
+    if html:
+        _write_page(folder, html)
+    if html and not as_json:
+        output.say(
+            f"Wrote {html}. It has the steps' commands and verdicts: read it before you share it."
+        )
+    elif as_json:
         output.print_json(attempts if step else trace)
     else:
         lines = explaining.step(attempts) if step else explaining.run(trace, folder)
         output.emit("\n".join(lines))
+
+
+def _write_page(folder: Path, file: Path) -> None:
+    from gatepress.web.views.run import self_contained
+
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(self_contained(folder), encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"--html: {files.describe(error)}.", "Name a file that can be written."
+        ) from None
 
 
 @click.command()

@@ -8,10 +8,6 @@ import click
 from gatepress.cli import output
 from gatepress.cli.continuing import ask
 from gatepress.engine import requests
-from gatepress.engine.turns import require_waiting
-from gatepress.errors import UsageError
-from gatepress.history.memory.rules import Memory, Rule
-from gatepress.trace import store
 
 
 @click.command()
@@ -33,16 +29,5 @@ def reject(run: str, feedback: str | None, remember: bool, file: Path, as_json: 
     If the workflow has `repair`, --feedback sends the draft back to the model or the agent
     instead, and the run waits again with the new draft.
     """
-    if remember:
-        _remember(feedback, run, file)
-    return ask(partial(requests.review, approved=False, feedback=feedback), run, file, as_json)
-
-
-def _remember(feedback: str | None, run: str, file: Path) -> None:
-    if not (feedback and feedback.strip()):
-        raise UsageError("--remember has nothing to remember.", "Add --feedback TEXT.")
-    project = output.project_folder(file)
-    trace = store.load(store.Store(project).find(run))
-    require_waiting(trace)
-    rule = Rule("", feedback, "preference", trace.workflow_key, runs=[trace.run_id])
-    output.say(f"Remembered as {Memory(project).add(rule).file}.", to_stderr=True)
+    rejecting = partial(requests.review, approved=False, feedback=feedback, remember=remember)
+    return ask(rejecting, run, file, as_json)

@@ -1,19 +1,22 @@
 """`daemon` and `next`."""
 
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
 import click
 
 from gatepress import clock
-from gatepress.cli import output
+from gatepress.cli import output, serving
 from gatepress.errors import BadValue, UsageError
 from gatepress.text.schedules import parse_schedule, parse_time, zone_named
 
 
 @click.command()
+@click.option("--http", "where", metavar="HOST:PORT", help="Also serve the page and the API there.")
+@serving.allow_host
 @output.common_options
-def daemon(file: Path, as_json: bool) -> None:
+def daemon(where: str | None, names: tuple[str, ...], file: Path, as_json: bool) -> None:
     """Run each workflow at its slots, until SIGTERM or Ctrl-C.
 
     It reloads the file when that changes, and on SIGHUP. With --json it logs one JSON object a
@@ -21,7 +24,11 @@ def daemon(file: Path, as_json: bool) -> None:
     """
     from gatepress.schedule.daemon import serve
 
-    serve(output.project_folder(file) / file.name, as_json=as_json)
+    if names and where is None:
+        raise UsageError("--allow-host is for the page.", "Add --http HOST:PORT.")
+    file = output.project_folder(file) / file.name
+    with nullcontext() if where is None else serving.beside_the_daemon(file, where, names):
+        serve(file, as_json=as_json)
 
 
 @click.command(name="next")

@@ -40,6 +40,8 @@ def context(
     run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
     env, replay = run.env(step), run.plan.replay
+    if run.spans:
+        env |= run.spans.environment(call.id)
     if run.site and run.workflow.commit and not run.site.commit:
         env |= settings_as_env(run.site.draft.worktree.push_guard(), env)
 

@@ -2,7 +2,7 @@
 
 from gatepress.engine import steps
 from gatepress.engine.run import Run
-from gatepress.files import MIB
+from gatepress.files import MIB, short_hash
 from gatepress.git.changes import Change
 from gatepress.text.wording import listed
 from gatepress.trace import events
@@ -58,7 +58,7 @@ def checkpoint(run: Run) -> events.Checkpoint | None:
         commit = None
         if draft.changes and not run.plan.dry_run:
             with run.failing_as("draft"):
-                commit = draft.pin(pin_ref(run))
+                commit = draft.pin(pin_ref(run), short_hash(run.plan.project))
         run.progress.reach(events.Checkpoint(draft.base, draft.tree, commit))
     note_draft(run)
     return run.progress.checkpoint

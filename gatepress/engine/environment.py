@@ -7,13 +7,16 @@ from gatepress.errors import Fault
 from gatepress.git.command import LOCATING_VARIABLES, NO_PROMPTS
 from gatepress.text.wording import listed
 
+# With these, a drafting agent could approve its own draft.
+OUR_OWN = frozenset({"GATEPRESS_TOKEN"})
+
 
 class Environment:
     def __init__(self, secret_names: Iterable[str]) -> None:
         names = set(secret_names)
         self.secrets = {name: value for name in names if (value := os.environ.get(name))}
         self.declared: dict[str, str] = {}
-        withheld = names | LOCATING_VARIABLES
+        withheld = names | LOCATING_VARIABLES | OUR_OWN
         self._inherited = {k: v for k, v in os.environ.items() if k not in withheld} | NO_PROMPTS
 
     def require(self, names: Iterable[str]) -> None:

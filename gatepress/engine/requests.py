@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +13,7 @@ from gatepress.engine.plan import Foregone, Plan
 from gatepress.engine.progress import read_progress
 from gatepress.engine.turns import Turn, Watcher, require_waiting
 from gatepress.errors import GatepressError, UsageError
+from gatepress.history.memory.rules import Memory, Rule
 from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
 from gatepress.trace.model import Trace, has_open_request, may_have_pushed, push_is_unknown
@@ -108,10 +108,27 @@ def review(
     *,
     approved: bool,
     feedback: str | None = None,
+    remember: bool = False,
+    patch: str | None = None,
+    through: str | None = None,
 ) -> Trace:
+    """With `patch`, the answer holds only if that is still the one that the run waits with."""
+    if remember and not (feedback or "").strip():
+        raise UsageError("There is no feedback to remember.", "Give some, or do not ask for that.")
     trace = store.load(folder)
     require_waiting(trace)  # Before the lock, which a run may hold for long.
-    verdict = partial(events.Reviewed, approved=approved, reviewer=_reviewer(), feedback=feedback)
+
+    def verdict(awaited: str) -> events.Reviewed:
+        if patch not in (None, awaited):
+            raise UsageError(
+                f"Run {trace.run_id} now waits with another patch, {awaited}.", "Read that one."
+            )
+        if remember and feedback:
+            rule = Rule("", feedback, "preference", trace.workflow_key, runs=[trace.run_id])
+            watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
+        who = f"{_reviewer()} through {through}" if through else _reviewer()
+        return events.Reviewed(awaited, approved, who, feedback)
+
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
         turn.take()
         return turn.carry_on(folder, "resume" if approved else "cancel", verdict)
@@ -139,9 +156,9 @@ def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             f"Run {trace.run_id} is still running.", "Watch it with `gatepress logs --follow`."
         )
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
-        if _can_go_on(trace, approved):
+        if can_go_on(trace, approved):
             turn.take()
-            if _can_go_on(trace := store.load(folder), approved):
+            if can_go_on(trace := store.load(folder), approved):
                 return turn.carry_on(folder, "resume")
         else:
             turn.try_take()  # Its holder tidies up after a death at the very end of a run.
@@ -150,7 +167,7 @@ def resume(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
     return trace
 
 
-def _can_go_on(trace: Trace, approved: bool) -> bool:
+def can_go_on(trace: Trace, approved: bool) -> bool:
     if trace.outcome in ("failed", "cancelled"):
         return may_have_pushed(trace) or (approved and trace.outcome == "failed")
     return trace.outcome in ("interrupted", "waiting")
@@ -159,19 +176,19 @@ def _can_go_on(trace: Trace, approved: bool) -> bool:
 def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
     """A living run sees the request and ends itself. A dead one is ended here."""
     trace = store.load(folder)
-    if not _is_open(trace) and trace.outcome != "cancelled":
+    if not is_open(trace) and trace.outcome != "cancelled":
         raise UsageError(
             f"Run {trace.run_id} has already ended as {trace.outcome}.", "See `gatepress list`."
         )
     request = folder / store.CANCEL_FILE
-    if was_open := _is_open(trace):
+    if was_open := is_open(trace):
         with store.writing(request):
             request.touch()
     with Turn(project, trace.workflow_key, stop, watcher, dry_run=trace.dry_run) as turn:
-        while _is_open(trace) and not turn.try_take():
+        while is_open(trace) and not turn.try_take():
             stop.sleep(GLANCE)
             trace = store.load(folder)
-        if _is_open(trace := store.load(folder)):
+        if is_open(trace := store.load(folder)):
             return turn.carry_on(folder, "cancel")
     if was_open and (push_is_unknown(trace) or has_open_request(trace)):  # Stopped in mid-air.
         with Turn(project, trace.workflow_key, stop, watcher) as turn:
@@ -182,5 +199,5 @@ def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
     return trace
 
 
-def _is_open(trace: Trace) -> bool:
+def is_open(trace: Trace) -> bool:
     return trace.outcome in ("running", "interrupted") or is_unfinished(trace)

@@ -13,6 +13,7 @@ from gatepress.engine.attempt_window import AttemptWindow
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.progress import read_progress
+from gatepress.engine.spans import Spans
 from gatepress.errors import RecordError, Stopped
 from gatepress.git.repository import Repository
 from gatepress.kinds.base import Verdict
@@ -51,6 +52,7 @@ class Run:
         }
         self.rules: list[LoadedRule] = recorder.head.rules
         self.rules_changed = False
+        self.spans: Spans | None = None
         self.repository: Repository | None = None
         self.veto: endings.Veto | None = None
         self.vetoed = False

@@ -12,6 +12,7 @@ from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.resuming import Intention
 from gatepress.engine.run import Run
+from gatepress.engine.spans import spans_for
 from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.files import EVALUATIONS
 from gatepress.process.locks import Place, state_folder
@@ -200,6 +201,9 @@ class Turn:
         return run
 
     def _carry(self, run: Run) -> Trace:
+        if spans := spans_for(run.recorder.head, self._watcher.notice):
+            run.spans = spans
+            run.recorder.listeners.append(spans.hear)
         trace = runner.carry(run)
         with suppress(OSError):
             self._place.ledger.end_survivors()
@@ -209,6 +213,8 @@ class Turn:
             self._recent.flag_awaiting_merge(trace.outcome == "waiting")
         self.traces.append(trace)
         self._watcher.ended(trace)
+        if spans:
+            spans.close(trace)
         return trace
 
 

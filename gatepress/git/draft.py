@@ -213,10 +213,10 @@ class Draft:
             )
         self.adopt(git.must("write-tree").text)
 
-    def pin(self, ref: str) -> str:
+    def pin(self, ref: str, owner: str) -> str:
         """Keep the draft as a commit under `ref`, whatever happens to the worktree."""
         git = self.worktree.plumbing.with_env(**_OURSELVES)
-        message = f"Gatepress draft {ref.rpartition('/')[2]}"
+        message = f"Gatepress draft {ref.rpartition('/')[2]} of {owner}"
         commit = git.must("commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree)
         self.worktree.repository.pin(ref, commit.text)
         return commit.text

@@ -18,7 +18,7 @@ from gatepress import files
 from gatepress.errors import RecordError
 from gatepress.history import rows
 from gatepress.trace import journal, store
-from gatepress.trace.listing import RUN_ID
+from gatepress.trace.listing import RUN_ID, Listing
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]
@@ -74,14 +74,16 @@ class Index:
         noted = dict(database.execute("SELECT key, version FROM folders"))
         marks = files.names_in(self._store.changed)
         keys = sorted({*self._store.workflow_keys(), *noted})
-        versions = {key: _version(self._store.root / key) for key in keys}
-        work = [
-            (key, name)
-            for key in keys
-            for name in self._stale(
-                database, key, versions[key] and versions[key] == noted.get(key), len(keys)
-            )
-        ]
+        versions, work = {}, []
+        for key in keys:
+            era, newest = Listing(self._store.root / key).noted()
+            versions[key] = era or _version(self._store.root / key)
+            unchanged = bool(versions[key]) and versions[key] == noted.get(key)
+            names = [
+                *self._come_and_gone(database, key, unchanged, newest),
+                *self._doubtful(database, key, len(keys)),
+            ]
+            work += [(key, name) for name in names]
         work += [
             (key, name)
             for name, _, key in (mark.partition(".") for mark in marks)
@@ -101,18 +103,27 @@ class Index:
             with suppress(OSError):
                 (self._store.changed / mark).unlink()
 
-    def _stale(
-        self, database: sqlite3.Connection, key: str, same_names: object, sharing: int
-    ) -> Iterator[str]:
-        """The runs that have come, gone, or may have changed."""
-        folder = os.path.join(self._store.root, key)
-        if not same_names:
-            known = {
-                name for (name,) in database.execute("SELECT id FROM known WHERE key = ?", [key])
+    def _come_and_gone(
+        self, database: sqlite3.Connection, key: str, unchanged: bool, newest: list[str]
+    ) -> list[str]:
+        def known_from(oldest: str) -> set[str]:
+            return {
+                name
+                for (name,) in database.execute(
+                    "SELECT id FROM known WHERE key = ? AND id >= ?", [key, oldest]
+                )
             }
-            yield from sorted(
-                filter(RUN_ID.fullmatch, known.symmetric_difference(files.names_in(Path(folder))))
-            )
+
+        if unchanged and not newest:
+            return []
+        if unchanged and newest[-1] in (known := known_from(newest[-1])):
+            return sorted(set(newest) - known)
+        names = known_from("").symmetric_difference(files.names_in(self._store.root / key))
+        return sorted(filter(RUN_ID.fullmatch, names))
+
+    def _doubtful(self, database: sqlite3.Connection, key: str, sharing: int) -> Iterator[str]:
+        """The runs that may have changed."""
+        folder = os.path.join(self._store.root, key)
         yield from [
             name
             for (name,) in database.execute(

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
@@ -31,6 +32,7 @@ class _Run(Struct):
     key: str
     began: float
     dry: bool
+    outcome: str
     slot: str | None
     unfinished: bool
     repo: str | None
@@ -68,7 +70,7 @@ def prune(
     ]
     doomed = [run for run in doomed if not _is_alive(traces.root / run.key / run.id)]
     with lone_git(project, stop) as git:
-        _unpin(git, doomed, pruned)
+        _unpin(git, project, [run for key in settings for run in runs.get(key, [])], doomed, pruned)
         gone = {run.id for run in doomed}
         used = {
             tree
@@ -97,7 +99,7 @@ def _runs(database: sqlite3.Connection) -> dict[str, list[_Run]]:
     """Newest first."""
     found: dict[str, list[_Run]] = {}
     for row in database.execute(
-        "SELECT id, key, began, dry, slot, unfinished, repo, worktree FROM runs JOIN "
+        "SELECT id, key, began, dry, outcome, slot, unfinished, repo, worktree FROM runs JOIN "
         "places USING (id, key) ORDER BY id DESC"
     ):
         found.setdefault(row[1], []).append(_Run(*row))
@@ -115,9 +117,15 @@ def _doomed(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) -
     ]
     latest = max((run.slot or "" for run in past), default="")
     holders = [run for run in runs if run.slot and run.slot >= latest]
-    # The first run of a slot says how it went; later ones were only told that it was over.
-    keepers = {run.slot: run.id for run in holders}.values()
-    for run in runs[setting.keep or 0 :]:
+    # Any run of a slot may be the one that spent it, but for those that were told it was over.
+    keepers = {run.id for run in holders if run.outcome != "skipped"}
+    keepers |= {*{run.slot: run.id for run in holders}.values()}
+    counts: Counter[bool] = Counter()
+    for run in runs:
+        is_idle = bool(run.dry) or run.outcome == "skipped"  # These must not displace real nights.
+        counts[is_idle] += 1
+        if counts[is_idle] <= (setting.keep or 0):
+            continue
         if setting.older_than and now.timestamp() - run.began <= setting.older_than:
             continue
         if run.unfinished:
@@ -148,14 +156,18 @@ def _in_use(runs: list[_Run], is_defined: bool) -> set[str | None]:
     return {*latest.values(), *(run.worktree for run in runs if run.unfinished)}
 
 
-def _unpin(git: Git, doomed: list[_Run], pruned: Pruned) -> None:
-    gone = {run.id for run in doomed}
-    for repo, worktree in dict.fromkeys((run.repo, run.worktree) for run in doomed if run.worktree):
+def _unpin(git: Git, project: Path, runs: list[_Run], doomed: list[_Run], pruned: Pruned) -> None:
+    """Also those of this project's runs whose folder was deleted by hand."""
+    gone, traces = {run.id for run in doomed}, store.Store(project)
+    for repo, worktree in dict.fromkeys((run.repo, run.worktree) for run in runs if run.worktree):
         for repository in whereabouts.repositories(git, repo, worktree):
-            for ref in repository.git.ask(
-                "for-each-ref", "--format=%(refname)", _DRAFTS
-            ).text.split():
-                if ref.removeprefix(_DRAFTS) in gone and ref not in pruned.refs:
+            listing = repository.git.ask("for-each-ref", "--format=%(refname) %(subject)", _DRAFTS)
+            for ref, _, subject in (line.partition(" ") for line in listing.text.splitlines()):
+                name = ref.removeprefix(_DRAFTS)
+                orphaned = subject.endswith(files.short_hash(project)) and not any(
+                    (traces.root / key / name).exists() for key in traces.workflow_keys()
+                )
+                if (name in gone or orphaned) and ref not in pruned.refs:
                     pruned.refs.append(ref)
                     if not pruned.dry_run:
                         repository.unpin(ref)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from gatepress.history import signatures
-from gatepress.trace.model import Trace
+from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.recent import is_unfinished
 
 VERSION = 1
@@ -22,6 +22,8 @@ CREATE TABLE IF NOT EXISTS runs(
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS outcomes
     ON runs(key, outcome, dry, id, missed, tokens_in, tokens_out, began);
+CREATE INDEX IF NOT EXISTS by_key
+    ON runs(key, began, id, outcome, dry, ms, live_ms, missed, tokens_in, tokens_out);
 CREATE INDEX IF NOT EXISTS durations ON runs(ms, key, began) WHERE ms IS NOT NULL;
 CREATE INDEX IF NOT EXISTS delays ON runs(live_ms, key, began) WHERE live_ms IS NOT NULL;
 CREATE TABLE IF NOT EXISTS listed(
@@ -44,6 +46,20 @@ CREATE TABLE IF NOT EXISTS fails(
 TABLES = ("runs", "listed", "words", "places", "failures", "troubles", "passes", "fails")
 
 Row = tuple[Any, ...]
+
+
+class Summary(msgspec.Struct):
+    """A run, as lists show it."""
+
+    run_id: str
+    workflow_key: str
+    outcome: Outcome
+    started_at: str
+    finished_at: str | None
+    dry_run: bool
+    summary: str
+    slot: str | None
+    commit: str | None
 
 
 def rows_of(trace: Trace) -> dict[str, list[Row]]:
@@ -123,12 +139,18 @@ def searchable(text: str) -> str:
     )
 
 
-def summary_of(trace: Trace) -> dict[str, Any]:
-    names = ("run_id", "workflow_key", "outcome", "started_at", "finished_at", "dry_run", "summary")
-    return {name: getattr(trace, name) for name in names} | {
-        "slot": trace.trigger.slot,
-        "commit": trace.scope.commit,
-    }
+def summary_of(trace: Trace) -> Summary:
+    return Summary(
+        trace.run_id,
+        trace.workflow_key,
+        trace.outcome,
+        trace.started_at,
+        trace.finished_at,
+        trace.dry_run,
+        trace.summary,
+        trace.trigger.slot,
+        trace.scope.commit,
+    )
 
 
 def tokens_of(trace: Trace) -> tuple[int, int]:

@@ -12,6 +12,8 @@ from gatepress.trace.model import Attempt, Trace
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _PASSING = (
+    (r"\[(?:Context|Expected): .*\]", ""),  # markdownlint quotes the post.
+    (r"\(\d+,\d+\)|^\W*\d+:\d+(?= )", "<n>"),
     (r"\d{8}-\d{6}-[0-9a-f]{9}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<hash>"),
     (r"\b[a-z]{2,9}://\S+", "<path>"),
     (
@@ -35,9 +37,11 @@ _PASSING = (
 _TELLS = re.compile(
     r"(?i)error|fail|fatal|not found|missing|invalid|must|cannot|forbid|denied|unexpected"
 )
+_NAMES_A_PLACE = re.compile(r"^\s*(?:\d+:\d+\s|\S+\.\w+(?::\d+|\(\d+,\d+\)))\S*\s*\S.*[a-z]")
 _ONLY_SUMS_UP = re.compile(
-    r"(?i)^\W*(?:npm (?:err|error)|elifecycle|make.*\*\*\*|traceback|error command failed|"
-    r"(?:found )?\d+ (?:error|problem|fail))|\b0 (?:error|fail)"
+    r"(?i)^\W*(?:npm (?:err|error)|elifecycle|make.*\*\*\*|traceback|error command failed"
+    r"|failed to compile|build (?:failed|error occurred)|summary:|error: error building site$"
+    r"|(?:found )?\d+ (?:error|problem|fail))|\b0 (?:error|fail)"
 )
 
 

@@ -1,5 +1,6 @@
 """How often a workflow succeeds, where it fails, how long it takes, and whether its rules help."""
 
+import re
 import sqlite3
 from collections import Counter
 from contextlib import suppress
@@ -59,7 +60,7 @@ class _Scope:
     def __init__(
         self, database: sqlite3.Connection, key: str | None, since: datetime | None
     ) -> None:
-        self._database = database
+        self._database, self._is_narrow = database, bool(key and since)
         self._values = {"key": key, "since": since and since.timestamp()}
         self._test = (
             " AND ".join(["{0}key = :key"] * bool(key) + ["{0}began >= :since"] * bool(since))
@@ -68,6 +69,11 @@ class _Scope:
 
     def rows(self, query: str, prefix: str = "", **more: Any) -> list[Any]:
         """SCOPE in the query stands for the test that a row is one of those asked about."""
+        if self._is_narrow:
+            query = re.sub(
+                r"FROM runs(?: INDEXED BY \w+| NOT INDEXED)?", "FROM runs INDEXED BY by_key", query
+            )
+            prefix = prefix.strip("+")
         return self._database.execute(
             query.replace("SCOPE", self._test.format(prefix)), self._values | more
         ).fetchall()
@@ -177,8 +183,8 @@ def _effect(database: sqlite3.Connection, rule: Rule) -> Effect | None:
     for after, runs, failures in database.execute(
         "SELECT began >= ?, count(*), count(sign) FROM runs r LEFT JOIN troubles t "
         "ON (t.id, t.key, sign) = (r.id, r.key, ?)"
-        " WHERE r.key = ? AND r.id >= ? AND NOT dry AND outcome IN "
-        "('success', 'failed', 'reverted') GROUP BY 1",
+        " WHERE r.key = ? AND r.id >= ? AND NOT dry AND "
+        "(outcome = 'success' OR sign NOT NULL) GROUP BY 1",
         [made, sign, rule.workflow, min(rule.runs)],
     ):
         sides[bool(after)] = {"runs": runs, "failures": failures}

@@ -1,5 +1,6 @@
 """Gatepress's own modules as separate processes, whose memory and crashes are their own."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -66,3 +67,40 @@ def await_order() -> bytes:
         channel.sendall(b".")
         return b"".join(iter(lambda: channel.recv(65536), b""))
     return b""
+
+
+class Detached:
+    """A module in a session of its own, which takes one line and answers with one, by `reply`."""
+
+    def __init__(self, module: str, order: bytes) -> None:
+        self._process = process = subprocess.Popen(
+            _command(module), stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+        assert process.stdin
+        assert process.stdout
+        self._stdin = process.stdin
+        with suppress(BrokenPipeError):
+            self._stdin.write(order + b"\n")
+            self._stdin.flush()
+        with process.stdout:
+            self.answer: bytes = process.stdout.readline()
+        self._reaper = threading.Thread(target=self._reap, daemon=True)
+        self._reaper.start()
+
+    def dismiss(self) -> None:
+        """It sees its stdin end, as it would if we died."""
+        with suppress(OSError):
+            self._stdin.close()
+        self._reaper.join(5)
+
+    def _reap(self) -> None:
+        self._process.wait()
+        with suppress(OSError):
+            self._stdin.close()
+
+
+def reply(answer: bytes) -> None:
+    """The detached module's side. Nobody reads what it prints after this."""
+    with suppress(OSError):
+        os.write(1, answer + b"\n")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -69,6 +69,16 @@ def read(folder: Path) -> Contents:
     return contents
 
 
+def checked_lines(folder: Path) -> list[bytes]:
+    """The lines as they were written."""
+    try:
+        size = read(folder).size
+        return (folder / FILE_NAME).read_bytes()[:size].split(b"\n")[:-1]
+    except OSError as error:
+        message = f"The journal of run {folder.name} cannot be read: {error.strerror}."
+        raise RecordError(message, "Restore the run's folder from a backup.") from None
+
+
 def first_event(folder: Path) -> RunStarted | None:
     try:
         with (folder / FILE_NAME).open("rb") as stream:

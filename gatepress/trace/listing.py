@@ -26,9 +26,21 @@ class Listing:
         return sorted(filter(RUN_ID.fullmatch, files.names_in(self._folder)), reverse=True)
 
     def __iter__(self) -> Iterator[str]:
-        noted = self._noted()
+        _, noted = self.noted()
         yield from noted
         yield from (name for name in self.every() if not noted or name < noted[-1])
+
+    def noted(self) -> tuple[str, list[str]]:
+        """The newest ids, and an era, which lasts while nothing but new runs changes the folder."""
+        with suppress(OSError, ValueError):
+            version, era, *names = self._note.read_text().split("\n")
+            if (
+                version == self._version()
+                and len(names) == _KEPT
+                and all(map(RUN_ID.fullmatch, names))
+            ):
+                return era, names
+        return "", []
 
     @contextmanager
     def adding(self, run_id: str) -> Iterator[None]:
@@ -38,25 +50,16 @@ class Listing:
                 descriptor = os.open(self._folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            newest = self._noted() or self.every()[:_KEPT]
+            era, newest = self.noted()
+            newest = newest or self.every()[:_KEPT]
             yield
             if len(newest) == _KEPT:
+                era = era if era and run_id > newest[-1] else os.urandom(8).hex()
                 with suppress(OSError):
                     files.make_ignored_folder(self._note.parents[1])
                     self._note.parent.mkdir(exist_ok=True)
-                    lines = [self._version(), *sorted({run_id, *newest}, reverse=True)[:_KEPT]]
+                    lines = [self._version(), era, *sorted({run_id, *newest}, reverse=True)[:_KEPT]]
                     files.replace_atomically(self._note, "\n".join(lines).encode())
-
-    def _noted(self) -> list[str]:
-        with suppress(OSError, ValueError):
-            version, *names = self._note.read_text().split("\n")
-            if (
-                version == self._version()
-                and len(names) == _KEPT
-                and all(map(RUN_ID.fullmatch, names))
-            ):
-                return names
-        return []
 
     def _version(self) -> str:
         found = self._folder.stat()

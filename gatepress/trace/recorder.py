@@ -23,7 +23,7 @@ class Recorder:
         self.masker = masker
         self.history = journal.earlier
         self._journal = journal
-        self._listener = listener
+        self.listeners = [listener]
         self._lock = threading.RLock()
         self._fold = store.fold_all(self.history)
         self._next_snapshot = 0.0
@@ -86,7 +86,8 @@ class Recorder:
                 isinstance(event, events.CallStarted) and time.monotonic() >= self._next_snapshot
             ):
                 self._snapshot()
-            self._listener(event)
+            for listener in self.listeners:
+                listener(event)
 
     def unrecorded(self, ending: events.RunFinished) -> Trace:
         """The trace with an ending that could not be written."""

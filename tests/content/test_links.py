@@ -68,6 +68,7 @@ def test_after_a_real_build_its_pages_decide(site):
         "layouts/single.html": "{{ .Content }}",
         "layouts/home.html": "Home",
     }
+    layouts["hugo.toml"] = "[markup.goldmark.renderHooks.link]\nuseEmbedded = 'always'\n"
     site.commit(SITE | layouts | posts({"unready": "---\ndraft: true\n---\n"}))
     more = {
         "slug": "[a](/posts/renamed/) [b](../renamed/)",

@@ -15,7 +15,7 @@ def test_a_failure_skips_the_rest_with_the_reason(site):
     run = site.run().failed_at("lint")
     assert run.classes == ("verification", "requires_change", "local_draft_only")
     assert run.verification == {
-        **dict.fromkeys(("scope", "whitespace", "secrets"), "pass"),
+        **dict.fromkeys(("scope", "whitespace", "secrets", "rules"), "pass"),
         "lint": "fail",
         "build": "skipped",
         "remote_head": "skipped",

@@ -1,0 +1,1 @@
+"""The page and the API. Only `views` works without the `web` extra."""

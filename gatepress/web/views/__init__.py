@@ -1,0 +1,1 @@
+"""From traces to HTML. It knows no kind, and nothing of HTTP."""

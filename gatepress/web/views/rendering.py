@@ -1,0 +1,81 @@
+"""The templates, which escape everything, and the small helpers that they use."""
+
+import functools
+import re
+from datetime import datetime, tzinfo
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from gatepress import clock
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import counted, printable, shortened
+
+HOME = Path(__file__).parents[1]
+# A tone is a colour and a sign of its own, so that colour is never the only signal.
+_TONES = {
+    **dict.fromkeys(("pass", "success", "no_change", "verified", "done", "dry_run"), "good"),
+    **dict.fromkeys(("fail", "failed", "reverted", "rejected"), "bad"),
+    **dict.fromkeys(
+        ("warn", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
+    ),
+    "waiting": "wait",
+    "running": "busy",
+}
+_SIGNS = {"good": "✓", "bad": "✕", "doubt": "!", "wait": "?", "busy": "▸", "idle": "\u2013"}
+
+
+def render(template: str, **names: Any) -> str:
+    return _environment().get_template(template).render(names)
+
+
+def tone(word: str | None) -> str:
+    return _TONES.get(word or "running", "idle")
+
+
+def _ago(time: str) -> str:
+    seconds = (clock.now() - datetime.fromisoformat(time)).total_seconds()
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if abs(seconds) >= size * (2 if unit == "day" else 1):
+            amount = counted(int(abs(seconds) // size), unit)
+            return f"{amount} ago" if seconds > 0 else f"in {amount}"
+    return "just now" if seconds >= 0 else "within a minute"
+
+
+def _local(time: str, zone: tzinfo, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:
+    return datetime.fromisoformat(time).astimezone(zone).strftime(pattern)
+
+
+def _shown(value: Any) -> Any:
+    """A direction mark or a control character in someone's text must not rearrange ours."""
+    if type(value) is str:
+        return re.sub("[\u202a-\u202e\u2066-\u2069]", "\ufffd", printable(value))
+    return "" if value is None else value
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(HOME / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "tone": tone,
+        "sign": lambda word: _SIGNS[tone(word)],
+        "words": lambda word: str(word).replace("_", " "),
+        "took": lambda ms: format_duration(ms / 1000),
+        "ago": _ago,
+        "local": _local,
+        "short": shortened,
+        "counted": counted,
+    }
+    environment.tests["web_address"] = lambda text: (
+        isinstance(text, str) and bool(re.fullmatch(r"https?://[^\s*]+", text))
+    )
+    return environment

@@ -1,0 +1,220 @@
+"""One run, as its page tells it."""
+
+import base64
+import hashlib
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from markupsafe import Markup
+from msgspec import Struct
+
+from gatepress import clock
+from gatepress.engine import requests
+from gatepress.engine.progress import read_progress
+from gatepress.errors import RecordError
+from gatepress.files import MIB
+from gatepress.text.schedules import zone_named
+from gatepress.trace import events, journal, messages, store
+from gatepress.trace.model import Artifact, Attempt, Trace, has_open_request
+from gatepress.web.views import attachments, rendering
+from gatepress.web.views.attachments import Excerpt
+
+_LOG_SHOWN = 32 * 1024
+_LONGEST_IDLE_MS = 2000
+# These repeat a log's words, or the code's, and a log is not safe to share.
+_PRIVATE_EVIDENCE = ("output_tail", "traceback", "body", "rubric", "reviews", "log", "context")
+
+
+class Bar(Struct):
+    """`start` and `width` are in hundredths of the run."""
+
+    attempt: Attempt
+    start: float
+    width: float
+
+
+class RunView:
+    """One that is `shared` leaves out whatever is not safe to share."""
+
+    def __init__(self, folder: Path, *, shared: bool = False) -> None:
+        self.folder, self.shared = folder, shared
+        self.history: list[events.Event] = []
+        self.damage: str | None = None
+        # The journal is read first, so that the trace is never behind the events that are listed.
+        try:
+            with suppress(FileNotFoundError):
+                self.history = journal.read(folder).events
+        except (RecordError, OSError) as error:
+            self.damage = str(error)
+        self.trace: Trace = store.load(folder)
+        self.artifacts = {
+            each.path_or_url: each
+            for each in self.trace.artifacts
+            if each.safe_to_share or not shared
+        }
+        self._made: dict[str, list[Artifact]] = defaultdict(list)
+        for artifact in self.artifacts.values():
+            self._made[artifact.source_task].append(artifact)
+        self._waits = {
+            e.call_id: e.message for e in self.history if isinstance(e, events.CallWaiting)
+        }
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        with suppress(LookupError, ValueError, OSError, TypeError):
+            if isinstance(start := self.history[0], events.RunStarted):
+                return zone_named(start.plan.data["workflow"]["timezone"])
+        return UTC
+
+    @cached_property
+    def verdicts(self) -> dict[str, Attempt]:
+        """For each gate, the attempt that has its proof."""
+        gates = self.trace.verification
+        return {
+            each.name: each
+            for each in self.trace.steps
+            if each.result and gates.get(each.name) == each.result
+        }
+
+    @property
+    def failing(self) -> Attempt | None:
+        step = self.trace.failure and self.trace.failure.step
+        return next(
+            (
+                each
+                for each in reversed(self.trace.steps)
+                if each.name == step and each.result not in ("skipped", "pass")
+            ),
+            None,
+        )
+
+    @cached_property
+    def actions(self) -> list[str]:
+        trace = self.trace
+        if trace.outcome == "waiting" and not has_open_request(trace):
+            return ["approve", "reject", "cancel"]
+        approved = bool(read_progress(self.history).approved)
+        return ["resume"] * (not trace.dry_run and requests.can_go_on(trace, approved)) + [
+            "cancel"
+        ] * requests.is_open(trace)
+
+    @property
+    def awaited_patch(self) -> str | None:
+        return next(
+            (e.patch for e in reversed(self.history) if isinstance(e, events.ReviewRequested)), None
+        )
+
+    @cached_property
+    def conversation(self) -> list[messages.Message]:
+        return [] if self.shared else messages.read(self.folder)
+
+    @cached_property
+    def diff(self) -> tuple[Artifact, list[tuple[str, str]]] | None:
+        drafts = [
+            each
+            for each in self.artifacts.values()
+            if each.kind == "patch" and not each.path_or_url.endswith("revert.patch")
+        ]
+        found = attachments.excerpt(self.folder, drafts[-1].path_or_url, MIB) if drafts else None
+        return (drafts[-1], attachments.diff_lines(found.text)) if found else None
+
+    @cached_property
+    def timeline(self) -> list[Bar]:
+        """A long pause between steps, as for a review, is drawn short."""
+        spans, reached, left_out = [], None, 0.0
+        for attempt in (each for each in self.trace.steps if each.result != "skipped"):
+            start = _ms(attempt.started_at)
+            left_out += max(start - (reached or start) - _LONGEST_IDLE_MS, 0)
+            end = start + self.took(attempt)
+            reached = max(reached or end, end)
+            spans.append((attempt, start - left_out, end - left_out))
+        first, last = (
+            min((s for _, s, _ in spans), default=0),
+            max((e for _, _, e in spans), default=0),
+        )
+        scale = 99.4 / max(last - first, 1)
+        return [
+            Bar(each, round((start - first) * scale, 1), round((end - start) * scale + 0.6, 1))
+            for each, start, end in spans
+        ]
+
+    def took(self, attempt: Attempt) -> float:
+        return (
+            attempt.duration_ms
+            if attempt.result
+            else max(_ms(clock.stamp()) - _ms(attempt.started_at), 0) // 1000 * 1000
+        )
+
+    def steps(self, *phases: str) -> list[Attempt]:
+        return [each for each in self.trace.steps if each.phase in phases]
+
+    def said(self, attempt: Attempt) -> str:
+        waiting = None if attempt.result else self._waits.get(attempt.call_id)
+        return waiting or attempt.state_change.after
+
+    def evidence(self, attempt: Attempt) -> Any:
+        return _without(attempt.evidence, _PRIVATE_EVIDENCE) if self.shared else attempt.evidence
+
+    def log(self, attempt: Attempt) -> Excerpt | None:
+        """Of a step that has not ended, whose evidence has no tail yet."""
+        if self.shared or "unfinished_since" not in attempt.evidence:
+            return None
+        logs = store.logs_of(self.folder, attempt.call_id)
+        return (
+            attachments.excerpt(self.folder, f"artifacts/{logs[0].name}", _LOG_SHOWN, from_end=True)
+            if logs
+            else None
+        )
+
+    def pictures(self, attempt: Attempt) -> list[Artifact]:
+        return [
+            each
+            for each in self._made[attempt.call_id]
+            if each.sha256
+            and each.kind != "log"
+            and (file := store.artifact_file(self.folder, each.path_or_url))
+            and attachments.picture_type(file)
+        ]
+
+    def address(self, artifact: Artifact) -> str:
+        if not self.shared:
+            return f"/runs/{self.folder.name}/{quote(artifact.path_or_url)}"
+        file = store.artifact_file(self.folder, artifact.path_or_url)
+        return attachments.as_data_url(file) if file and attachments.picture_type(file) else ""
+
+    def text_of(self, artifact: Artifact) -> Excerpt | None:
+        return (
+            None
+            if self.address(artifact) or not artifact.sha256
+            else attachments.excerpt(self.folder, artifact.path_or_url, MIB)
+        )
+
+
+def self_contained(folder: Path) -> str:
+    style = (rendering.HOME / "static/style.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    view = RunView(folder, shared=True)
+    return rendering.render(
+        "run.html",
+        view=view,
+        style=Markup(style),
+        style_hash=digest,
+        visitor=None,
+        earlier=None,
+        changes={},
+    )
+
+
+def _ms(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp() * 1000
+
+
+def _without(value: Any, keys: tuple[str, ...]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(each, keys) for key, each in value.items() if key not in keys}
+    return [_without(each, keys) for each in value] if isinstance(value, list) else value
