@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import time
 from datetime import UTC, datetime, timedelta
 from statistics import median
@@ -13,6 +12,7 @@ from harness.nights import night, nightly
 from harness.sites import Site
 
 from benchmarks.measuring import timed
+from benchmarks.web import pages
 
 SIZES = (100, 10_000, 100_000)
 
@@ -76,4 +76,4 @@ def measure(folder):
         night(sites[-1], "More")
         after.append(_seconds(sites[-1], "stats", times=1))
     yield "`stats` there, just after a run", f"{median(after):.2f} s", "0.5 s"
-    shutil.rmtree(folder / str(SIZES[-1]))
+    yield from pages(sites[-1])

@@ -40,7 +40,7 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
                 *whereabouts.repositories(git, *named),
                 *whereabouts.repositories(git, None, None, project),
             ]
-            proof.compare_with(each.git for each in found)
+            proof.compare_with((each.git for each in found), must_have_it=bool(repo))
             proof.checks += live.probe_again(trace, git.children) if probes else []
     sound = not any(each.result in ("fail", "inconclusive") for each in proof.checks)
     if as_json:

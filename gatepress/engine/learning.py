@@ -1,16 +1,21 @@
 """Rules go into a run before it drafts, and its lessons come out when it ends."""
 
+import re
+from contextlib import suppress
+from pathlib import Path
+
 import msgspec
 from msgspec.structs import replace
 
 from gatepress import files
 from gatepress.engine import endings
 from gatepress.engine.run import Run, judged
-from gatepress.errors import Fault
+from gatepress.errors import BadValue, Fault
 from gatepress.history import lessons
 from gatepress.history.memory import retrieval
 from gatepress.history.memory.rules import Memory
 from gatepress.kinds.base import Verdict
+from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events, store
 from gatepress.trace.calls import Call
@@ -30,18 +35,28 @@ def load_rules(run: Run) -> None:
 def _load(run: Run, call: Call) -> Verdict:
     plan, recorder = run.plan, run.recorder
     memory = Memory(plan.project)
-    for damage in memory.damage:
-        if damage.blocks(plan.key) and run.workflow.draft:
+
+    def is_ours(owner: str | None) -> bool:
+        return (owner or plan.key).lower() == plan.key.lower() or not _is_defined(
+            str(owner), plan.file
+        )
+
+    damaged = [each for each in memory.damage if is_ours(each.workflow)]
+    for damage in damaged:
+        if damage.may_forbid and run.workflow.draft:
             raise Fault(
                 f"A rule that may be a prohibition cannot be read: {damage.message}",
                 damage.remedy,
                 evidence={"file": damage.file},
             )
     context = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+    context.warnings += [f"{each.message} {each.remedy}" for each in damaged]
     context.warnings += [
-        f"{each.message} {each.remedy}"
-        for each in memory.damage
-        if each.workflow in (None, plan.key)
+        f'{rule.file} is for "{rule.workflow}", which is no workflow, so no run keeps to it.'
+        for rule in memory.rules
+        if (rule.forbid or rule.category == "prohibition")
+        and not rule.applies_to(plan.key)
+        and is_ours(rule.workflow)
     ]
     run.rules_changed = context.rules != run.rules
     if run.rules_changed:
@@ -66,6 +81,15 @@ def _load(run: Run, call: Call) -> Verdict:
             "warn", f"{message} {context.warnings[0]}", evidence | {"warnings": context.warnings}
         )
     return Verdict("pass", message if memory.rules else "No rule is remembered yet.", evidence)
+
+
+def _is_defined(key: str, file: str) -> bool:
+    """By a glance at the text, since loading a file of many workflows takes a second."""
+    with suppress(BadValue):
+        return bool(
+            re.search(rf"""(?i)(?<![\w-]){re.escape(key)}["']?\s*:""", read_typed_file(Path(file)))
+        )
+    return False
 
 
 def note_lessons(run: Run, ending: events.Concluded) -> None:

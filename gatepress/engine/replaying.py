@@ -14,8 +14,7 @@ from gatepress.trace.calls import Call
 
 
 def judge(run: Run, ground: Ground, replay: Replay) -> endings.Ending:
-    """The site is today's, with its own checks, but the draft's files are first put back as they
-    were: a published post would otherwise be there already."""
+    """The site's tools and checks are today's, and its content is as it was on that night."""
     folder = Path(replay.folder)
 
     def put_back(call: Call) -> Verdict:

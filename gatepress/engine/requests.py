@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gatepress.engine import reporting, slots
+from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Foregone, Plan
 from gatepress.engine.progress import read_progress
 from gatepress.engine.turns import Turn, Watcher, require_waiting
@@ -16,6 +17,7 @@ from gatepress.errors import GatepressError, UsageError
 from gatepress.history.memory.rules import Memory, Rule
 from gatepress.process.stopping import GLANCE, Stop
 from gatepress.trace import events, journal, store
+from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace, has_open_request, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import is_unfinished
 
@@ -124,7 +126,11 @@ def review(
                 f"Run {trace.run_id} now waits with another patch, {awaited}.", "Read that one."
             )
         if remember and feedback:
-            rule = Rule("", feedback, "preference", trace.workflow_key, runs=[trace.run_id])
+            start = journal.first_event(folder)
+            masker = Masker(Environment(start.secret_names if start else []).secrets)
+            rule = Rule(
+                "", masker.text(feedback), "preference", trace.workflow_key, runs=[trace.run_id]
+            )
             watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
         who = f"{_reviewer()} through {through}" if through else _reviewer()
         return events.Reviewed(awaited, approved, who, feedback)

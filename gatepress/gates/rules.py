@@ -15,12 +15,16 @@ from gatepress.text.wording import counted, quoted
 
 # Letters of the scripts that put spaces between words, and glue no particles onto them.
 _LETTER = "[0-9a-z\u00df-\u00f6\u00f8-\u024f\u0370-\u052f]"
-_EMPHASIS = re.compile(r"[*_`~\\]|</?(?:b|i|em|strong|mark|span)>|^[ \t>]+")
+_MARKUP = re.compile(
+    r"\]\([^()]{0,2000}\)|\]\[\w*\]|[*_`~\\\[\]]|</?\w[^<>]{0,500}>|^[ \t>]+|'(?=')"
+)
+_BREAK = re.compile(r"(?i)<br ?/?>|\\[nt]")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 class Rules(Kind):
     """Fails when the added text has a phrase that a [remembered rule](learning.md#memory) forbids.
-    Case, emphasis, typography and line breaks do not hide one; a longer word is not one."""
+    Case, markup, typography and line breaks do not hide one; a longer word is not one."""
 
     def run(self, step: StepContext) -> Verdict:
         assert step.site
@@ -82,7 +86,9 @@ def _line_with(phrase: str, lines: list[tuple[int, str]]) -> int | None:
 
 
 def _plain(text: str, *, strip: bool) -> str:
-    text = html.unescape(_EMPHASIS.sub("", text)) if strip else text
+    if strip:
+        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), _BREAK.sub(" ", text))
+        text = html.unescape(_MARKUP.sub("", text))
     # A dash stays a dash, so that a rule can forbid the long one and not the hyphen.
     pieces = re.split("(\u2013|\u2014)", text.casefold())
     kept = (

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from gatepress import files
 from gatepress.errors import Fault
-from gatepress.git.changes import Change, as_pathspecs, nul_joined, read_changes
+from gatepress.git.changes import Change, as_pathspecs, changed_paths, nul_joined, read_changes
 from gatepress.git.status import Status, read_status
 from gatepress.git.worktree import Worktree
 from gatepress.text.wording import listed
@@ -179,13 +179,25 @@ class Draft:
         self.adopt(self.worktree.plumbing.must("write-tree").text)
 
     def commit_without(self, paths: Sequence[str], earlier: str) -> str:
-        """A commit on the base, in which `paths` are as they were in the `earlier` one."""
+        """A commit on the base, with `paths` and all later drafts as in the `earlier` one."""
         git = self.worktree.plumbing.with_env(**_OURSELVES)
         git.must("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
         if self.worktree.repository.resolve(f"{earlier}^{{commit}}"):
+            ours = (
+                "log",
+                "-z",
+                "--format=",
+                "--name-only",
+                "--no-renames",
+                "--grep=^Gatepress-Run: ",
+            )
+            later = git.must(*ours, f"{earlier}..{self.base}", "--").fields
+            # A glob for the whole site would take today's checks back too.
+            content = [glob for glob in self.globs if glob not in ("**", "**/*", ".")]
+            later += changed_paths(git, earlier, self.base, content) if content else []
             git.with_env(GIT_LITERAL_PATHSPECS="1").must(
                 *("reset", "-q", earlier, "--pathspec-from-file=-", "--pathspec-file-nul"),
-                stdin=nul_joined(paths),
+                stdin=nul_joined([*paths, *filter(None, later)]),
             )
         tree = git.must("write-tree").text
         return git.must(

@@ -34,7 +34,7 @@ def drafts_in(history: list[events.Event]) -> Iterator[KeptDraft]:
             case events.StepSettled(phase="checks"):
                 draft.gates |= event.verdicts
                 draft.judged_at = event.time
-            case events.CallStarted(phase="commit"):
+            case events.CallStarted(name="commit" | "push", uses="git") | events.ReviewRequested():
                 draft.verdict = "pass" if draft.gates else None
             case events.RepairBegun() | events.Concluded():
                 # A check that lacked its tool said nothing of the draft.

@@ -1,6 +1,6 @@
 """Patterns that at least three runs confirm. It needs no model, and no index."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice, takewhile
@@ -107,7 +107,13 @@ def _flaky(traces: list[Trace]) -> dict[str, list[Sign]]:
                 for gate in gates:
                     seen[gate, judgement.tree].append(trace)
     signs = defaultdict(list)
-    for gate, tree in sorted(failed.keys() & passed.keys()):
+    flips = sorted(failed.keys() & passed.keys())
+    trees = Counter(gate for gate, _ in flips)
+    for gate, tree in flips:
+        # To fail and then pass for good, once, is what a mended check does.
+        mended = failed[gate, tree][0].run_id < passed[gate, tree][-1].run_id
+        if mended and trees[gate] == 1:
+            continue
         for trace in failed[gate, tree] + passed[gate, tree]:
             text = f"{gate} was flaky: it both failed and passed on one tree."
             change = f"Find what else {gate} depends on. Until then, give it `retries`."

@@ -43,6 +43,11 @@ class Proof:
         if self.trace:
             self.checks += [self._fold(self.trace), self._artifacts(self.trace), *self._messages()]
 
+    @property
+    def _was_cut_short(self) -> bool:
+        resumed = any(isinstance(each, events.RunResumed) for each in self._events)
+        return resumed or not isinstance(self._events[-1], events.RunFinished)
+
     def _journal(self) -> Check:
         path = self._folder / journal.FILE_NAME
         try:
@@ -121,12 +126,11 @@ class Proof:
             return Check("artifacts", "fail", f"{listed(faults, 10)}.")
         message = f"{counted(len(stored), 'file')} with the hash that the journal has."
         names = (f"artifacts/{name}" for name in sorted(files.names_in(self._folder / "artifacts")))
-        if strays := [name for name in names if name not in stored]:
-            return Check(
-                "artifacts",
-                "warn",
-                f"{message} It does not list {listed(strays)}, as after a crash.",
-            )
+        if strays := [name for name in names if name not in stored and "/." not in name]:
+            unlisted = f"The journal does not list {listed(strays)}"
+            if self._was_cut_short:
+                return Check("artifacts", "warn", f"{message} {unlisted}, as after a crash.")
+            return Check("artifacts", "fail", f"{unlisted}.")
         return Check("artifacts", "pass", message)
 
     def _fault_of(self, name: str, digest: str | None) -> str | None:
@@ -149,10 +153,9 @@ class Proof:
             b"\n"
         )
         found = [hashlib.sha256(line).hexdigest() for line in lines]
-        died = not isinstance(self._events[-1], events.RunFinished) or any(
-            isinstance(e, events.RunResumed) for e in self._events
-        )
-        if found[: len(vouched)] != vouched or ((rest or len(found) > len(vouched)) and not died):
+        if found[: len(vouched)] != vouched or (
+            (rest or len(found) > len(vouched)) and not self._was_cut_short
+        ):
             yield Check("messages", "fail", f"{messages.FILE_NAME} is not as the journal has it.")
         elif vouched:
             yield Check(
@@ -161,7 +164,7 @@ class Proof:
                 f"{counted(len(vouched), 'message')} with the hash that the journal has.",
             )
 
-    def compare_with(self, repositories: Iterator[Git]) -> None:
+    def compare_with(self, repositories: Iterator[Git], *, must_have_it: bool) -> None:
         """A commit that names this run is sought too, since a forged journal could leave it out."""
         if not (trace := self.trace):
             return
@@ -206,7 +209,7 @@ class Proof:
             self.checks.append(
                 Check(
                     "commit",
-                    "warn",
+                    "fail" if must_have_it else "warn",
                     f"Its commit is not in {listed(looked)}. Fetch there, or give --repo.",
                 )
             )

@@ -107,7 +107,10 @@ def _trouble(trace: Trace, attempt: Attempt, judged: bool) -> Trouble:
         ]
         own = [line for line in lines if not _ONLY_SUMS_UP.search(line)] or lines
         mark = f"it exited {evidence['exit_code']}"
-        what = next(filter(_TELLS.search, own), own[-1]) if own else f"{mark}, and printed nothing."
+        telling = [line for line in own if _TELLS.search(line)]
+        placed = [line for line in own if _NAMES_A_PLACE.match(line)]
+        likeliest = [line for line in placed if line in telling] or telling or placed or own[-1:]
+        what = likeliest[0] if likeliest else f"{mark}, and printed nothing."
     sign = _sign(trace, attempt.name, f"{mark} {what}")
     return Trouble(attempt.name, shortened(what, 300), sign, judged and attempt.phase == "checks")
 

@@ -69,3 +69,19 @@ def test_what_was_not_kept_whole_or_not_judged_is_left_out(site):
     done = site.gatepress("eval", "post", "--json")
     assert (done.code, len(done.json["drafts"])) == (0, 1)
     assert ("held a secret" in done.err, "was changed" in done.err) == (True, True)
+
+
+def test_later_posts_do_not_upset_an_earlier_draft(site):
+    index = step("index", "ls content | grep day > content/list")
+    nightly(
+        site,
+        draft=[NEXT_DAY[0], SAY, index],
+        checks=[step("whole", "ls content | grep day | cmp - content/list")],
+    )
+    site.hook(
+        "pre-commit",
+        "grep -q Hook content/day1.md || echo Hook >> content/day1.md; git add content",
+    )
+    for words in ("One", "Two"):
+        night(site, words).ended("success")
+    assert evaluated(site, 0) == [("pass", "pass")] * 3

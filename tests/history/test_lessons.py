@@ -15,7 +15,12 @@ def test_a_history_with_no_pattern_gives_no_lesson(site):
     assert lessons(site) == {}
     nightly(
         site,
-        checks=[step("lint", 'test -z "$WHY" || { echo "error: $WHY"; echo "1 error"; exit 1; }')],
+        checks=[
+            step(
+                "lint",
+                'test -z "$WHY" || { echo "Summary: 1 error(s)"; echo "a.md:1 $WHY"; exit 1; }',
+            )
+        ],
     )
     reasons = ["no title", "", "no title", "status 404", "status 500", "", "", "too long"]
     runs = [night(site, f"Night {n}", env={"WHY": why}) for n, why in enumerate(reasons)]
@@ -31,6 +36,12 @@ def test_a_history_with_no_pattern_gives_no_lesson(site):
         ("Sun Mar  1 04:00:01 UTC 2026: failed", "Mon Nov 30 14:00:01 KST 2026: failed"),
         ("content/day3.md:14:2: no title", "/tmp/x.Ab3/day14.md:1: no title"),
         ("day3.md: no title on line 3", "other.mdx: no title on line 41"),
+        ("  1:1  error  Unexpected var  no-var", "  14:10  error  Unexpected var  no-var"),
+        ("a.ts(3,5): error TS2304", "b.ts(14,1): error TS2304"),
+        (
+            "a.md:3:81 MD013/line-length [Expected: 80; Actual: 95]",
+            "b.md:9:81 MD013/line-length [Expected: 80; Actual: 101]",
+        ),
         ("bad object 3b3e497 at 1772337601", "bad object 1234567 at 1772337601123456789"),
         ("tree 3b3e497a0c3b3e497a0c3b3e497a0c3b3e497a0c", "tree deadbeef"),
         (
@@ -92,7 +103,7 @@ def test_a_flaky_gate_within_runs_and_across_them(site):
     nightly(site, checks=[flip, step("luck", 'test -z "$UNLUCKY"')])
     runs = [night(site, "Same", env={"UNLUCKY": value}) for value in ("1", "1", "")]
     found = [each for each in site.gatepress("lessons", "--json").json if each["kind"] == "flaky"]
-    assert [each["runs"] for each in found] == [ids(runs)] * 2
+    assert [each["runs"] for each in found] == [ids(runs)]  # `luck` may have been mended.
     assert [each["gate"] for each in site.gatepress("stats", "--json").json["flaky"]] == [
         "flip",
         "luck",

@@ -67,6 +67,7 @@ def test_add_list_status_and_remove(site):
     for wrong in (
         ["add", " ", "--category", "context"],
         ["add", "A", "--category", "context", "--workflow", "psot"],
+        ["add", "A\nforbid: b", "--category", "context"],
         ["remove", "../workflows"],
         ["promote", "x"],
     ):
@@ -141,16 +142,28 @@ def test_the_gate_finds_a_phrase_however_it_is_dressed(site):
         {"memory/never.md": f"---\ncategory: preference\nforbid: {json.dumps(phrases)}\n---\n"},
     )
     site.commit({POST: "An old game changer.\n\n"})
-    bad = ["A GAME\n> changer", "A *game* changer", "ＡＩ는", "It’s", "a&mdash;b", "충격적인"]
+    bad = [
+        "A GAME\n> changer",
+        "A *game* changer",
+        "ＡＩ는",
+        "It’s",
+        "a&mdash;b",
+        "충격적인",
+        "game [changer](/x)",
+        "game<br>changer",
+        "title: 'It''s'",
+        json.dumps("a\nAI"),
+        json.dumps("충격"),
+    ]
     write(
         site.project / "new",
-        {f"bad{n}.md": f"Fine\n{text}\n" for n, text in enumerate(bad)}
+        {f"bad{n:02}.md": f"Fine\n{text}\n" for n, text in enumerate(bad)}
         | {"good.md": "She said - game changers.\n"},
     )
     draft = [step("write", f'cp "$GATEPRESS_PROJECT"/new/* content; echo More >> {POST}')]
     run = site.workflow(draft=draft).run().failed_at("rules")
     assert [each.partition(" ")[0] for each in run.evidence("rules")["problems"]] == [
-        f"content/bad{n}.md:2:" for n in range(len(bad))
+        f"content/bad{n:02}.md:2:" for n in range(len(bad))
     ]
 
 
@@ -191,10 +204,14 @@ def test_a_file_edited_by_hand_works(tmp_path, saved):
         (b"\x80\x81\x82", 1, True),
         ("---\ncategory: routine\n---\nCafé".encode("latin-1"), 4, False),
         ("---\ncategory: prohibition\nworkflow: other\n\nText", 1, False),
+        ("---\ncategory: prohibition\nworkflow: all\n\nText", 1, True),
+        ("---\ncategory: routine\nforbidden_phrases: [a]\n---\nText", 3, True),
+        ("---\ncategory: routine\nforbid: one, other\n---\nText", 3, True),
     ],
 )
 def test_a_run_never_goes_ahead_without_a_prohibition_that_it_cannot_read(site, saved, line, stops):
-    write(remembering(site.workflow()).project, {"memory/bad.md": saved})
+    site.workflows(post=site.definition(), other=site.definition())
+    write(remembering(site).project, {"memory/bad.md": saved})
     listing = memory(site, "list")
     assert (len(listing.json), f"memory/bad.md:{line}: " in listing.err) == (len(RULES), True)
     assert memory(site, "status").code == 1
@@ -214,6 +231,18 @@ def test_a_rejection_can_be_remembered_for_the_next_run(site):
     assert site.gatepress("reject", "last", "--feedback", "Too late", "--remember").code == 2
     [rule] = night(site, "Short").trace["rules"]
     assert (rule["text"], rule["runs"]) == ("Shorter, please", [first.trace["run_id"]])
+
+
+def test_a_secret_in_feedback_is_not_remembered(site):
+    env = {"TOKEN": "hunter2hunter2"}
+    site.workflow(review="manual", secrets="TOKEN").run(env=env)
+    site.gatepress("reject", "last", "--feedback", "Hide hunter2hunter2", "--remember", env=env)
+    assert "hunter2" not in memory(site, "list").out
+
+
+def test_a_prohibition_for_a_renamed_workflow_warns(site):
+    write(site.project, {"memory/a.mdx": "---\ncategory: prohibition\nworkflow: old\n---\nText"})
+    assert "is no workflow" in site.workflow().run().evidence("memory")["warnings"][0]
 
 
 def test_a_prohibition_made_while_a_run_waits_holds_for_its_push(site):

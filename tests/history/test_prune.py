@@ -1,3 +1,5 @@
+import shutil
+
 from harness.daemons import Daemon
 from harness.nights import ids, night, nightly
 from harness.sites import Hold, git, step, worktree_of, write
@@ -31,7 +33,7 @@ def test_by_age_and_count_keeping_what_is_cited_or_unfinished(site, clock):
         run,
     )
     assert site.gatepress("prune", "--json").json["runs"] == []
-    assert site.gatepress("prune", "--older-than", "1d", "--keep", "4", "--json", env=env).json[
+    assert site.gatepress("prune", "--older-than", "1d", "--keep", "2", "--json", env=env).json[
         "runs"
     ] == [run[2]]
     site.gatepress("prune", "--keep", "1")
@@ -66,7 +68,8 @@ def test_unused_worktrees_go_and_others_stay(site):
         for run in (site.run("--dry-run"), site.run(), site.gatepress("run", "gone", "--json"))
     )
     assert site.gatepress("prune", "--json").json["worktrees"] == []
-    site.workflow().gatepress("prune", "--keep", "1")
+    write(site.project, {"memory/a.md": f"---\ncategory: context\n---\n{left(site)[1]}"})
+    site.workflow().gatepress("prune", "--keep", "0")
     assert (dry.exists(), real.exists(), gone.exists(), list(gone.parent.glob("clone-*"))) == (
         False,
         True,
@@ -98,3 +101,23 @@ def test_the_daemon_prunes_after_a_run(site):
     with Daemon(site) as daemon:
         daemon.wait_for("pruned", 2)
     assert len(site.traces()) < len(daemon.said("run_started"))
+
+
+def test_the_retry_that_spent_a_slot_stays(site):
+    site.workflows(post={"checks": [step("send", 'test -n "$UP"')]})
+    outcomes = [
+        site.run("--slot", "2026-03-01T04:00Z", env={"UP": up}).outcome for up in ("", "1", "1")
+    ]
+    site.gatepress("prune", "--keep", "0")
+    assert outcomes == ["failed", "success", "skipped"]
+    site.run("--slot", "2026-03-01T04:00Z", env={"UP": "1"}).ended("skipped")
+
+
+def test_the_pin_of_a_run_deleted_by_hand_goes_but_not_another_projects(site):
+    first, second = (night(nightly(site), "BAD") for _ in range(2))
+    shutil.rmtree(first.folder)
+    mine, site.project = site.project, site.root / "other"
+    theirs = night(nightly(site), "BAD")
+    site.project = mine
+    site.gatepress("prune")
+    assert [ref[-25:] for ref in site.drafts.split()] == ids([second, theirs])

@@ -126,6 +126,10 @@ def test_a_trace_from_another_machine_is_checked_in_the_repository_named(site, r
     assert verified(site)["commit"] == "skipped"
     git(site.root, "clone", "-q", site.remote, "mine")
     assert verified(site, "--repo", site.root / "mine")["commit"] == "pass"
+    git(site.root, "init", "-q", "empty")
+    assert verified(site, "--repo", site.root / "empty")["commit"] == "fail"
+    write(run.folder, {"artifacts/new.log": "Added"})
+    assert verified(site)["artifacts"] == "fail"
     assert site.gatepress("verify", "last", "--repo", site.project).code == 2
 
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from gatepress import clock, files
 from gatepress.errors import BadValue, UsageError, suggest
 from gatepress.text.decoding import decode, read_typed_file
-from gatepress.text.front_matter import Post, parse_post
+from gatepress.text.front_matter import parse_post
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import listed, quoted
 from gatepress.trace.listing import RUN_ID
@@ -22,6 +22,7 @@ from gatepress.workflow.filters import slug
 
 CATEGORIES: tuple[Category, ...] = typing.get_args(Category)
 _SUFFIXES = (".md", ".markdown", ".txt")
+_NO_RULE = re.compile(r"(?i)^(?:[.#]|readme\.)|(?:~|\.bak|\.orig|\.swp)$")
 _KEYS = ("category", "workflow", "forbid", "runs", "lesson", "created")
 
 
@@ -37,7 +38,7 @@ class Rule(Struct):
     file: str = ""
 
     def applies_to(self, key: str | None) -> bool:
-        return key is None or self.workflow in (None, key)
+        return key is None or (self.workflow or key).lower() == key.lower()
 
 
 class Damage(Struct):
@@ -50,9 +51,6 @@ class Damage(Struct):
     workflow: str | None = None
     runs: list[str] = []
 
-    def blocks(self, key: str) -> bool:
-        return self.may_forbid and self.workflow in (None, key)
-
 
 class Memory:
     def __init__(self, project: Path) -> None:
@@ -62,7 +60,7 @@ class Memory:
         for path in self._files():
             name = path.relative_to(project).as_posix()
             try:
-                self.rules.append(_rule(parse_post(read_typed_file(path).lstrip(" ")), name))
+                self.rules.append(_rule(read_typed_file(path), name))
             except BadValue as error:
                 self.damage.append(_salvage(path, name, error.within(name)))
 
@@ -85,16 +83,21 @@ class Memory:
         with suppress(BadValue):
             words = "-".join(slug(rule.text).split("-")[:5])[:40].rstrip("-")
         rule.id, rule.created = f"{words}-{files.short_hash(*same)[:6]}", clock.stamp()
+        head = "".join(
+            f"{key}: {yaml_value(value)}\n" for key in _KEYS if (value := getattr(rule, key))
+        )
+        text = f"---\n{head}---\n\n{rule.text}\n"
+        try:
+            _rule(text, "")
+        except BadValue as error:
+            raise UsageError(
+                f"The rule would not read back: {error.message}", "Give phrases with --forbid."
+            ) from None
         try:
             self.folder.mkdir(exist_ok=True)
             while os.path.lexists(path := self.folder / f"{rule.id}.md"):
                 rule.id += "x"
-            head = "".join(
-                f"{key}: {yaml_value(value)}\n" for key in _KEYS if (value := getattr(rule, key))
-            )
-            files.replace_atomically(
-                path, f"---\n{head}---\n\n{rule.text}\n".encode(errors="replace")
-            )
+            files.replace_atomically(path, text.encode(errors="replace"))
         except OSError as error:
             raise UsageError(
                 f"The rule cannot be saved: {files.describe(error)}.",
@@ -140,18 +143,27 @@ class Memory:
         for folder, inner, names in os.walk(self.folder, onerror=unreadable, followlinks=True):
             inner[:] = sorted(name for name in inner if not name.startswith("."))
             for name in sorted(names):
-                if name.lower().endswith(_SUFFIXES) and not name.lower().startswith(
-                    (".", "readme.")
+                path = Path(folder, name)
+                if not _NO_RULE.search(name) and (
+                    name.lower().endswith(_SUFFIXES) or _has_keys(path)
                 ):
-                    yield Path(folder, name)
+                    yield path
+
+
+def _has_keys(path: Path) -> bool:
+    with suppress(BadValue):
+        return bool(re.search(r"(?im)^(?:category|forbid)\s*[:=]", read_typed_file(path)))
+    return False
 
 
 def _id_of(file: str) -> str:
     return os.path.splitext(file.removeprefix("memory/"))[0]
 
 
-def _rule(post: Post, file: str) -> Rule:
+def _rule(saved: str, file: str) -> Rule:
     from difflib import get_close_matches
+
+    post = parse_post(saved.lstrip(" "))
 
     def refuse(key: str, cause: str, remedy: str) -> BadValue:
         return BadValue(f"{key}: {cause}", remedy, line=post.line_of(key))
@@ -160,7 +172,7 @@ def _rule(post: Post, file: str) -> Rule:
     for key in given.keys() - set(
         _KEYS
     ):  # An editor's own keys are no harm, but a misspelt one is.
-        if get_close_matches(key, _KEYS[:3], cutoff=0.65):
+        if get_close_matches(key, _KEYS[:3], cutoff=0.65) or re.search("forbid|banned|phrase", key):
             raise refuse(key, "unknown key.", suggest(key, _KEYS))
     category = str(given.get("category") or "").strip().lower().removesuffix("s")
     if category not in CATEGORIES:
@@ -173,6 +185,16 @@ def _rule(post: Post, file: str) -> Rule:
     forbid = _texts(given.get("forbid", []))
     if not all(phrase.strip() for phrase in forbid):
         raise refuse("forbid", "a phrase is empty, or is not text.", "Put each phrase in quotes.")
+    if re.search(r"""(?im)^forbid:[ \t]*[^\s"'\[].*,""", saved[: len(saved) - len(post.body)]):
+        raise refuse(
+            "forbid", "this may be one phrase, or several.", 'Write "one, whole" or [one, other].'
+        )
+    forbid = [
+        re.sub("^[\u201c\u2018](.+)[\u201d\u2019]$", r"\1", each)
+        if f'"{each}"' not in saved
+        else each
+        for each in forbid
+    ]
     workflow = given.get("workflow")
     if workflow is not None and not re.fullmatch(r"\w[\w-]*", str(workflow)):
         raise refuse(
@@ -218,7 +240,7 @@ def _salvage(path: Path, name: str, error: BadValue) -> Damage:
             r"""(?im)^category\s*[:=]\s*["']?(?:preference|routine|context)\b""", text
         )
         damage.may_forbid = not harmless or bool(
-            re.search(r"(?im)prohibit|^\W*f[a-z]{0,3}b[a-z]{0,5}\s*[:=]", text)
+            re.search(r"(?im)prohibit|^\W*\w*(?:f[a-z]{0,3}b|banned|phrase)\w*\s*[:=]", text)
         )
         if (
             len(owners := re.findall(r"""(?im)^workflow\s*[:=]\s*["']?([\w-]+)["']?\s*$""", text))
