@@ -45,7 +45,7 @@ def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> N
     for lesson in found:
         lines = [
             lesson.text,
-            *([f"change: {lesson.change}"] if lesson.change else []),
+            *([f"change: {lesson.change}"] if lesson.change and lesson.id not in promoted else []),
             f"runs: {listed(lesson.runs[::-1], 3)}",
         ]
         if rule := promoted.get(lesson.id):

@@ -71,7 +71,7 @@ def _needs(
     bad = ("failed", "reverted", "missed") if workflow else ()
     for index, run in enumerate(recent):
         if run.outcome in ("waiting", "interrupted") or (index == 0 and run.outcome in bad):
-            yield Need(run.outcome, run.summary, run.run_id)
+            yield Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
     # A daemon that is down leaves no trace at all, which must not look like a quiet night.
     latest = runs_of(database, key, "NOT dry", 1)
     if workflow and workflow.schedule and latest and latest[0].outcome != "running":

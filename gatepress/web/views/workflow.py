@@ -61,12 +61,22 @@ def calendar(key: str, zone: tzinfo, database: sqlite3.Connection) -> list[list[
     # Every zone's days begin on a quarter of an hour.
     for quarter, outcome, count, run_id in database.execute(
         "SELECT CAST(began / 900 AS INT), outcome, count(*), max(id) FROM runs INDEXED BY by_key"
-        " WHERE key = ? AND began >= ? AND NOT dry GROUP BY 1, 2",
+        " WHERE key = ? AND began >= ? AND NOT dry AND outcome != 'missed' GROUP BY 1, 2",
         [key, start.timestamp()],
     ):
         day = datetime.fromtimestamp(quarter * 900, zone).date()
         counts[day][outcome] += count
         latest[day, outcome] = run_id
+
+    # A missed slot is noticed later, and belongs to its own day.
+    for slot, run_id in database.execute(
+        "SELECT slot, id FROM runs INDEXED BY by_key JOIN places USING (id, key)"
+        " WHERE key = ? AND began >= ? AND outcome = 'missed' AND slot NOT NULL",
+        [key, start.timestamp()],
+    ):
+        day = datetime.fromisoformat(slot).astimezone(zone).date()
+        counts[day]["missed"] += 1
+        latest[day, "missed"] = run_id
 
     def cell(day: date) -> Day | None:
         worst = next((each for each in _WORST_FIRST if each in counts[day]), None)
