@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import files
-from gatepress.engine.plan import Plan, Replay
+from gatepress.engine.plan import Plan, Replay, given_variables
 from gatepress.engine.turns import Turn, Watcher
 from gatepress.errors import RecordError, UsageError
 from gatepress.history.drafts import KeptDraft, drafts_in
@@ -48,13 +48,9 @@ def evaluate(plan: Plan, most: int, stop: Stop, watcher: Watcher) -> Iterator[Re
             kept = Replay(
                 str(folder), draft.patch.path_or_url, draft.base, draft.files, draft.judged_at
             )
-            then = start.plan.data
-            # What was given by --var belongs to the draft; the file's own values are today's.
-            given = {
-                k: v for k, v in start.intent.inputs.items() if then["workflow"]["vars"].get(k) != v
-            }
+            time, given = start.plan.data["time"], given_variables(start)
             trace = turn.start(
-                replace(plan, replay=kept, time=then["time"], variables=plan.variables | given)
+                replace(plan, replay=kept, time=time, variables=plan.variables | given)
             )
             stop.check()
             yield _compared(start.run_id, draft, trace, home / trace.run_id)

@@ -14,6 +14,7 @@ from gatepress.kinds import registry
 from gatepress.kinds.base import Kind
 from gatepress.kinds.registry import Phase
 from gatepress.text.schedules import slot_name, zone_named
+from gatepress.trace import events
 from gatepress.trace.model import Trigger, TriggerKind
 from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Repo, Step, Workflow
@@ -122,6 +123,12 @@ def make_plan(
         base=base,
         skip=list(skip),
     )
+
+
+def given_variables(start: events.RunStarted) -> dict[str, Any]:
+    """Those that a run was given, and did not take from the workflow file."""
+    own = start.plan.data.get("workflow", {}).get("vars", {})
+    return {name: value for name, value in start.intent.inputs.items() if own.get(name) != value}
 
 
 def check_plans(plans: list[Plan]) -> None:

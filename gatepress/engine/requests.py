@@ -112,7 +112,7 @@ def review(
     feedback: str | None = None,
     remember: bool = False,
     patch: str | None = None,
-    through: str | None = None,
+    reviewer: str | None = None,
 ) -> Trace:
     """With `patch`, the answer holds only if that is still the one that the run waits with."""
     if remember and not (feedback or "").strip():
@@ -132,8 +132,7 @@ def review(
                 "", masker.text(feedback), "preference", trace.workflow_key, runs=[trace.run_id]
             )
             watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
-        who = f"{_reviewer()} through {through}" if through else _reviewer()
-        return events.Reviewed(awaited, approved, who, feedback)
+        return events.Reviewed(awaited, approved, reviewer or _reviewer(), feedback)
 
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
         turn.take()

@@ -10,10 +10,16 @@ from msgspec import Struct
 from gatepress import clock
 from gatepress.history.rows import Summary
 from gatepress.text.schedules import parse_schedule, slot_name, zone_named
+from gatepress.trace.model import GOOD_OUTCOMES
 from gatepress.workflow.model import Workflow
 
 _SHOWN = 14
 _DAEMON_NEEDS = timedelta(minutes=5)
+# A failure stands until a good run follows it. A cancel is one only if it came after a push.
+_DECISIVE = (
+    "NOT dry AND (runs.outcome IN ('success', 'no_change', 'failed', 'reverted', 'missed')"
+    " OR (runs.outcome = 'cancelled' AND instr(classes, 'external_side_effect')))"
+)
 _summary = msgspec.json.Decoder(Summary)
 
 
@@ -26,7 +32,7 @@ class Need(Struct):
 
 
 class Standing(Struct):
-    """`recent` are its latest real runs, newest first, without those that were only skipped."""
+    """`last` is its latest real run. `recent`, newest first, leaves out those that were skipped."""
 
     key: str
     title: str
@@ -34,14 +40,19 @@ class Standing(Struct):
     schedule: str | None
     timezone: str
     next_slot: str | None
+    last: Summary | None
     recent: list[Summary]
     needs: list[Need]
 
 
 def standings(
-    keys: list[str], workflows: Mapping[str, Workflow], database: sqlite3.Connection
+    keys: list[str],
+    workflows: Mapping[str, Workflow],
+    written: datetime,
+    database: sqlite3.Connection,
 ) -> list[Standing]:
-    return [_standing(key, workflows.get(key), database) for key in keys]
+    """`written` is the workflow file's time, before which a new workflow owes no slot."""
+    return [_standing(key, workflows.get(key), written, database) for key in keys]
 
 
 def runs_of(
@@ -54,35 +65,48 @@ def runs_of(
     return [_summary.decode(row) for (row,) in database.execute(query, [key, *values])]
 
 
-def _standing(key: str, workflow: Workflow | None, database: sqlite3.Connection) -> Standing:
+def _standing(
+    key: str, workflow: Workflow | None, written: datetime, database: sqlite3.Connection
+) -> Standing:
     own = workflow or Workflow()
     recent = runs_of(database, key, "NOT dry AND runs.outcome != 'skipped'", _SHOWN)
+    last = next(iter(runs_of(database, key, "NOT dry", 1)), None)
     coming = parse_schedule(own.schedule, own.timezone).next(clock.now()) if own.schedule else None
     next_slot = coming.astimezone(zone_named(own.timezone)).isoformat() if coming else None
-    needs = list(_needs(key, workflow, recent, database))
+    unfinished = [run for run in recent if run.outcome in ("waiting", "interrupted")]
+    unmended = [
+        run
+        for run in runs_of(database, key, _DECISIVE, 1)
+        if workflow and run.outcome not in GOOD_OUTCOMES
+    ]
+    needs = [
+        Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
+        for run in unfinished + unmended
+    ]
+    needs += _overdue(own, last, written)
     return Standing(
-        key, own.title or key, bool(workflow), own.schedule, own.timezone, next_slot, recent, needs
+        key,
+        own.title or key,
+        bool(workflow),
+        own.schedule,
+        own.timezone,
+        next_slot,
+        last,
+        recent,
+        needs,
     )
 
 
-def _needs(
-    key: str, workflow: Workflow | None, recent: list[Summary], database: sqlite3.Connection
-) -> Iterator[Need]:
-    bad = ("failed", "reverted", "missed") if workflow else ()
-    for index, run in enumerate(recent):
-        if run.outcome in ("waiting", "interrupted") or (index == 0 and run.outcome in bad):
-            yield Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
-    # A daemon that is down leaves no trace at all, which must not look like a quiet night.
-    latest = runs_of(database, key, "NOT dry", 1)
-    if workflow and workflow.schedule and latest and latest[0].outcome != "running":
-        last = datetime.fromisoformat(latest[0].finished_at or latest[0].started_at)
-        due = parse_schedule(workflow.schedule, workflow.timezone).latest(
-            clock.now() - _DAEMON_NEEDS
+def _overdue(workflow: Workflow, last: Summary | None, written: datetime) -> Iterator[Need]:
+    """A daemon that is down leaves no trace at all, which must not look like a quiet night."""
+    if not workflow.schedule or (last and last.outcome == "running"):
+        return
+    since = datetime.fromisoformat(last.finished_at or last.started_at) if last else written
+    due = parse_schedule(workflow.schedule, workflow.timezone).latest(clock.now() - _DAEMON_NEEDS)
+    if due and due > since and slot_name(due) > ((last and last.slot) or ""):
+        when = due.astimezone(zone_named(workflow.timezone))
+        yield Need(
+            "overdue",
+            f"Nothing ran for the slot of {when:%a %d %b, %H:%M %Z}. Is the daemon up?",
+            None,
         )
-        if due and due > last and slot_name(due) > (latest[0].slot or ""):
-            when = due.astimezone(zone_named(workflow.timezone))
-            yield Need(
-                "overdue",
-                f"Nothing ran for the slot of {when:%a %d %b, %H:%M %Z}. Is the daemon up?",
-                None,
-            )

@@ -5,6 +5,7 @@ import heapq
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from itertools import repeat
 from pathlib import Path
 
@@ -63,6 +64,7 @@ def load(folder: Path) -> Trace:
         size = (folder / journal.FILE_NAME).stat().st_size
     with suppress(OSError, msgspec.MsgspecError, ValueError, RecursionError):
         trace = _decoder.decode((folder / TRACE_FILE).read_bytes())
+        _check_times(trace)
         if trace.format <= FORMAT and (size < 0 or _ends_as(folder, size, trace)):
             return trace
     with suppress(OSError):
@@ -81,6 +83,18 @@ def load(folder: Path) -> Trace:
     if fold.head.outcome == "running" and not alive:
         fold.apply(_death(fold.trace(), history[-1]))
     return fold.trace()
+
+
+def _check_times(trace: Trace) -> None:
+    times = (
+        trace.started_at,
+        trace.finished_at,
+        trace.trigger.slot,
+        *(each.started_at for each in trace.steps),
+    )
+    for time in times:
+        if time is not None and not datetime.fromisoformat(time).tzinfo:
+            raise ValueError(time)
 
 
 def _ends_as(folder: Path, size: int, trace: Trace) -> bool:

@@ -5,7 +5,6 @@ import typing
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -119,11 +118,7 @@ class Api:
         ]
 
     def workflows(self, _: Request) -> Response:
-        return as_json(
-            self._project.ask(
-                partial(standing.standings, self._project.keys(), self._project.workflows)
-            )
-        )
+        return as_json(self._project.standings())
 
     def runs(self, request: Request) -> Response:
         query = _query(request, RunsQuery)

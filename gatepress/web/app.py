@@ -31,7 +31,7 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:
-        text = project.ask(partial(metrics.exposition, project.keys(), project.workflows))
+        text = project.ask(partial(metrics.exposition, project.standings()))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def refuse(request: Request, error: Exception) -> Response:
@@ -53,7 +53,7 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
                 template,
                 status,
                 message=text,
-                then=path if request.method == "GET" else "/",
+                then=path if request.method == "GET" else path.rpartition("/")[0],
             )
         response.headers.update(headers | ({"www-authenticate": "Bearer"} if status == 401 else {}))
         return response

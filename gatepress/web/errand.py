@@ -98,7 +98,7 @@ def _do(order: Order, stop: Stop, watcher: _Answering) -> None:
                 feedback=given.feedback,
                 remember=given.remember,
                 patch=order.patch,
-                through="the web server",
+                reviewer="a holder of the server's token",
             )
         case "resume":
             requests.resume(project, folder, stop, watcher)

@@ -1,7 +1,7 @@
 """`/metrics`. All are gauges, since pruning lowers a count, which a counter may never do."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 
 from prometheus_client import generate_latest
@@ -9,7 +9,6 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gatepress.history import standing
-from gatepress.workflow.model import Workflow
 
 _GAUGES = {
     "runs": "Real runs among the kept traces.",
@@ -37,21 +36,17 @@ class _Snapshot(Collector):
         yield from self.gauges.values()
 
 
-def exposition(
-    keys: list[str], workflows: Mapping[str, Workflow], database: sqlite3.Connection
-) -> bytes:
+def exposition(standings: list[standing.Standing], database: sqlite3.Connection) -> bytes:
     snapshot = _Snapshot()
     for key, outcome, count in database.execute(
         "SELECT key, outcome, count(*) FROM runs INDEXED BY outcomes WHERE NOT dry GROUP BY 1, 2"
     ):
         snapshot.gauges["runs"].add_metric([key, outcome], count)
-    for each in standing.standings(keys, workflows, database):
+    for each in standings:
         good = standing.runs_of(database, each.key, "ms IS NOT NULL", 1)
         values = {
             "last_success_timestamp_seconds": _seconds(good[0].finished_at) if good else None,
-            "last_run_timestamp_seconds": _seconds(each.recent[0].started_at)
-            if each.recent
-            else None,
+            "last_run_timestamp_seconds": _seconds(each.last.started_at) if each.last else None,
             "last_duration_seconds": _latest(database, each.key, "ms"),
             "last_push_to_live_seconds": _latest(database, each.key, "live_ms"),
             "next_slot_timestamp_seconds": _seconds(each.next_slot),

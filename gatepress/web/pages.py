@@ -4,6 +4,7 @@ import sqlite3
 import typing
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -13,11 +14,13 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from gatepress.engine.plan import given_variables
 from gatepress.errors import RecordError
 from gatepress.history import lessons, standing, statistics
 from gatepress.history.memory.rules import Memory
 from gatepress.text.schedules import zone_named
-from gatepress.trace import store
+from gatepress.trace import journal, store
+from gatepress.trace.masking import MASK
 from gatepress.web.guard import Keys, body_of
 from gatepress.web.orders import Action, Order, Rejection, Start
 from gatepress.web.project import Project
@@ -59,8 +62,7 @@ class Pages:
 
     def home(self, request: Request) -> Response:
         project = self._project
-        keys, defined = project.keys(), project.workflows
-        found = project.ask(lambda database: standing.standings(keys, defined, database))
+        found = project.standings()
         troubles = [project.trouble] * bool(project.trouble) + project.damage[:10]
         troubles += [f"{each.message} {each.remedy}" for each in Memory(project.folder).damage]
         found.sort(key=lambda each: not each.needs)
@@ -87,13 +89,12 @@ class Pages:
                 else ("1", [])
             )
             return {
-                "standing": standing.standings([key], project.workflows, database)[0],
                 "stats": statistics.gather(key, workflow.first_day(zone), rules, database),
                 "calendar": workflow.calendar(key, zone, database),
                 "runs": standing.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
             }
 
-        names = project.ask(question)
+        names = project.ask(question) | {"standing": project.standings(key)[0]}
         learned = lessons.among(
             list(islice(lessons.recent(project.folder, key), lessons.WINDOW)), definition
         )
@@ -165,8 +166,9 @@ class Pages:
     async def start(self, request: Request) -> Response:
         form, key = await self._own_form(request), request.path_params["key"]
         await run_in_threadpool(self._project.require_key, key, defined=True)
+        variables = _given_to(self._project.folder_of(form["like"])) if "like" in form else {}
         return await self._ordered(
-            Order(str(self._project.file), "run", key, Start(dry_run="dry_run" in form))
+            Order(str(self._project.file), "run", key, Start("dry_run" in form, variables))
         )
 
     async def act(self, request: Request) -> Response:
@@ -188,6 +190,16 @@ class Pages:
 
     async def _ordered(self, order: Order) -> Response:
         return RedirectResponse(f"/runs/{await run_in_threadpool(self._project.order, order)}", 303)
+
+
+def _given_to(folder: Path) -> dict[str, str]:
+    start = journal.first_event(folder)
+    given = given_variables(start) if start else None
+    if given is None or MASK in str(given):
+        raise Refusal(
+            409, "That run's variables were not kept whole.", "Start it with `gatepress run`."
+        )
+    return given
 
 
 async def _form(request: Request) -> dict[str, str]:

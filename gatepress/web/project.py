@@ -4,14 +4,17 @@ import sqlite3
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from gatepress import files
+from gatepress import clock, files
 from gatepress.errors import UsageError, suggest
 from gatepress.history.index import Index
+from gatepress.history.standing import Standing, standings
 from gatepress.process import helpers
 from gatepress.text.wording import quoted
 from gatepress.trace.store import Store, is_run_id
@@ -52,6 +55,12 @@ class Project:
     def keys(self) -> list[str]:
         """Those of the file, and then those that only traces are left of."""
         return list(dict.fromkeys([*self.workflows, *self.store.workflow_keys()]))
+
+    def standings(self, *only: str) -> list[Standing]:
+        keys, workflows, written = list(only) or self.keys(), self.workflows, clock.now()
+        with suppress(OSError):
+            written = datetime.fromtimestamp(self.file.stat().st_mtime, UTC)
+        return self.ask(partial(standings, keys, workflows, written))
 
     def require_key(self, key: str, *, defined: bool = False) -> None:
         known = list(self.workflows) if defined else self.keys()

@@ -126,7 +126,7 @@ def test_starting_reviewing_and_remembering(site):
     )
     assert served.post(f"/api/runs/{run['run_id']}/approve", {"patch": "another"}).status == 409
     served.post(f"/api/runs/{run['run_id']}/approve")
-    assert "through the web server" in served.ended(run["run_id"])["intent"]["approval"]
+    assert "server's token" in served.ended(run["run_id"])["intent"]["approval"]
     assert site.published(POST) == "$(id) ."  # A step never gets the token.
     for body, status in (
         (b"{", 400),
@@ -221,3 +221,41 @@ def test_schemathesis_finds_no_server_error(site):
         )
         assert done.returncode == 0, done.stdout
     assert len(site.traces()) > 1
+
+
+def test_a_failure_or_a_cancel_after_a_push_needs_a_person_until_a_good_run(site, clock):
+    def needs(key=0):
+        return [each["outcome"] for each in served.get("/api/workflows").json[key]["needs"]]
+
+    served = Served(nightly(site))
+    night(site, "BAD")
+    night(nightly(site, review="manual"), "Dull")
+    site.gatepress("reject", "last")
+    assert needs() == ["failed"]
+    night(nightly(site), "Good")
+    assert needs() == []
+    site.die_at("call_started remote_head", env={"SAY": "More"})
+    assert (site.gatepress("cancel", "last").code, needs()) == (3, ["cancelled"])
+    site.workflows(post=site.definition(), never=site.definition(schedule="0 4 * * *"))
+    assert needs(1) == []
+    served = Served(site, env=clock.set("2099-01-01T08:00Z"))
+    assert needs(1) == ["overdue"]
+
+
+def test_running_again_keeps_the_variables_and_odd_traces_still_show(site):
+    draft = [step("write", 'echo A > "content/$TO.md"', env={"TO": "{{ vars.post_name }}"})]
+    run = site.workflow(vars={"post_name": "usual"}, draft=draft).run(
+        "--dry-run", "--var", "post_name=한글 글"
+    )
+    served, run_id = Served(site), run.trace["run_id"]
+    file = run.folder / "trace.json"
+    file.write_text(file.read_text().replace(run.trace["started_at"], "x"))
+    page = served.get(f"/runs/{run_id}").text
+    assert ('"file">content/한글 글.md' in page, "<dt>post_name" in page, "Run again" in page) == (
+        True,
+        True,
+        False,
+    )
+    done = served.submit("/workflows/post/runs", {"like": run_id}, authorization=f"Bearer {TOKEN}")
+    assert served.ended(done.headers["location"][6:])["scope"]["files"] == ["content/한글 글.md"]
+    assert f'value="/runs/{run_id}"' in served.submit(f"/runs/{run_id}/reject", {}).text

@@ -109,6 +109,12 @@ document.addEventListener("submit", (event) => {
 addEventListener("pageshow", () => document.querySelectorAll("form").forEach((form) => (form.ariaBusy = null)));
 document.addEventListener("visibilitychange", () => !document.hidden && Number(main.dataset.refresh) && refresh());
 
+// Feedback outlives a refused form, or a new sign-in.
+const feedback = main.querySelector("textarea");
+const draft = `feedback ${main.querySelector('[name="patch"]')?.value}`;
+if (feedback) feedback.value = sessionStorage.getItem(draft) ?? "";
+document.addEventListener("input", ({ target }) => target === feedback && sessionStorage.setItem(draft, feedback.value));
+
 reveal(location.hash);
 main.querySelectorAll("pre.log").forEach((log) => (log.scrollTop = log.scrollHeight));
 if (main.dataset.outcome === "running") follow();

@@ -47,7 +47,7 @@ def diff_lines(text: str) -> list[tuple[str, str]]:
     for line in text.removesuffix("\n").split("\n"):
         if line.startswith("diff --git "):
             in_head, binary = True, False
-            lines.append(("file", line.rpartition(" b/")[2] if " b/" in line else line))
+            lines.append(("file", _file_of(line)))
         elif line == "GIT binary patch":
             binary = True
             lines.append(("hunk", "(binary)"))
@@ -58,3 +58,13 @@ def diff_lines(text: str) -> list[tuple[str, str]]:
             lines.append(({"+": "added", "-": "removed"}.get(line[:1], "same"), line))
     more = [("hunk", f"… and {len(lines) - _MOST_LINES} more lines")]
     return lines[:_MOST_LINES] + more * (len(lines) > _MOST_LINES)
+
+
+def _file_of(heading: str) -> str:
+    """Both halves name the same file. git quotes an unusual name, with its bytes in octal."""
+    both = heading.removeprefix("diff --git ")
+    name = both[len(both) // 2 + 1 :]
+    if name.startswith('"'):
+        with suppress(UnicodeError):
+            name = name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode()
+    return name.removeprefix("b/")

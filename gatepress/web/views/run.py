@@ -27,7 +27,16 @@ from gatepress.web.views.attachments import Excerpt
 _LOG_SHOWN = 32 * 1024
 _LONGEST_IDLE_MS = 2000
 # These repeat a log's words, or the code's, and a log is not safe to share.
-_PRIVATE_EVIDENCE = ("output_tail", "traceback", "body", "rubric", "reviews", "log", "context")
+_PRIVATE_EVIDENCE = (
+    "output_tail",
+    "traceback",
+    "body",
+    "rubric",
+    "reviews",
+    "log",
+    "context",
+    "message",
+)
 
 
 class Bar(Struct):
@@ -158,7 +167,8 @@ class RunView:
         return waiting or attempt.state_change.after
 
     def evidence(self, attempt: Attempt) -> Any:
-        return _without(attempt.evidence, _PRIVATE_EVIDENCE) if self.shared else attempt.evidence
+        private = _PRIVATE_EVIDENCE + ("title",) * (attempt.phase == "draft")
+        return _without(attempt.evidence, private) if self.shared else attempt.evidence
 
     def log(self, attempt: Attempt) -> Excerpt | None:
         """Of a step that has not ended, whose evidence has no tail yet."""
