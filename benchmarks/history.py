@@ -42,10 +42,13 @@ def _seconds(site, *args, times=7):
 def measure(folder):
     with Server() as server:
         server.routes["/"] = page("Up")
-        sites = [filled(folder / str(size), size, server.url) for size in SIZES]
-        os.sync()
-        os.environ["SAY"] = "Words"
-        pairs = [[_seconds(site, "run", "post", times=1) for site in sites[::2]] for _ in range(21)]
+        yield from _measured([filled(folder / str(size), size, server.url) for size in SIZES])
+
+
+def _measured(sites):
+    os.sync()
+    os.environ["SAY"] = "Words"
+    pairs = [[_seconds(site, "run", "post", times=1) for site in sites[::2]] for _ in range(21)]
     few, many = (median(each) * 1000 for each in zip(*pairs[1:], strict=True))
     yield (
         "One publish at 100,000 traces, and at 100",

@@ -2,21 +2,31 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from functools import cached_property
 
 _SIGNS = bytes(code for code in range(128) if not chr(code).isalnum())
 # One of these characters holds a syllable or a word, so a shorter run says as much.
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
-_SAMPLES = 32
+_LOWER = bytes(range(256)).lower()
+_SAMPLES = 36
 _SAMPLE_BYTES = 12
 
 
-def squeezed(text: bytes) -> bytes:
-    """UTF-8 without case, spaces and ASCII's signs. It is quick enough for a whole site."""
+def squeezed(text: bytes, *, any_case: bool = True) -> bytes:
+    """UTF-8 without case, spaces and ASCII's signs. It is quick enough for a whole site.
+
+    Without `any_case`, only ASCII loses its case, which is much of the cost.
+    """
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.decode(errors="ignore")).casefold().encode()
-    return text.lower().translate(None, _SIGNS)
+        normal = unicodedata.normalize("NFKC", decoded := text.decode(errors="ignore"))
+        text = (
+            normal.casefold().encode()
+            if any_case
+            else text
+            if normal is decoded
+            else normal.encode()
+        )
+    return text.translate(_LOWER, _SIGNS)
 
 
 class Text:
@@ -27,6 +37,10 @@ class Text:
         )
         self._length = 3 if 3 * len(_DENSE.findall(self.letters)) > len(self.letters) else 6
 
+    @property
+    def has_cased_letters_beyond_ascii(self) -> bool:
+        return any(not each.isascii() and each != each.upper() for each in set(self.letters))
+
     def likeness(self, other: "Text") -> float:
         theirs = other._runs(self._length)
         shared = len(self._own & theirs)
@@ -34,7 +48,9 @@ class Text:
 
     def promise(self, other: bytes) -> float:
         """A quick guess at the likeness of a squeezed text, by which to pick those worth a look."""
-        found: int = sum(map(other.__contains__, self._samples))
+        # A near copy has about half of the samples, so one with none of a third of them is not one.
+        found: int = sum(map(other.__contains__, self._samples[0]))
+        found += sum(map(other.__contains__, self._samples[1])) if found else 0
         return found * min(len(self._squeezed) / (len(other) or 1), 1)
 
     @cached_property
@@ -42,10 +58,11 @@ class Text:
         return self._runs(self._length)
 
     @cached_property
-    def _samples(self) -> Iterable[bytes]:
+    def _samples(self) -> tuple[list[bytes], list[bytes]]:
         last = max(len(self._squeezed) - _SAMPLE_BYTES, 0)
-        starts = {last * index // (_SAMPLES - 1) for index in range(_SAMPLES)}
-        return [self._squeezed[start : start + _SAMPLE_BYTES] for start in starts]
+        starts = [last * index // (_SAMPLES - 1) for index in range(_SAMPLES)]
+        samples = [self._squeezed[start : start + _SAMPLE_BYTES] for start in starts]
+        return samples[1::3], samples[::3] + samples[2::3]
 
     def _runs(self, length: int) -> set[str]:
         return {self.letters[at : at + length] for at in range(len(self.letters) - length + 1)}

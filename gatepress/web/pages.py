@@ -94,7 +94,7 @@ class Pages:
                 "runs": standing.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
             }
 
-        names = project.ask(question) | {"standing": project.standings(key)[0]}
+        names: dict[str, Any] = project.ask(question) | {"standing": project.standings(key)[0]}
         learned = lessons.among(
             list(islice(lessons.recent(project.folder, key), lessons.WINDOW)), definition
         )

@@ -42,7 +42,8 @@ class Duplicate(ContentGate, kw_only=True):
         texts = {path: text for path, text in texts.items() if len(text.letters) >= _FEWEST_LETTERS}
         others = self._others(step)
         promises: dict[str, list[tuple[float, str]]] = {path: [] for path in texts}
-        for other, body in _bodies(step, others):
+        any_case = any(text.has_cased_letters_beyond_ascii for text in texts.values())
+        for other, body in _bodies(step, others, any_case):
             for path, text in texts.items():
                 if other != path:
                     promises[path].append((text.promise(body), other))
@@ -90,7 +91,7 @@ class Duplicate(ContentGate, kw_only=True):
         ]
 
 
-def _bodies(step: StepContext, paths: list[str]) -> Iterator[tuple[str, bytes]]:
+def _bodies(step: StepContext, paths: list[str], any_case: bool) -> Iterator[tuple[str, bytes]]:
     root = os.open(step.root, os.O_RDONLY)
     try:
         for index, path in enumerate(paths):
@@ -105,7 +106,8 @@ def _bodies(step: StepContext, paths: list[str]) -> Iterator[tuple[str, bytes]]:
                 saved = (
                     saved if encoding_of(saved) == "utf-8" else decode(saved, "replace").encode()
                 )
-                yield path, squeezed(_FRONT_MATTER.sub(b"", saved, count=1))
+                head = _FRONT_MATTER.match(saved)
+                yield path, squeezed(saved[head.end() :] if head else saved, any_case=any_case)
     finally:
         os.close(root)
 

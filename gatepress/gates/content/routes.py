@@ -245,16 +245,22 @@ class Routes:
     def _declared(self) -> set[str]:
         """The names that posts give their own routes, by title or in so many words."""
         site = self._step.site
+        keys = "[Ss]lug|[Uu]rl|URL|[Pp]ermalink|[Tt]itle|aliases|redirect_from"
         asking = (
             "grep",
-            "-hIiE",
-            r"^\W*(slug|url|permalink|title|aliases|redirect_from)\W*[:=]|^ *- .?/",
+            "-hIE",
+            f'^( *"?({keys})"? *[:=]| *- .?/)',
             "--",
             "*.md",
             "*.mdx",
             "*.markdown",
         )
-        lines = site.draft.worktree.git.ask(*asking).text.split("\n") if site else []
+        # Matching in a UTF-8 locale takes ten times as long.
+        lines = (
+            site.draft.worktree.git.with_env(LC_ALL="C").ask(*asking).text.split("\n")
+            if site
+            else []
+        )
         values = (re.split("[:=]", line, maxsplit=1)[-1] for line in lines)
         return {
             _name_of(each.strip(" \r\"'[]"))
