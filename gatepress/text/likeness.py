@@ -9,7 +9,6 @@ _SIGNS = bytes(code for code in range(128) if not chr(code).isalnum())
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 _LOWER = bytes(range(256)).lower()
 _SAMPLES = 36
-_SAMPLE_BYTES = 12
 
 
 def squeezed(text: bytes, *, any_case: bool = True) -> bytes:
@@ -48,9 +47,9 @@ class Text:
 
     def promise(self, other: bytes) -> float:
         """A quick guess at the likeness of a squeezed text, by which to pick those worth a look."""
-        # A near copy has about half of the samples, so one with none of a third of them is not one.
+        # A near copy has about half of the samples, so a third of them rules most texts out.
         found: int = sum(map(other.__contains__, self._samples[0]))
-        found += sum(map(other.__contains__, self._samples[1])) if found else 0
+        found += sum(map(other.__contains__, self._samples[1])) if found > 1 else 0
         return found * min(len(self._squeezed) / (len(other) or 1), 1)
 
     @cached_property
@@ -59,9 +58,10 @@ class Text:
 
     @cached_property
     def _samples(self) -> tuple[list[bytes], list[bytes]]:
-        last = max(len(self._squeezed) - _SAMPLE_BYTES, 0)
+        size = 12 if self._length == 6 else 18  # In bytes, about two words.
+        last = max(len(self._squeezed) - size, 0)
         starts = [last * index // (_SAMPLES - 1) for index in range(_SAMPLES)]
-        samples = [self._squeezed[start : start + _SAMPLE_BYTES] for start in starts]
+        samples = [self._squeezed[start : start + size] for start in starts]
         return samples[1::3], samples[::3] + samples[2::3]
 
     def _runs(self, length: int) -> set[str]:

@@ -21,6 +21,7 @@ from gatepress.web.pages import Pages
 from gatepress.web.project import Project
 from gatepress.web.refusals import Refusal
 from gatepress.web.streams import Streams
+from gatepress.web.views import rendering
 
 _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
 
@@ -28,6 +29,7 @@ _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
 def make_app(settings: Settings, streams: Streams) -> ASGIApp:
     project, keys = Project(Path(settings.file)), Keys(settings)
     api, pages = Api(project, streams), Pages(project, keys)
+    rendering.warm_up()
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Literal
 from urllib.parse import unquote
@@ -51,6 +52,10 @@ _PAGE_SUFFIXES = (
 _GENERATED = re.compile(
     r"(?:^|/)(?:tags?|categor(?:y|ies)|authors?|series|archives?|page|feeds?)(?:/|\.html$|$)|(?:index|feed|rss|atom|sitemap)\.xml$"
 )
+_DECLARES = re.compile(
+    rb'(?i)\n *(?:"?(?:slug|url|permalink|title|aliases|redirect_from)"? *[:=]|- (?=.?/))(.*)'
+)
+_HEAD_BYTES = 2000
 _PELICAN = re.compile(r"^(?:\{|\|)(filename|static|attach)(?:\}|\|)")
 
 
@@ -244,29 +249,13 @@ class Routes:
     @cached_property
     def _declared(self) -> set[str]:
         """The names that posts give their own routes, by title or in so many words."""
-        site = self._step.site
-        keys = "[Ss]lug|[Uu]rl|URL|[Pp]ermalink|[Tt]itle|aliases|redirect_from"
-        asking = (
-            "grep",
-            "-hIE",
-            f'^( *"?({keys})"? *[:=]| *- .?/)',
-            "--",
-            "*.md",
-            "*.mdx",
-            "*.markdown",
-        )
-        # Matching in a UTF-8 locale takes ten times as long.
-        lines = (
-            site.draft.worktree.git.with_env(LC_ALL="C").ask(*asking).text.split("\n")
-            if site
-            else []
-        )
-        values = (re.split("[:=]", line, maxsplit=1)[-1] for line in lines)
-        return {
-            _name_of(each.strip(" \r\"'[]"))
-            for value in values
-            for each in (value, *value.split(","))
-        }
+        values = []
+        for file in (each for each in self._files if each.endswith(MARKDOWN_SUFFIXES)):
+            with suppress(OSError), open(f"{self._root}/{file}", "rb", buffering=0) as stream:
+                head = b"\n" + stream.read(_HEAD_BYTES)
+                values += [each.decode(errors="replace") for each in _DECLARES.findall(head)]
+        parts = {each for value in values for each in (value, *value.split(","))}
+        return {_name_of(each.strip(" \r\"'[]")) for each in parts}
 
     @cached_property
     def _built_pages(self) -> dict[str, list[str]]:

@@ -30,6 +30,11 @@ def render(template: str, **names: Any) -> str:
     return _environment().get_template(template).render(names)
 
 
+def warm_up() -> None:
+    for template in _environment().list_templates():
+        _environment().get_template(template)
+
+
 def tone(word: str | None) -> str:
     return _TONES.get(word or "running", "idle")
 
