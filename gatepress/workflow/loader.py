@@ -1,5 +1,6 @@
 """Loads a workflow file, and reports every mistake in it at once."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from itertools import islice
@@ -10,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress.errors import BadValue, UsageError, suggest
+from gatepress.kinds import registry
 from gatepress.kinds.registry import PHASES
 from gatepress.text import yaml_nodes
 from gatepress.text.decoding import read_typed_file
@@ -99,6 +101,8 @@ class _FileReader:
         self.schedule_lines: dict[str, int] = {}
         self.flaws: list[Problem] = []
         self._folder = folder
+        # Each look for a plug-in asks the disk, and a large file has thousands of steps.
+        self._find = functools.cache(functools.partial(registry.find, project=folder))
 
     def read(self, root: Node) -> dict[str, Workflow]:
         converter = self.converter
@@ -139,7 +143,7 @@ class _FileReader:
         node = Mapping(line, defaults.values | own.values, defaults.key_lines | own.key_lines)
         given = {name for name, value in node.values.items() if not getattr(value, "null", False)}
         values = converter.fields(node, Workflow, key, others=frozenset(PHASES))
-        steps = StepReader(converter, self._folder, publishes="commit" in given)
+        steps = StepReader(converter, self._folder, self._find, publishes="commit" in given)
         for phase in PHASES:
             if phase in given:
                 home = key if phase in own.values else "defaults"

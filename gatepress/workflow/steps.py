@@ -1,6 +1,7 @@
 """Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from gatepress.workflow.convert import Converter, Mention, Problem
 from gatepress.workflow.model import Step
 from gatepress.workflow.shapes import fields_of
 
+Finder = Callable[[Phase, str], type[Kind] | None]
+
 
 class Placed(Struct):
     """A step's mentions, with the names of the steps that are over when it starts."""
@@ -27,7 +30,8 @@ class Placed(Struct):
 
 
 class StepReader:
-    def __init__(self, converter: Converter, project: Path, publishes: bool) -> None:
+    def __init__(self, converter: Converter, project: Path, find: Finder, publishes: bool) -> None:
+        self._find = find
         self.project = project
         self.flaws: list[Problem] = []
         self.converter = converter
@@ -131,7 +135,7 @@ class StepReader:
             for name in node.values.keys() - known - shared:
                 converter.unknown_key(node, name, key, known | shared)
             return "", {}
-        if not (kind := registry.find(phase, uses, self.project)):
+        if not (kind := self._find(phase, uses)):
             return self._unknown(uses, phase, node.key_lines["uses"], f"{key}.uses"), {}
         if flaw := flaw_of(uses, kind):
             self.flaws.append(
@@ -168,7 +172,7 @@ class StepReader:
     def _secrets_in(self, phase: Phase, values: dict[str, Any]) -> list[str]:
         """A key that ends in `_env` counts too, so that a broken plug-in's secret stays one."""
         kind, options = (
-            values["options"] and registry.find(phase, values["uses"], self.project),
+            values["options"] and self._find(phase, values["uses"]),
             values["options"],
         )
         fields = fields_of(kind) if kind and not flaw_of(values["uses"], kind) else {}
