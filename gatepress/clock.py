@@ -9,3 +9,8 @@ def now() -> datetime:
 
 def stamp(moment: datetime | None = None) -> str:
     return (moment or now()).astimezone(UTC).isoformat(timespec="milliseconds")
+
+
+def seconds_of(time: str) -> float:
+    """Since the epoch, of a stamp."""
+    return datetime.fromisoformat(time).timestamp()

@@ -1,9 +1,7 @@
 """Goes through a project's workflows as a run would meet them."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,12 +15,11 @@ from gatepress.errors import BadValue, Doubt, Fault
 from gatepress.forges.known import FORGES
 from gatepress.git import commits, remote, repository
 from gatepress.git.command import Git
+from gatepress.git.lone import lone_children
 from gatepress.kinds.registry import PHASES, Phase
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.net import notifications
 from gatepress.process import locks
-from gatepress.process.children import Children
-from gatepress.process.ledger import Ledger
 from gatepress.process.stopping import Stop
 from gatepress.text.wording import listed
 from gatepress.trace.masking import Masker
@@ -43,10 +40,7 @@ class _Unknown(dict[str, Any]):
 
 def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
     daemon = locks.environment_of_holder("daemon", "daemon", project.folder)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        closing(Ledger(Path(folder, "children"))) as ledger,
-    ):
+    with lone_children(stop) as (children, folder):
         environment = Environment(project.secret_names)
         masker = Masker(environment.secrets)
         path = (os.environ if daemon is None else daemon).get("PATH", os.defpath)
@@ -56,12 +50,7 @@ def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
             else "Tools are sought on the running daemon's"
         )
         found = [Finding("PATH", "pass", f"{whose} PATH ({path}).")]
-        git = Git(
-            Children(stop, ledger),
-            Path(folder),
-            environment.whole([]) | {"PATH": path},
-            _GIT_TIMEOUT,
-        )
+        git = Git(children, folder, environment.whole([]) | {"PATH": path}, _GIT_TIMEOUT)
         found += filter(None, [finding("git", partial(machine.git_version, git))])
         has_git = found[-1].result == "pass"
         found.append(machine.room("traces", Store(project.folder).root))

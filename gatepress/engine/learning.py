@@ -8,8 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gatepress import files
-from gatepress.engine import endings
-from gatepress.engine.run import Run, judged
+from gatepress.engine.run import Run
 from gatepress.errors import BadValue, Fault
 from gatepress.history import lessons
 from gatepress.history.memory import retrieval
@@ -25,11 +24,7 @@ STEP = "memory"
 
 def load_rules(run: Run) -> None:
     """Also on a resume, so that a rule made while the run waited holds for what is still to do."""
-    call = run.begin_call(STEP, "isolate", STEP, "No rule was loaded.")
-    verdict = judged(call, lambda: _load(run, call))
-    call.finish(verdict.result, verdict.message, verdict.evidence)
-    if verdict.stops:
-        raise endings.failed(run.recorder.head, STEP, "isolate", verdict)
+    run.perform("isolate", "No rule was loaded.", lambda call: _load(run, call), STEP, STEP)
 
 
 def _load(run: Run, call: Call) -> Verdict:

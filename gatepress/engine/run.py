@@ -140,11 +140,16 @@ class Run:
         return self.last_call
 
     def perform(
-        self, phase: str, before: str, work: Callable[[Call], Verdict], name: str | None = None
+        self,
+        phase: str,
+        before: str,
+        work: Callable[[Call], Verdict],
+        name: str | None = None,
+        uses: str | None = None,
     ) -> Verdict:
         """One of the engine's own steps, by default named after its phase. Failing ends the run."""
         name = name or phase
-        call = self.begin_call(name, phase, "git" if self.plan.repo else phase, before)
+        call = self.begin_call(name, phase, uses or ("git" if self.plan.repo else phase), before)
         verdict = judged(call, lambda: work(call))
         call.finish(verdict.result, verdict.message, verdict.evidence)
         if verdict.stops:

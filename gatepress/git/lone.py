@@ -15,10 +15,17 @@ _TIMEOUT = 60.0
 
 
 @contextmanager
-def lone_git(folder: Path, stop: Stop) -> Iterator[Git]:
-    env = {k: v for k, v in os.environ.items() if k not in LOCATING_VARIABLES} | NO_PROMPTS
+def lone_children(stop: Stop) -> Iterator[tuple[Children, Path]]:
+    """With a scratch folder, which holds their ledger."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(Ledger(Path(scratch, "children"))) as ledger,
     ):
-        yield Git(Children(stop, ledger), folder, env, _TIMEOUT, {"safe.bareRepository": "all"})
+        yield Children(stop, ledger), Path(scratch)
+
+
+@contextmanager
+def lone_git(folder: Path, stop: Stop) -> Iterator[Git]:
+    env = {k: v for k, v in os.environ.items() if k not in LOCATING_VARIABLES} | NO_PROMPTS
+    with lone_children(stop) as (children, _):
+        yield Git(children, folder, env, _TIMEOUT, {"safe.bareRepository": "all"})

@@ -5,7 +5,6 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct
@@ -140,7 +139,7 @@ def _doomed(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) -
 
 def _time_of(slot: str) -> float:
     with suppress(ValueError):
-        return datetime.fromisoformat(slot).timestamp()
+        return clock.seconds_of(slot)
     return 0
 
 

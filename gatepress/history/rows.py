@@ -1,10 +1,11 @@
 """The index's tables, and a trace's rows in them."""
 
-from datetime import datetime
+import unicodedata
 from typing import Any
 
 import msgspec
 
+from gatepress.clock import seconds_of
 from gatepress.history import signatures
 from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.recent import is_unfinished
@@ -64,7 +65,7 @@ class Summary(msgspec.Struct):
 
 def rows_of(trace: Trace) -> dict[str, list[Row]]:
     """Each without its first two columns, which are the folder's names."""
-    began, failure, scope = _seconds(trace.started_at), trace.failure, trace.scope
+    began, failure, scope = seconds_of(trace.started_at), trace.failure, trace.scope
     classes = (failure.point, failure.recoverability, failure.blast_radius) if failure else ()
     worked = trace.outcome in ("success", "no_change") and not trace.dry_run
     troubles = (signatures.failure_of(trace), *signatures.repairs_of(trace))
@@ -128,8 +129,6 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
 
 
 def searchable(text: str) -> str:
-    import unicodedata
-
     return (
         unicodedata.normalize("NFKC", text)
         .casefold()
@@ -169,15 +168,11 @@ def tokens_of(trace: Trace) -> tuple[int, int]:
     )
 
 
-def _seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
-
-
 def _work_ms(trace: Trace) -> int:
     """The time during which a step was at work, so that a wait for a review does not count."""
     total, reached = 0.0, 0.0
     for attempt in trace.steps:
-        start = _seconds(attempt.started_at) * 1000
+        start = seconds_of(attempt.started_at) * 1000
         end = max(start + attempt.duration_ms, reached)
         total, reached = total + end - max(start, reached), end
     return round(total)
@@ -194,7 +189,7 @@ def _live_ms(trace: Trace) -> int | None:
     if not (trace.outcome == "success" and pushed and seen):
         return None
     start, end = (
-        _seconds(each.started_at) * 1000 + each.duration_ms for each in (pushed[-1], seen[0])
+        seconds_of(each.started_at) * 1000 + each.duration_ms for each in (pushed[-1], seen[0])
     )
     return max(round(end - start), 0)
 

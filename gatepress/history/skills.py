@@ -1,13 +1,12 @@
 """A workflow's checklist, as a skill file that an agent can load."""
 
 import re
-from collections.abc import Iterator
 
 from gatepress.history import lessons
 from gatepress.history.memory.retrieval import why_always
 from gatepress.history.memory.rules import Rule
 from gatepress.text.front_matter_edits import yaml_value
-from gatepress.text.wording import counted, listed, sentence, shortened
+from gatepress.text.wording import counted, listed, rule_in_words, sentence, shortened
 from gatepress.trace.model import Attempt, Trace
 from gatepress.workflow.model import Workflow
 
@@ -58,7 +57,12 @@ def checklist(
     if own := [
         rule for rule in rules if rule.applies_to(key) and (rule.id in loaded or why_always(rule))
     ]:
-        lines += ["", "## Rules", "", *_rules(own)]
+        lines += [
+            "",
+            "## Rules",
+            "",
+            *(f"- {rule_in_words(rule.text, rule.forbid)}" for rule in own),
+        ]
     if pitfalls := [each for each in lessons.among(traces, workflow) if each.kind != "steady"]:
         lines += ["", "## What has gone wrong before", "", *(f"- {each.text}" for each in pitfalls)]
     return "\n".join([*lines, ""])
@@ -74,10 +78,3 @@ def _item(attempt: Attempt) -> str:
     return f"- [ ] {attempt.name}: {what}" + (
         f" {sentence(shortened(attempt.reason))}" if attempt.reason else ""
     )
-
-
-def _rules(rules: list[Rule]) -> Iterator[str]:
-    for rule in rules:
-        yield " ".join(
-            ["-", *rule.text.split(), *(f'Never write "{each}".' for each in rule.forbid)]
-        )

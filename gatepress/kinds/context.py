@@ -17,6 +17,7 @@ from gatepress.kinds.surroundings import Surroundings
 from gatepress.net import client, polling
 from gatepress.process.children import Children
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES
+from gatepress.text.wording import rule_in_words
 from gatepress.trace.calls import Call
 from gatepress.trace.model import LoadedRule
 
@@ -78,14 +79,7 @@ class StepContext(Reach):
     def house_rules(self) -> str:
         """The rules, as words for a model or an agent. Empty if there are none."""
         lines = [
-            " ".join(
-                [
-                    f"- ({rule.category})",
-                    *rule.text.split(),
-                    *(f'Never write "{each}".' for each in rule.forbid),
-                ]
-            )
-            for rule in self.rules
+            f"- ({rule.category}) {rule_in_words(rule.text, rule.forbid)}" for rule in self.rules
         ]
         return "\n".join(["Keep to these rules of the site's owner:", *lines, ""]) if lines else ""
 

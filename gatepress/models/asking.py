@@ -20,6 +20,7 @@ _NO_MONEY = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|billing_error"
     "|organization_usage_limit_exceeded|.*spend_limit_(?:exceeded|reached)"
 )
+_UNPAID = "The account is out of credit or past its spending limit. See its billing page."
 _REMEDIES = {
     "denied": "Give `key_env` a variable that holds a valid key.",
     "missing": "Check `model` and `base_url`; for `openai`, it ends with its /v1.",
@@ -92,38 +93,24 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
 
 def _refusal(response: client.Response) -> Fault:
     error, status = api.refusal(response), response.status
-    message, evidence = error.message.removeprefix("A rate limit: "), {"status": status}
-    if status == 402 or any(_NO_MONEY.fullmatch(code) for code in _codes(response.body)):
-        remedy = "The account is out of credit or past its spending limit. See its billing page."
-        return Fault(
-            message,
-            remedy,
-            point="permission_auth",
-            recoverability="blocked_on_auth",
-            evidence=evidence,
-        )
-    remedy = _REMEDIES.get(error.trouble, error.remedy)
+    unpaid = status == 402 or any(_NO_MONEY.fullmatch(code) for code in _codes(response.body))
     advice = response.headers.get("x-should-retry")
-    if advice == "true" or (advice != "false" and (status in (408, 409, 429) or status >= 500)):
-        passing = _Passing(
-            message,
-            remedy,
-            point="external_service",
-            recoverability="safe_to_retry",
-            evidence=evidence,
-        )
+    passes = advice == "true" or (
+        advice != "false" and (status in (408, 409, 429) or status >= 500)
+    )
+    fault = (_Passing if passes and not unpaid else Fault)(
+        error.message.removeprefix("A rate limit: "),
+        _UNPAID if unpaid else _REMEDIES.get(error.trouble, error.remedy),
+        point="external_service",
+        evidence={"status": status},
+    )
+    if isinstance(fault, _Passing):
+        fault.recoverability = "safe_to_retry"
         if response.headers.keys() & {"retry-after", "retry-after-ms"}:
-            passing.wait = error.wait
-        return passing
-    if error.trouble == "denied":
-        return Fault(
-            message,
-            remedy,
-            point="permission_auth",
-            recoverability="blocked_on_auth",
-            evidence=evidence,
-        )
-    return Fault(message, remedy, point="external_service", evidence=evidence)
+            fault.wait = error.wait
+    elif unpaid or error.trouble == "denied":
+        fault.point, fault.recoverability = "permission_auth", "blocked_on_auth"
+    return fault
 
 
 def _codes(body: bytes) -> list[str]:

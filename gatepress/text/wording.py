@@ -41,3 +41,7 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def sentence(text: str) -> str:
     text = text.strip()
     return text if text.endswith((".", "!", "?", "…")) else f"{text}."
+
+
+def rule_in_words(text: str, forbid: Sequence[str]) -> str:
+    return " ".join([*text.split(), *(f'Never write "{each}".' for each in forbid)])

@@ -2,12 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterator
-from datetime import datetime
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from gatepress.clock import seconds_of
 from gatepress.history import standing
 
 _GAUGES = {
@@ -59,7 +59,7 @@ def exposition(standings: list[standing.Standing], database: sqlite3.Connection)
 
 
 def _seconds(time: str | None) -> float | None:
-    return datetime.fromisoformat(time).timestamp() if time else None
+    return seconds_of(time) if time else None
 
 
 def _latest(database: sqlite3.Connection, key: str, column: str) -> float | None:

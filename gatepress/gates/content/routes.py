@@ -76,6 +76,7 @@ class Routes:
         self._step, self._root = step, os.path.realpath(step.root)
         self._base = re.sub(r"^https?:", "", (base_url or "").rstrip("/"))
         self._prefix = "/" + self._base[2:].partition("/")[2]
+        self._posts: dict[str, Post] = {}
         self._links: dict[str, set[str]] = {}
         self.built = built or next(filter(self._was_just_built, OUTPUTS), None)
 
@@ -169,7 +170,9 @@ class Routes:
         return None
 
     def read(self, file: str) -> Post:
-        return read_post(decode((self._step.root / file).read_bytes(), "replace"))
+        if file not in self._posts:
+            self._posts[file] = read_post(decode((self._step.root / file).read_bytes(), "replace"))
+        return self._posts[file]
 
     def _by_name(self, path: str, *, sure: bool) -> Target:
         if sure:

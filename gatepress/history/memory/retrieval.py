@@ -6,7 +6,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.errors import Fault
-from gatepress.history.memory import keywords
 from gatepress.history.memory.rules import Rule
 from gatepress.process.stopping import Stop
 from gatepress.trace.model import LoadedRule
@@ -43,6 +42,8 @@ def ranked(query: str, rules: list[Rule], setting: Setting, project: Path, stop:
     if not rules:
         return []
     if setting.search == "keywords":
+        from gatepress.history.memory import keywords
+
         scores = keywords.scores(query, texts)
     else:
         from gatepress.history.memory import meaning

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -221,7 +221,7 @@ def self_contained(folder: Path) -> str:
 
 
 def _ms(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp() * 1000
+    return clock.seconds_of(time) * 1000
 
 
 def _without(value: Any, keys: tuple[str, ...]) -> Any:
