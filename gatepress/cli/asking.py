@@ -40,7 +40,7 @@ class Progress:
 
 
 def ask(file: Path, question: Callable[[sqlite3.Connection], T]) -> T:
-    index = Index(output.project_folder(file), Progress())
+    index = Index(output.joined_project(file), Progress())
     answer = index.ask(question)
     for damage in index.damage:
         output.say(damage, to_stderr=True)

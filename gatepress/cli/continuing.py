@@ -5,12 +5,15 @@ from pathlib import Path
 
 import click
 
+from gatepress import cluster
 from gatepress.cli import output, watching
 from gatepress.engine import endings, requests
 from gatepress.engine.turns import Watcher
 from gatepress.process.stopping import Stop, stop_on_signals
 from gatepress.trace.model import Trace
 from gatepress.trace.store import Store
+
+Request = Callable[[Path, Path, Stop, Watcher], Trace]
 
 
 @click.command()
@@ -22,7 +25,7 @@ def resume(run: str, file: Path, as_json: bool) -> int:
     For a run that failed after its push, repeat the deploy wait and the probes. For one that waits
     for a pull request, see whether that is merged.
     """
-    return ask(requests.resume, run, file, as_json)
+    return ask(lambda desk: desk.resume, run, file, as_json)
 
 
 @click.command()
@@ -33,13 +36,12 @@ def cancel(run: str, file: Path, as_json: bool) -> int:
 
     The exit code is the run's: 1, or 3 if it had pushed.
     """
-    return ask(requests.cancel, run, file, as_json)
+    return ask(lambda desk: desk.cancel, run, file, as_json)
 
 
-def ask(
-    request: Callable[[Path, Path, Stop, Watcher], Trace], run: str, file: Path, as_json: bool
-) -> int:
+def ask(choose: Callable[[requests.Desk], Request], run: str, file: Path, as_json: bool) -> int:
     project = output.project_folder(file)
+    request = choose(cluster.desk_for(project))
     folder = Store(project).find(run)
     with stop_on_signals() as stop:
         with watching.watch(project, endings_to_stderr=as_json) as watcher:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from gatepress import cluster
 from gatepress.cli import output
 from gatepress.engine import evaluating
 from gatepress.engine.evaluating import Replayed
@@ -50,6 +51,7 @@ def evaluate(
     the reverse, or if one can no longer be judged.
     """
     check_plans([plan := make_plan(loader.load(file), key, dry_run=True, repo=repo, base=base)])
+    cluster.join(plan.project)
     drafts = []
     with stop_on_signals() as stop:
         for each in evaluating.evaluate(plan, limit, stop, _Quiet()):

@@ -17,6 +17,7 @@ _COMMANDS = {
     "doctor": ("doctor:doctor", "Check tools, the remote, tokens and disk space."),
     "cancel": ("continuing:cancel", "End a run that is running, interrupted or waiting."),
     "daemon": ("scheduling:daemon", "Run workflows on their schedules."),
+    "worker": ("scheduling:worker", "Take runs from a cluster's queue."),
     "next": ("scheduling:next_slots", "Print a workflow's coming slots."),
     "resume": ("continuing:resume", "Finish an interrupted run."),
     "demo": ("demo:demo", "Publish to a local site for real, and show the trace."),
@@ -96,7 +97,7 @@ def _main(command: click.Command, name: str) -> NoReturn:
     except GatepressError as error:
         code = _report(error)
     except Stopped as stopped:
-        _report(GatepressError("A signal stopped the wait, before any work began."))
+        _report(GatepressError("A signal stopped the wait."))
         code = 128 + (stopped.signal or 0)
     except (click.Abort, KeyboardInterrupt):
         code = 130

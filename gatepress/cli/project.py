@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gatepress import clock
+from gatepress import clock, cluster
 from gatepress.cli import output
 from gatepress.text.schedules import Once, parse_schedule
 from gatepress.text.wording import counted, listed
@@ -34,9 +34,13 @@ def _lapsed_schedules(project: loader.Project) -> list[Problem]:
             parse_schedule(workflow.schedule, workflow.timezone) if workflow.schedule else None
         )
         if isinstance(schedule, Once):
+            from gatepress.trace import sharing
             from gatepress.trace.recent import Recent
 
             lapsed = (clock.now() - schedule.slot).total_seconds() > workflow.catch_up
+            if lapsed:
+                cluster.join(project.folder)
+                sharing.current.refresh([key])
             if lapsed and Recent(project.folder, key).last_slot() != schedule.slot:
                 cause = f'"{workflow.schedule}" has passed without a run, and can never fire.'
                 line, remedy = project.schedule_lines[key], "Give a time to come, or remove it."

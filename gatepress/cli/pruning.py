@@ -11,6 +11,7 @@ from gatepress.history import pruning
 from gatepress.process.stopping import stop_on_signals
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import counted, listed
+from gatepress.trace import sharing
 from gatepress.trace.store import Store
 from gatepress.workflow.model import Prune
 
@@ -36,7 +37,8 @@ def prune(
     Given both limits, a run goes only if both allow it. Given neither, each workflow's own `prune`
     holds. Unfinished runs, runs that a rule cites, and the run of the latest slot always stay.
     """
-    project, workflows = output.project_folder(file), asking.workflows_if_readable(file)
+    project, workflows = output.joined_project(file), asking.workflows_if_readable(file)
+    sharing.current.refresh()
     keys = Store(project).workflow_keys()
     if key is not None and key not in {*keys, *(workflows or ())}:
         raise UsageError(f'There are no runs of "{key}".', suggest(key, keys))

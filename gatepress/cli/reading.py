@@ -16,7 +16,7 @@ from gatepress.trace.model import Attempt, Trace
 
 
 def find_run(file: Path, reference: str) -> tuple[Path, Trace]:
-    folder = store.Store(output.project_folder(file)).find(reference)
+    folder = store.Store(output.joined_project(file)).find(reference)
     return folder, store.load(folder)
 
 
@@ -32,8 +32,11 @@ def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
 @click.argument("run")
 @click.argument("step", required=False)
 @click.option("--html", type=Path, metavar="FILE", help="Write one page to attach to a ticket.")
+@click.option("--export", type=Path, metavar="DIR", help="Write the run's trace folder as DIR.")
 @output.common_options
-def show(run: str, step: str | None, html: Path | None, file: Path, as_json: bool) -> None:
+def show(
+    run: str, step: str | None, html: Path | None, export: Path | None, file: Path, as_json: bool
+) -> None:
     """Explain RUN: what was asked, read, decided, changed and proved.
 
     RUN is a run id, a unique prefix of one, or `last`. With STEP, show that step's evidence.
@@ -42,15 +45,32 @@ def show(run: str, step: str | None, html: Path | None, file: Path, as_json: boo
     attempts = attempts_of(trace, step)
     if html:
         _write_page(folder, html)
-    if html and not as_json:
-        output.say(
-            f"Wrote {html}. It has the steps' commands and verdicts: read it before you share it."
-        )
-    elif as_json:
+    if export:
+        _export(folder, export)
+    if as_json:
         output.print_json(attempts if step else trace)
+    elif html or export:
+        wrote = " and ".join(str(path) for path in (html, export) if path)
+        output.say(
+            f"Wrote {wrote}. It has the steps' commands and verdicts: read it before you share it."
+        )
     else:
         lines = explaining.step(attempts) if step else explaining.run(trace, folder)
         output.emit("\n".join(lines))
+
+
+def _export(folder: Path, target: Path) -> None:
+    import shutil
+
+    try:
+        if files.names_in(target) or target.resolve().is_relative_to(folder):
+            raise UsageError(f"--export: {target} is not empty.", "Name a new folder.")
+        left_out = shutil.ignore_patterns(store.CANCEL_FILE, ".*")
+        shutil.copytree(folder, target, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"--export: {files.describe(error)}.", "Name a folder that can be written."
+        ) from None
 
 
 def _write_page(folder: Path, file: Path) -> None:

@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from gatepress.cli import output
 from gatepress.cli.continuing import ask
-from gatepress.engine import requests
 
 
 @click.command()
@@ -15,7 +15,7 @@ from gatepress.engine import requests
 @output.common_options
 def approve(run: str, file: Path, as_json: bool) -> int:
     """Approve the patch that RUN waits with, and carry the run on."""
-    return ask(partial(requests.review, approved=True), run, file, as_json)
+    return ask(lambda desk: partial(desk.review, approved=True), run, file, as_json)
 
 
 @click.command()
@@ -29,5 +29,5 @@ def reject(run: str, feedback: str | None, remember: bool, file: Path, as_json: 
     If the workflow has `repair`, --feedback sends the draft back to the model or the agent
     instead, and the run waits again with the new draft.
     """
-    rejecting = partial(requests.review, approved=False, feedback=feedback, remember=remember)
-    return ask(rejecting, run, file, as_json)
+    answer: dict[str, Any] = {"approved": False, "feedback": feedback, "remember": remember}
+    return ask(lambda desk: partial(desk.review, **answer), run, file, as_json)

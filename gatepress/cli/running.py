@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from gatepress import files
+from gatepress import cluster, files
 from gatepress.cli import output, watching
-from gatepress.engine import endings, requests
+from gatepress.engine import endings
 from gatepress.engine.plan import Plan, check_plans, make_plan
 from gatepress.errors import BadValue, UsageError
 from gatepress.process.stopping import stop_on_signals
@@ -62,6 +62,7 @@ def run(
     check_plans(plans)
     if junit:
         _write_report(junit, b"")
+    desk = cluster.desk_for(project.folder, dry_run=dry_run)
     traces: list[Trace] = []
     codes = []
     with stop_on_signals() as stop:
@@ -70,7 +71,7 @@ def run(
                 codes.append(128 + stop.signal)
                 break
             with watching.watch(plan.project, endings_to_stderr=as_json) as watcher:
-                worked_on = requests.run(plan, stop, watcher, latest=slot == "latest")
+                worked_on = desk.run(plan, stop, watcher, latest=slot == "latest")
             traces.append(worked_on[-1])
             codes.append(_code(worked_on, stop.signal))
         if junit:

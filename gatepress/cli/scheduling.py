@@ -1,4 +1,4 @@
-"""`daemon` and `next`."""
+"""`daemon`, `worker` and `next`."""
 
 from contextlib import nullcontext
 from itertools import islice
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gatepress import clock
+from gatepress import clock, cluster
 from gatepress.cli import output, serving
 from gatepress.errors import BadValue, UsageError
 from gatepress.text.schedules import parse_schedule, parse_time, zone_named
@@ -20,15 +20,47 @@ def daemon(where: str | None, names: tuple[str, ...], file: Path, as_json: bool)
     """Run each workflow at its slots, until SIGTERM or Ctrl-C.
 
     It reloads the file when that changes, and on SIGHUP. With --json it logs one JSON object a
-    line on stdout.
+    line on stdout. With $GATEPRESS_DATABASE_URL it only enqueues, and workers do the runs.
     """
     from gatepress.schedule.daemon import serve
+    from gatepress.schedule.log import Log
 
     if names and where is None:
         raise UsageError("--allow-host is for the page.", "Add --http HOST:PORT.")
     file = output.project_folder(file) / file.name
+    log, staff = Log(as_json), None
+    if cluster.is_named():
+        from gatepress.cluster.enqueuing import Enqueuer
+
+        staff = Enqueuer(file, log)
     with nullcontext() if where is None else serving.beside_the_daemon(file, where, names):
-        serve(file, as_json=as_json)
+        serve(file, log, staff)
+
+
+@click.command()
+@click.option(
+    "--concurrency",
+    type=click.IntRange(1, 500),
+    default=1,
+    show_default=True,
+    metavar="N",
+    help="How many runs at a time.",
+)
+@output.common_options
+def worker(concurrency: int, file: Path, as_json: bool) -> None:
+    """Take runs from the queue at $GATEPRESS_DATABASE_URL, until SIGTERM or Ctrl-C.
+
+    It uses its own copy of the project, and its own environment's secrets. With --json it logs one
+    JSON object a line on stdout.
+    """
+    if not cluster.is_named():
+        raise UsageError(
+            f"A worker needs a database, and {cluster.VARIABLE} is not set.",
+            "Set it to a postgresql:// URL. On one machine, `gatepress daemon` is enough.",
+        )
+    from gatepress.cluster.worker import serve
+
+    serve(output.project_folder(file) / file.name, concurrency, as_json=as_json)
 
 
 @click.command(name="next")

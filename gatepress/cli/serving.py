@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from gatepress import cluster
 from gatepress.cli import output
 from gatepress.errors import UsageError
 from gatepress.process import helpers
@@ -44,8 +45,8 @@ def serve(where: str, names: tuple[str, ...], file: Path, as_json: bool) -> None
     Every change needs the token: $GATEPRESS_TOKEN, or else one that is made at the start and
     printed as a sign-in link. So does reading, if it listens beyond loopback.
     """
-    project = output.project_folder(file)
-    if not (file.exists() or (project / "traces").is_dir()):
+    project = output.joined_project(file)
+    if not (file.exists() or cluster.is_named() or (project / "traces").is_dir()):
         raise UsageError(
             f"The workflow file {file} does not exist, and there are no traces beside it.",
             "Name one with --file.",

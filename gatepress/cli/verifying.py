@@ -1,17 +1,25 @@
 """`verify`."""
 
 import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
-from gatepress.cli import output
-from gatepress.errors import UsageError
+from gatepress.cli import asking, output
+from gatepress.errors import Fault, UsageError
+from gatepress.git.command import Git
 from gatepress.git.lone import lone_git
+from gatepress.git.repository import fetch_commits, locate
 from gatepress.history import live, whereabouts
 from gatepress.history.proof import LIMITS, Proof
 from gatepress.process.stopping import stop_on_signals
 from gatepress.text.wording import printable
+from gatepress.trace import sharing
+from gatepress.trace.model import Trace, may_have_pushed
 from gatepress.trace.store import Store
 
 
@@ -25,9 +33,9 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
 
     It exits 1 if something was changed, or if --live cannot see a page as the run saw it.
     """
-    project = output.project_folder(file)
+    project = output.joined_project(file)
     proof = Proof(folder := Store(project).find(run))
-    with stop_on_signals() as stop, lone_git(project, stop) as git:
+    with stop_on_signals() as stop, lone_git(project, stop) as git, TemporaryDirectory() as scratch:
         if repo and not list(whereabouts.repositories(git, None, None, repo.resolve())):
             raise UsageError(
                 f"--repo: {repo} is not a git repository.", "Name the folder that holds .git."
@@ -40,7 +48,9 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
                 *whereabouts.repositories(git, *named),
                 *whereabouts.repositories(git, None, None, project),
             ]
-            proof.compare_with((each.git for each in found), must_have_it=bool(repo))
+            remote = () if repo else _from_the_remote(trace, file, git, scratch)
+            at_hand = (each.git for each in found)
+            proof.compare_with(chain(at_hand, remote), must_have_it=bool(repo))
             proof.checks += live.probe_again(trace, git.children) if probes else []
     sound = not any(each.result in ("fail", "inconclusive") for each in proof.checks)
     if as_json:
@@ -59,3 +69,18 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
             else "Treat its evidence with doubt, or restore its folder from a backup."
         )
     return 0 if sound else 1
+
+
+def _from_the_remote(trace: Trace, file: Path, git: Git, scratch: str) -> Iterator[Git]:
+    """A worker's clone is on another machine. The address is the workflow's, never the trace's."""
+    if not (sharing.current.is_shared and may_have_pushed(trace) and trace.scope.branch):
+        return
+    workflow = (asking.workflows_if_readable(file) or {}).get(trace.workflow_key)
+    if workflow and workflow.repo and workflow.repo.url:
+        from gatepress.engine.environment import Environment
+        from gatepress.workflow import rendering
+
+        names = {"vars": workflow.vars, "env": workflow.env | Environment(workflow.secrets).secrets}
+        with suppress(Fault):
+            url = locate(rendering.setting(workflow.repo, "url", names), file.absolute().parent)
+            yield fetch_commits(git.at(Path(scratch)), url, trace.scope.branch)

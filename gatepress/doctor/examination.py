@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gatepress import files
+from gatepress import cluster, files
 from gatepress.doctor import machine
 from gatepress.doctor.findings import Finding, finding
 from gatepress.engine.environment import Environment
@@ -55,6 +55,7 @@ def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
         has_git = found[-1].result == "pass"
         found.append(machine.room("traces", Store(project.folder).root))
         found.append(machine.room("state", files.state_home()))
+        found += filter(None, [finding("cluster", cluster.health)])
         yield from masker.data(found)
         for key in keys:
             visit = _Visit(make_plan(project, key), git, daemon, masker)

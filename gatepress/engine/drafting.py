@@ -1,6 +1,6 @@
 """The setup and draft phases, with a checkpoint after each draft step."""
 
-from gatepress.engine import steps
+from gatepress.engine import handing_over, steps
 from gatepress.engine.run import Run
 from gatepress.files import MIB, short_hash
 from gatepress.git.changes import Change
@@ -59,6 +59,7 @@ def checkpoint(run: Run) -> events.Checkpoint | None:
         if draft.changes and not run.plan.dry_run:
             with run.failing_as("draft"):
                 commit = draft.pin(pin_ref(run), short_hash(run.plan.project))
+                handing_over.share_draft(run, commit)
         run.progress.reach(events.Checkpoint(draft.base, draft.tree, commit))
     note_draft(run)
     return run.progress.checkpoint

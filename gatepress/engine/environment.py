@@ -8,7 +8,7 @@ from gatepress.git.command import LOCATING_VARIABLES, NO_PROMPTS
 from gatepress.text.wording import listed
 
 # With these, a drafting agent could approve its own draft.
-OUR_OWN = frozenset({"GATEPRESS_TOKEN"})
+OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
 
 
 class Environment:

@@ -15,7 +15,7 @@ from gatepress.engine.turns import Turn, Watcher
 from gatepress.errors import RecordError, UsageError
 from gatepress.history.drafts import KeptDraft, drafts_in
 from gatepress.process.stopping import Stop
-from gatepress.trace import events, journal, store
+from gatepress.trace import events, journal, sharing, store
 from gatepress.trace.model import Trace
 
 
@@ -60,8 +60,10 @@ def _kept(
     plan: Plan, notice: Callable[[str], None]
 ) -> Iterator[tuple[Path, events.RunStarted, KeptDraft]]:
     """Newest first. A draft that was judged twice counts with its latest verdict."""
+    sharing.current.refresh([plan.key])
     met: set[str | None] = set()
     for folder in store.Store(plan.project).folders(plan.key):
+        sharing.current.fetch(folder)
         try:
             history = journal.read(folder).events
         except (RecordError, OSError) as error:

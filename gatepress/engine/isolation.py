@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gatepress.engine import drafting
+from gatepress.engine import drafting, handing_over
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git import checkout, remote, repository
@@ -143,7 +143,7 @@ def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | No
 def stand_on_draft(run: Run, ground: Ground, call: Call) -> Verdict:
     """At the fetched tip, or at the last checkpoint of a resumed run."""
     reached, repository = run.progress.checkpoint, ground.worktree.repository
-    if reached and not repository.resolve(f"{reached.commit or reached.base}^{{commit}}"):
+    if reached and not handing_over.bring_draft(run, repository, reached):
         call.decide("Draft again", "The repository no longer has the earlier draft.")
         run.progress.settled.clear()
         run.progress.review = None

@@ -4,6 +4,7 @@ from gatepress.engine import (
     drafting,
     endings,
     foresight,
+    handing_over,
     isolation,
     learning,
     proposing,
@@ -31,6 +32,7 @@ from gatepress.workflow.model import Repo
 def conduct(run: Run) -> endings.Ending:
     if run.plan.foregone:
         return _foregone(run, run.plan.foregone)
+    handing_over.note_worker(run)
     if not (run.progress.unsettled or run.progress.may_be_proposed):
         _heed_veto(run)
     _prepare(run)

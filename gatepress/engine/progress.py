@@ -33,6 +33,8 @@ class Progress(Struct):
     reverting: events.RevertBegun | None = None
     conclusion: events.Concluded | None = None
     automatic_resumes: int = 0
+    # Each time it was begun or resumed, less each time it was stopped in good order.
+    tries: int = 1
     stopped_by_hand: bool = False
     failed_before: bool = False
 
@@ -96,12 +98,14 @@ class Progress(Struct):
                 self.conclusion = event
             case events.RunFinished() if event.outcome == "interrupted":
                 self.stopped_by_hand |= event.signal == signal.SIGINT
+                self.tries -= 1
             case events.RunFinished():
                 self._ended(event)
             case events.RunResumed() if event.automatic:
                 self.automatic_resumes += 1
+                self.tries += 1
             case events.RunResumed():
-                self.automatic_resumes, self.stopped_by_hand = 0, False
+                self.automatic_resumes, self.tries, self.stopped_by_hand = 0, 1, False
 
     def _settle(self, event: events.StepSettled) -> None:
         # A gate that was skipped may only have been out of reach, so it is asked again.
@@ -116,7 +120,7 @@ class Progress(Struct):
 
     def _ended(self, event: events.RunFinished) -> None:
         """Only deaths count against resuming; an outage that fails it again and again does not."""
-        self.conclusion, self.automatic_resumes = None, 0
+        self.conclusion, self.automatic_resumes, self.tries = None, 0, 0
         self.failed_before |= bool(self.pushes("done"))
         observing = ("deploy", "probes")
         self.settled = {name: s for name, s in self.settled.items() if s.phase not in observing}

@@ -19,7 +19,7 @@ from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.base import Verdict
 from gatepress.net.api import ApiError
 from gatepress.net.polling import Pace, poll
-from gatepress.trace import events
+from gatepress.trace import events, sharing
 from gatepress.trace.calls import Call
 from gatepress.workflow import rendering
 
@@ -73,7 +73,9 @@ def _patiently(run: Run, ask: Callable[[], T], *, also_retry: tuple[str, ...] = 
 def consult(run: Run, base: RemoteBranch, call: Call) -> str | None:
     """Settle our branch's push, and say how another run has the slot, if one has."""
     branch = branch_of(run, base)
-    if run.progress.pushes("done", "branch"):
+    if done := run.progress.pushes("done", "branch"):
+        if not base.repository.resolve(f"{done[0]}^{{commit}}"):  # Another machine pushed it.
+            branch.fetch_if_present()
         return None
     if tip := branch.fetch_if_present():
         if landed := branch.commit_with(settling.run_trailer(run), tip):
@@ -188,12 +190,17 @@ def _open(run: Run, base: RemoteBranch, forge: Forge) -> Request:
     title, body = run.recorder.masker.data(
         [base.repository.subject_of(commit), proposal_text.describe(run.recorder.trace())]
     )
+
+    def open_one() -> Request:
+        sharing.current.fence()
+        return forge.open(branch, base.branch, title, body)
+
     run.effect(STEP, STEP, branch, "unknown")
     try:
         # A forge may take a moment to see a new branch, or call the request a duplicate.
         request = _patiently(
             run,
-            lambda: forge.find(branch, base.branch) or forge.open(branch, base.branch, title, body),
+            lambda: forge.find(branch, base.branch) or open_one(),
             also_retry=("refused", "missing"),
         )
     except ApiError as error:
@@ -234,6 +241,7 @@ def withdraw(run: Run, base: RemoteBranch) -> None:
             call.finish("warn", f"{request.url} is already merged, and the site is unverified.", {})
             return
         if request and request.state == "open":
+            sharing.current.fence()
             forge.close(request.number)
     except Fault as fault:
         call.finish("warn", f"Close the request from {branch} by hand: {fault.message}", {})

@@ -1,10 +1,10 @@
 """What the engine can be asked: to run, to attend to a schedule, to resume and to cancel."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -46,14 +46,12 @@ def _already_answered(plan: Plan, carried: list[Trace], turn: Turn) -> Trace | N
     return next((trace for trace in (*carried, *waiting) if trace.trigger.slot == slot), None)
 
 
-def attend(
-    plan: Plan, since: datetime | None, awake_since: datetime, stop: Stop, watcher: Watcher
-) -> None:
-    """The daemon's errand: finish what is unfinished, then do whatever the schedule owes."""
+def attend(plan: Plan, due: Callable[[], slots.Due] | None, stop: Stop, watcher: Watcher) -> None:
+    """A daemon's or a worker's errand: finish what is unfinished, then do whatever is due."""
     with _turn(plan, stop, watcher) as turn:
         _pick_up(turn, plan, stop)
-        if plan.workflow.schedule and not stop.signal:
-            _do(turn, slots.due_in_daemon(plan, since, awake_since), stop)
+        if due and not stop.signal:
+            _do(turn, due(), stop)
 
 
 @contextmanager
@@ -115,8 +113,8 @@ def review(
     reviewer: str | None = None,
 ) -> Trace:
     """With `patch`, the answer holds only if that is still the one that the run waits with."""
-    if remember and not (feedback or "").strip():
-        raise UsageError("There is no feedback to remember.", "Give some, or do not ask for that.")
+    if remember:
+        require_feedback(feedback)
     trace = store.load(folder)
     require_waiting(trace)  # Before the lock, which a run may hold for long.
 
@@ -126,20 +124,32 @@ def review(
                 f"Run {trace.run_id} now waits with another patch, {awaited}.", "Read that one."
             )
         if remember and feedback:
-            start = journal.first_event(folder)
-            masker = Masker(Environment(start.secret_names if start else []).secrets)
-            rule = Rule(
-                "", masker.text(feedback), "preference", trace.workflow_key, runs=[trace.run_id]
-            )
-            watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
-        return events.Reviewed(awaited, approved, reviewer or _reviewer(), feedback)
+            remember_feedback(project, folder, feedback, watcher)
+        return events.Reviewed(awaited, approved, reviewer or reviewer_here(), feedback)
 
     with Turn(project, trace.workflow_key, stop, watcher) as turn:
         turn.take()
         return turn.carry_on(folder, "resume" if approved else "cancel", verdict)
 
 
-def _reviewer() -> str:
+def require_feedback(feedback: str | None) -> None:
+    if not (feedback or "").strip():
+        raise UsageError("There is no feedback to remember.", "Give some, or do not ask for that.")
+
+
+def remember_feedback(project: Path, folder: Path, feedback: str, watcher: Watcher) -> None:
+    start = journal.first_event(folder)
+    text = Masker(Environment(start.secret_names if start else []).secrets).text(feedback)
+    rule = Rule("", text, "preference", folder.parent.name, runs=[folder.name])
+    watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
+
+
+def awaited_patch(folder: Path) -> str | None:
+    review = read_progress(journal.read(folder).events).review
+    return review.patch if review else None
+
+
+def reviewer_here() -> str:
     import getpass
 
     try:
@@ -195,14 +205,44 @@ def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             trace = store.load(folder)
         if is_open(trace := store.load(folder)):
             return turn.carry_on(folder, "cancel")
-    if was_open and (push_is_unknown(trace) or has_open_request(trace)):  # Stopped in mid-air.
-        with Turn(project, trace.workflow_key, stop, watcher) as turn:
-            turn.take()
-            return turn.carry_on(folder, "cancel")
+    if was_open and needs_ending(trace):
+        return end_cancelled(project, folder, stop, watcher)
     request.unlink(missing_ok=True)
+    watcher.ended(trace)
+    return trace
+
+
+def needs_ending(trace: Trace) -> bool:
+    """A run that was cancelled in mid-air has yet to settle its push, or close its request."""
+    return is_open(trace) or push_is_unknown(trace) or has_open_request(trace)
+
+
+def end_cancelled(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
+    with Turn(project, folder.parent.name, stop, watcher) as turn:
+        turn.take()
+        if needs_ending(trace := store.load(folder)):
+            return turn.carry_on(folder, "cancel")
     watcher.ended(trace)
     return trace
 
 
 def is_open(trace: Trace) -> bool:
     return trace.outcome in ("running", "interrupted") or is_unfinished(trace)
+
+
+class Desk:
+    """The requests that people make. A cluster has a desk of its own, which queues them."""
+
+    def run(self, plan: Plan, stop: Stop, watcher: Watcher, *, latest: bool = False) -> list[Trace]:
+        return run(plan, stop, watcher, latest=latest)
+
+    def review(
+        self, project: Path, folder: Path, stop: Stop, watcher: Watcher, **answer: Any
+    ) -> Trace:
+        return review(project, folder, stop, watcher, **answer)
+
+    def resume(self, project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
+        return resume(project, folder, stop, watcher)
+
+    def cancel(self, project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
+        return cancel(project, folder, stop, watcher)

@@ -11,15 +11,18 @@ from gatepress import clock
 from gatepress.engine.endings import CANCELLED, Veto
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
+from gatepress.engine.progress import Progress
 from gatepress.engine.run import Run
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
-from gatepress.trace import events
+from gatepress.trace import events, sharing
 from gatepress.trace.masking import Masker
 from gatepress.workflow import loader
 
 MOST_AUTOMATIC_RESUMES = 3
+# Workers are also stopped in good order, for upgrades, so only deaths count for them.
+MOST_TRIES, _MOST_HAND_OVERS = 3, 10
 Intention = Literal["automatic", "resume", "cancel"]
 
 
@@ -82,8 +85,8 @@ def veto(run: Run, flaw: str | None, intention: Intention) -> Veto | None:
         return Veto("failed", f"It cannot be resumed: {flaw}.", even_after_push=True)
     if intention == "resume":
         return None
-    if progress.automatic_resumes >= MOST_AUTOMATIC_RESUMES:
-        return Veto("failed", "It was resumed three times, and never ended.", even_after_push=True)
+    if worn_out := _worn_out(progress):
+        return Veto("failed", worn_out, even_after_push=True)
     if progress.sent:
         return None
     if progress.stopped_by_hand:
@@ -93,4 +96,15 @@ def veto(run: Run, flaw: str | None, intention: Intention) -> Veto | None:
         progress.review or progress.asked_by_a_person
     ):  # A review takes the time it takes.
         return Veto("failed", f"It began {format_duration(age)} ago, which is past `catch_up`.")
+    return None
+
+
+def _worn_out(progress: Progress) -> str | None:
+    if not sharing.current.worker:
+        is_over = progress.automatic_resumes >= MOST_AUTOMATIC_RESUMES
+        return "It was resumed three times, and never ended." if is_over else None
+    if progress.tries >= MOST_TRIES:
+        return "It was tried three times, and each time its worker or its process died."
+    if progress.automatic_resumes >= _MOST_HAND_OVERS:
+        return "It was handed from worker to worker ten times, and never ended."
     return None

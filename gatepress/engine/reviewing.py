@@ -1,6 +1,6 @@
 """`review: manual`: the run waits before its push, and an approval holds for one patch."""
 
-from gatepress.engine import drafting, endings, steps
+from gatepress.engine import drafting, endings, handing_over, steps
 from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
 from gatepress.git.changes import patch_id
@@ -15,6 +15,7 @@ def await_approval(run: Run, site: Site) -> None:
     assert site.commit
     with run.failing_as("commit"):
         site.draft.worktree.repository.pin(drafting.pin_ref(run), site.commit)
+        handing_over.share_draft(run, site.commit)
     checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
     run.note(events.ReviewRequested(patch, checked))
     again = ", which is not the one approved" if run.progress.approved else ""

@@ -67,7 +67,8 @@ class Run:
 
     @property
     def last_step(self) -> str:
-        work = [step.name for step in self.recorder.trace().steps if step.phase != "report"]
+        steps = self.recorder.trace().steps
+        work = [step.name for step in steps if step.phase != "report" and step.uses != "worker"]
         return work[-1] if work else "isolate"
 
     def effect(self, effect_id: str, kind: str, target: str, status: EffectStatus) -> None:

@@ -12,7 +12,7 @@ from gatepress.engine.run import Run
 from gatepress.errors import RecordError, Stopped
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import sentence
-from gatepress.trace import events, store
+from gatepress.trace import events, sharing, store
 from gatepress.trace.model import Trace
 
 
@@ -69,12 +69,17 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
         scope = run.recorder.head.scope
         folder = scope.worktree if scope.checkout == "none" else scope.repo
         command = shlex.join(["git", "-C", str(folder), "show", drafting.pin_ref(run)])
+        if sharing.current.worker:  # Its clone is on that machine alone.
+            command = f"gatepress show {run.id} --export DIR"
         failure.next = f"{sentence(failure.next)} The draft is kept: {command}"
     elif run.repository and ending.outcome != "waiting":
         with suppress(Stopped, OSError):
             if run.progress.pinned:
                 run.repository.unpin(drafting.pin_ref(run))
             run.repository.tidy()
+    may_go_on = ending.outcome in ("interrupted", "waiting") or awaited or run.progress.unsettled
+    if run.progress.pinned and not may_go_on:
+        sharing.current.keep_draft(run.id, {})
     conclusion = events.Concluded(ending.outcome, ending.summary, failure)
     if ending.outcome not in ("interrupted", "waiting"):
         foresight.skip_the_rest(run, ending.why_skipped)

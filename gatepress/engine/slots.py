@@ -9,12 +9,11 @@ from gatepress import clock
 from gatepress.engine.plan import Foregone, Plan
 from gatepress.errors import RecordError
 from gatepress.text.durations import format_duration
-from gatepress.text.schedules import Schedule, parse_schedule, slot_name
+from gatepress.text.schedules import ON_TIME, Schedule, parse_schedule, slot_name
+from gatepress.trace import sharing
 from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import Recent
 
-# Starting takes a moment, so a slot is on time for this long, whatever `catch_up` says.
-ON_TIME = 5.0
 _MOST_COUNTED = 10_000
 
 
@@ -41,6 +40,24 @@ def due_in_daemon(plan: Plan, since: datetime | None, awake_since: datetime) -> 
     if late <= plan.workflow.catch_up:
         return Due(_gap(plan, accounted, _before(slot)), plan.at(slot, "catch_up"))
     return Due(_gap(plan, accounted, slot))
+
+
+def due_when_claimed(
+    plan: Plan, slot: datetime, since: datetime, on_time: bool, has_successor: bool
+) -> Due:
+    """For a slot from a cluster's queue. One that waited too long is missed, with those after
+    it."""
+    recent = Recent(plan.project, plan.key)
+    for _, found in recent.runs_of(slot):  # An earlier attempt at this job began it.
+        if isinstance(found, RecordError) or found.trigger.kind in ("schedule", "catch_up"):
+            return Due()
+    accounted = recent.last_slot(since) if plan.workflow.schedule else None
+    if plan.foregone or (clock.now() - slot).total_seconds() <= max(
+        plan.workflow.catch_up, ON_TIME
+    ):
+        wanted = plan.at(slot, "schedule" if on_time else "catch_up")
+        return Due(_gap(plan, accounted, _before(slot)) if accounted else None, wanted)
+    return Due(_gap(plan, accounted, slot) if accounted and not has_successor else None)
 
 
 def due_on_request(plan: Plan) -> Due:
@@ -112,9 +129,12 @@ def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
     if len(slots) > 1:
         more = "more than " if slots[-1] < last else ""
         what = f"{more}{len(slots)} slots, from {facts['first']} to {facts['last']}"
+    cause = "this machine was off, asleep, or busy with an earlier run"
+    if sharing.current.worker:
+        cause = "no daemon was up, or no worker was free in time"
     foregone = Foregone(
         "missed",
-        f"Missed {what}: this machine was off, asleep, or busy with an earlier run.",
+        f"Missed {what}: {cause}.",
         f"To make one up: gatepress run {plan.key} --slot {facts['last']}",
         facts,
     )

@@ -17,7 +17,7 @@ from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.files import EVALUATIONS
 from gatepress.process.locks import Place, state_folder
 from gatepress.process.stopping import GLANCE, Stop
-from gatepress.trace import events, journal, store
+from gatepress.trace import events, journal, sharing, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import FORMAT, Intent, SourceRef, Trace
 from gatepress.trace.recent import SET_ASIDE_FILE, Recent, is_unfinished
@@ -146,6 +146,7 @@ class Turn:
         self, folder: Path, intention: Intention, review: Review | None = None
     ) -> Run | None:
         """None if the run is waiting, and what it waits for has not come."""
+        sharing.current.fetch(folder)
         before = store.load(folder)
         with store.writing(folder):
             opened = journal.Journal(folder)

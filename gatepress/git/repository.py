@@ -170,6 +170,14 @@ def open_scratch(git: Git, url: str) -> Repository:
     return Repository(git, git.cwd / ".git", None, {})
 
 
+def fetch_commits(git: Git, url: str, branch: str) -> Git:
+    """A branch's history in git's own folder, without its files where the remote allows that."""
+    git = open_scratch(git, url).git
+    refspec = f"refs/heads/{branch}:refs/remotes/origin/{branch}"
+    git.must("fetch", "-q", "--no-tags", "--filter=tree:0", "--", "origin", refspec)
+    return git
+
+
 def read_config(git: Git) -> dict[str, str]:
     entries = (entry.partition("\n") for entry in git.must("config", "-z", "--list").fields)
     return {key: value if separator else "true" for key, separator, value in entries}

@@ -17,7 +17,7 @@ import msgspec
 from gatepress import files
 from gatepress.errors import RecordError
 from gatepress.history import rows
-from gatepress.trace import journal, store
+from gatepress.trace import journal, sharing, store
 from gatepress.trace.listing import RUN_ID, Listing
 
 T = TypeVar("T")
@@ -35,10 +35,11 @@ class Index:
 
     def __init__(self, project: Path, progress: Progress = lambda done, total: None) -> None:
         self._store, self._progress = store.Store(project), progress
-        self._file = project / ".gatepress" / "index.sqlite"
+        self._file = self._store.home / ".gatepress" / "index.sqlite"
         self.damage: list[str] = []
 
     def ask(self, question: Callable[[sqlite3.Connection], T]) -> T:
+        sharing.current.refresh()
         for _ in range(2 if self._store.root.is_dir() else 0):
             try:
                 files.make_ignored_folder(self._file.parent)

@@ -19,7 +19,7 @@ from gatepress.history.memory.rules import Memory
 from gatepress.process.locks import Place
 from gatepress.process.stopping import Stop
 from gatepress.text.schedules import slot_name
-from gatepress.trace import journal, store
+from gatepress.trace import journal, sharing, store
 from gatepress.workflow.model import Prune
 
 _DRAFTS = "refs/gatepress/drafts/"
@@ -202,6 +202,7 @@ def _remove(folder: Path, pruned: Pruned) -> None:
     """It leaves its place in one step, so that no half of a trace is ever seen."""
     try:
         if not pruned.dry_run:
+            sharing.current.remove(folder)
             files.remove(folder.rename(folder.with_name(_DOOMED + folder.name)))
         pruned.runs.append(folder.name)
     except OSError as error:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 
-def _command(module: str, *args: str) -> list[str]:
+def command_of(module: str, *args: str) -> list[str]:
     # -P keeps a folder of the project's, such as `git/`, from being imported in a library's place.
     return [sys.executable, "-P", "-X", "utf8", "-m", module, *args]
 
@@ -18,7 +18,7 @@ def output_of(module: str, *args: str) -> bytes | None:
     """What the module prints, or None if it fails."""
     with suppress(OSError):
         done = subprocess.run(
-            _command(module, *args),
+            command_of(module, *args),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             start_new_session=True,
@@ -40,7 +40,7 @@ class Helper:
     ) -> None:
         self._channel, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(_command(module), stdin=theirs.fileno())
+            self._process = subprocess.Popen(command_of(module), stdin=theirs.fileno())
         threading.Thread(target=self._watch, args=(on_ready, on_exit), daemon=True).start()
 
     def _watch(
@@ -74,7 +74,10 @@ class Detached:
 
     def __init__(self, module: str, order: bytes) -> None:
         self._process = process = subprocess.Popen(
-            _command(module), stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            command_of(module),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
         )
         assert process.stdin
         assert process.stdout

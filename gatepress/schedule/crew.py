@@ -4,11 +4,15 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from signal import strsignal
 
-from gatepress import files
+import msgspec
+
+from gatepress import clock, files
 from gatepress.process.helpers import Helper
 from gatepress.schedule.log import Log
+from gatepress.schedule.messages import Entry, Order, Survey
 
 # One more than a run's automatic resumes: the last visit ends it, and tells its owner.
 _MOST_RETURNS = 4
@@ -17,13 +21,13 @@ _MOST_RETURNS = 4
 class Crew:
     """Not thread-safe: `post` hands work to the thread that owns it."""
 
-    def __init__(
-        self,
-        post: Callable[[Callable[[], None]], None],
-        order_for: Callable[[str], bytes | None],
-        log: Log,
-    ) -> None:
-        self._post, self._order_for, self._log = post, order_for, log
+    survey_module = "gatepress.schedule.survey"
+
+    def __init__(self, file: Path, post: Callable[[Callable[[], None]], None], log: Log) -> None:
+        self._file, self._post, self._log = file, post, log
+        self._entries: dict[str, Entry] = {}
+        self._secret_names: list[str] = []
+        self._awake_since = clock.now()
         self._wanted: dict[str, None] = {}
         self._loading: set[Helper] = set()
         self._spare: list[Helper] = []
@@ -36,7 +40,19 @@ class Crew:
     def busy(self) -> bool:
         return bool(self._working or self._loading)
 
-    def attend(self, key: str) -> None:
+    def adopt(self, survey: Survey) -> None:
+        self._entries = {entry.key: entry for entry in survey.entries}
+        self._secret_names = survey.secret_names
+        self._wanted |= {entry.key: None for entry in survey.entries if entry.owed}
+        self._assign()
+
+    def awaiting_merge(self) -> list[str]:
+        return files.names_in(self._file.parent / files.AWAITING_MERGE)
+
+    def fire(self, key: str) -> None:
+        self.visit(key)
+
+    def visit(self, key: str) -> None:
         """If the workflow is at work already, it is visited again when that ends."""
         self._wanted[key] = None
         self._assign()
@@ -49,11 +65,19 @@ class Crew:
             self._spare.pop().give(b"")
 
     def dismiss(self, number: int) -> None:
-        self._order_for = lambda _: None
+        self._entries = {}
         self._wanted.clear()
         self.expect(0)
         for helper in (*self._working, *self._loading):
             helper.signal(number)
+
+    def _order_for(self, key: str) -> bytes | None:
+        if not (entry := self._entries.get(key)):
+            return None
+        order = Order(
+            str(self._file), entry, self._secret_names, self._awake_since, self._log.as_json
+        )
+        return msgspec.json.encode(order)
 
     def _assign(self) -> None:
         at_work = set(self._working.values())
@@ -103,5 +127,5 @@ class Crew:
         self._log.write("crash", f"The run's process {how}.", "error", workflow_key=key)
         if self._crashes[key] > _MOST_RETURNS:
             del self._crashes[key]
-        elif self._order_for(key):
+        elif key in self._entries:
             self._wanted[key] = None

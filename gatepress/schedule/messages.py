@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Raw, Struct
 
 
-class Entry(Struct):
+class Entry(Struct, omit_defaults=True):
     """`definition` stays encoded, which keeps the daemon small. `owed`: there is work now."""
 
     key: str
@@ -14,6 +14,11 @@ class Entry(Struct):
     since: datetime | None
     owed: bool
     definition: Raw
+    # For a cluster alone.
+    lock: str = ""
+    fingerprint: str = ""
+    named_files: list[str] = []
+    needs_checkout: bool = False
 
 
 class Survey(Struct):

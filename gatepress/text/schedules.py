@@ -14,6 +14,8 @@ from gatepress.errors import BadValue, suggest
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import quoted
 
+# Starting takes a moment, so a slot is on time for this long, whatever `catch_up` says.
+ON_TIME = 5.0
 _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",

@@ -12,6 +12,7 @@ import msgspec
 from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.process.locks import try_lock
+from gatepress.trace import sharing
 from gatepress.trace.events import Event, RunStarted
 from gatepress.trace.model import FORMAT
 
@@ -89,7 +90,8 @@ def first_event(folder: Path) -> RunStarted | None:
 
 def has_writer(folder: Path) -> bool:
     with (folder / FILE_NAME).open("rb") as stream:
-        return not try_lock(stream.fileno(), fcntl.LOCK_SH)
+        is_written_here = not try_lock(stream.fileno(), fcntl.LOCK_SH)
+    return is_written_here or sharing.current.is_at_work(folder)
 
 
 class Journal:

@@ -34,8 +34,8 @@ class Recent:
     def __init__(self, project: Path, key: str) -> None:
         self._store = store.Store(project)
         self._key = key
-        self._reminders = project / ".gatepress" / "unfinished" / key
-        self._flag = project / files.AWAITING_MERGE / key
+        self._reminders = self._store.home / ".gatepress" / "unfinished" / key
+        self._flag = self._store.home / files.AWAITING_MERGE / key
 
     def unfinished(self) -> list[Found]:
         """Oldest first, with the error in place of a run that cannot be read.

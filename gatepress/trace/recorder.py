@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gatepress import clock, files
-from gatepress.trace import events, messages, store
+from gatepress.trace import events, messages, sharing, store
 from gatepress.trace.journal import Journal
 from gatepress.trace.listing import Listing
 from gatepress.trace.masking import Masker
@@ -55,8 +55,9 @@ class Recorder:
                 journal.earlier.append(start)
                 recorder = cls(hidden, journal, masker, listener)
                 recorder._snapshot()
+                sharing.current.record(hidden, start, recorder.trace)
                 recorder.folder = hidden.rename(hidden.with_name(start.run_id))
-            except OSError:
+            except BaseException:
                 journal.close()
                 files.remove(hidden)
                 raise
@@ -79,6 +80,7 @@ class Recorder:
         with self._lock, store.writing(self.folder):
             self._journal.append(event)
             self._fold.apply(event)
+            sharing.current.record(self.folder, event, self.trace)
             if isinstance(event, events.RunFinished):
                 self._journal.sync()
                 self._snapshot()
@@ -170,6 +172,7 @@ class Recorder:
         return what
 
     def close(self) -> None:
+        sharing.current.close(self.folder)
         self._journal.close()
 
     def _snapshot(self) -> None:

@@ -14,7 +14,7 @@ import msgspec
 from gatepress import clock, files
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.wording import listed
-from gatepress.trace import events, journal
+from gatepress.trace import events, journal, sharing
 from gatepress.trace.fold import Fold
 from gatepress.trace.listing import RUN_ID, Listing
 from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
@@ -135,8 +135,9 @@ def logs_of(folder: Path, call_id: str) -> list[Path]:
 
 class Store:
     def __init__(self, project: Path) -> None:
-        self.root = project / "traces"
-        self.changed = project / ".gatepress" / "changed"
+        self.home = sharing.current.home_of(project)
+        self.root = self.home / "traces"
+        self.changed = self.home / ".gatepress" / "changed"
 
     def stage(self, key: str, dry_run: bool) -> Path:
         """A hidden folder in which a run begins, so that no half-made one is ever seen.
@@ -168,6 +169,11 @@ class Store:
 
     def find(self, reference: str) -> Path:
         """The run with this id or unique prefix of one, or the `last`."""
+        sharing.current.look_for(reference)
+        sharing.current.fetch(folder := self._find(reference))
+        return folder
+
+    def _find(self, reference: str) -> Path:
         if is_run_id(reference):
             for key in self.workflow_keys():
                 if (self.root / key / reference).is_dir():

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from gatepress.engine import requests
+from gatepress import cluster
 from gatepress.engine.plan import make_plan
 from gatepress.errors import BadValue, GatepressError, Stopped
 from gatepress.process import helpers
@@ -20,7 +20,7 @@ from gatepress.trace.model import Trace, Trigger
 from gatepress.web.orders import Answer, Order, Rejection, Start
 from gatepress.workflow import loader
 
-_PATIENCE = 2.0
+_PATIENCE, _PATIENCE_FOR_A_WORKER = 2.0, 20.0
 
 
 class _Answering:
@@ -64,6 +64,10 @@ class _Answering:
 
         if message.startswith("Waiting for"):  # A second click must not queue a second post.
             _later(give_up, 0 if self._order.action == "run" else _PATIENCE)
+        elif message == cluster.QUEUED and self._order.action == "run":
+            _later(give_up, _PATIENCE_FOR_A_WORKER)  # There is no run to name until one is free.
+        elif message == cluster.QUEUED:
+            self.answer(Answer(Path(self._order.subject).name))
 
 
 def _later(work: Callable[[], object], seconds: float = _PATIENCE) -> None:
@@ -74,6 +78,7 @@ def _later(work: Callable[[], object], seconds: float = _PATIENCE) -> None:
 
 def _do(order: Order, stop: Stop, watcher: _Answering) -> None:
     project, folder = Path(order.file).parent, Path(order.subject)
+    desk = cluster.desk_for(project, dry_run=bool(order.start and order.start.dry_run))
     match order.action:
         case "run":
             start = order.start or Start()
@@ -86,10 +91,10 @@ def _do(order: Order, stop: Stop, watcher: _Answering) -> None:
             plan = replace(plan, trigger=Trigger("api"))
             if start.slot is not None:
                 plan = plan.at(parse_time(start.slot, zone_named(plan.workflow.timezone)), "api")
-            requests.run(plan, stop, watcher)
+            desk.run(plan, stop, watcher)
         case "approve" | "reject":
             given = order.rejection or Rejection()
-            requests.review(
+            desk.review(
                 project,
                 folder,
                 stop,
@@ -101,10 +106,10 @@ def _do(order: Order, stop: Stop, watcher: _Answering) -> None:
                 reviewer="a holder of the server's token",
             )
         case "resume":
-            requests.resume(project, folder, stop, watcher)
+            desk.resume(project, folder, stop, watcher)
         case "cancel":
             _later(lambda: watcher.answer(Answer(folder.name)))
-            requests.cancel(project, folder, stop, watcher)
+            desk.cancel(project, folder, stop, watcher)
 
 
 def _main() -> None:

@@ -17,6 +17,7 @@ from gatepress.history.index import Index
 from gatepress.history.standing import Standing, standings
 from gatepress.process import helpers
 from gatepress.text.wording import quoted
+from gatepress.trace import sharing
 from gatepress.trace.store import Store, is_run_id
 from gatepress.web.orders import Answer, Order
 from gatepress.web.refusals import Refusal
@@ -54,6 +55,7 @@ class Project:
 
     def keys(self) -> list[str]:
         """Those of the file, and then those that only traces are left of."""
+        sharing.current.refresh()
         return list(dict.fromkeys([*self.workflows, *self.store.workflow_keys()]))
 
     def standings(self, *only: str) -> list[Standing]:

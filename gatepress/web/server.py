@@ -5,10 +5,12 @@ import signal
 import socket
 import sys
 import threading
+from pathlib import Path
 
 import msgspec
 import uvicorn
 
+from gatepress import cluster
 from gatepress.errors import UsageError
 from gatepress.process import helpers
 from gatepress.web.address import Settings, listen
@@ -46,6 +48,7 @@ def _end_with_the_daemon() -> None:
 def _main() -> None:
     settings = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings)
     try:
+        cluster.join(Path(settings.file).parent)
         listener = listen(settings)
     except UsageError as error:
         helpers.reply(msgspec.json.encode(str(error)))

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gatepress.trace import journal
+from gatepress.errors import GatepressError
+from gatepress.trace import journal, sharing
 
 _GLANCE = 0.02
 _HEARTBEAT = 15.0
@@ -24,10 +25,10 @@ class _Tail:
 
     async def follow(self, is_closing: Callable[[], bool]) -> None:
         try:
-            with suppress(OSError):  # As when the run is pruned.
+            with suppress(OSError, GatepressError):  # The run is pruned, or the database away.
                 while self.watchers and not is_closing():
                     # Asked first, so that a writer's last lines are read after it has gone.
-                    alive = journal.has_writer(self._folder)
+                    alive = await self._is_alive()
                     self._take_new()
                     if not alive:
                         break
@@ -35,6 +36,11 @@ class _Tail:
         finally:
             self.ended = True
             self.grown.set()
+
+    async def _is_alive(self) -> bool:
+        if sharing.current.is_shared:  # The database may be slow to answer.
+            return await asyncio.to_thread(journal.has_writer, self._folder)
+        return journal.has_writer(self._folder)
 
     def _take_new(self) -> None:
         with (self._folder / journal.FILE_NAME).open("rb") as stream:

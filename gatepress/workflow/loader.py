@@ -54,6 +54,7 @@ class Project(Struct):
     secret_names: list[str]
     schedule_lines: dict[str, int] = {}
     flaws: list[Problem] = []
+    repo_lines: dict[str, int] = {}
 
     @property
     def folder(self) -> Path:
@@ -91,7 +92,12 @@ def load(file: Path) -> Project:
         raise WorkflowFileError(file, reader.converter.problems + reader.flaws)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
     return Project(
-        locate(file), workflows, sorted(secret_names), reader.schedule_lines, reader.flaws
+        locate(file),
+        workflows,
+        sorted(secret_names),
+        reader.schedule_lines,
+        reader.flaws,
+        reader.repo_lines,
     )
 
 
@@ -99,6 +105,7 @@ class _FileReader:
     def __init__(self, folder: Path) -> None:
         self.converter = Converter(deferring=True)
         self.schedule_lines: dict[str, int] = {}
+        self.repo_lines: dict[str, int] = {}
         self.flaws: list[Problem] = []
         self._folder = folder
         # Each look for a plug-in asks the disk, and a large file has thousands of steps.
@@ -128,7 +135,9 @@ class _FileReader:
             converter.value(Scalar(entries.key_lines[name], name), shape_of(Key), "workflows")
             if own := converter.mapping(node, key := f"workflows.{name}"):
                 workflows[name] = self._workflow(own, defaults, key, entries.key_lines[name])
-                self.schedule_lines[name] = (defaults.key_lines | own.key_lines).get("schedule", 0)
+                lines = defaults.key_lines | own.key_lines
+                self.schedule_lines[name] = lines.get("schedule", 0)
+                self.repo_lines[name] = lines.get("repo", 0)
         return workflows
 
     def _section(self, top: Mapping, name: str) -> Mapping:

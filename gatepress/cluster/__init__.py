@@ -1,0 +1,68 @@
+"""Several machines on one PostgreSQL database. Nothing here is loaded unless one is named."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gatepress.errors import Doubt, Fault, GatepressError, UsageError
+from gatepress.text.wording import counted, listed
+
+if TYPE_CHECKING:
+    from gatepress.engine.requests import Desk
+
+VARIABLE = "GATEPRESS_DATABASE_URL"
+QUEUED = "In the queue, until a worker and the branch are free."
+
+
+def is_named() -> bool:
+    if not os.environ.get(VARIABLE):
+        return False
+    if not (find_spec("procrastinate") and find_spec("psycopg")):
+        raise UsageError(
+            f"{VARIABLE} is set, and a cluster needs the `cluster` extra.",
+            "Run: pip install 'gatepress[cluster]'",
+        )
+    return True
+
+
+def join(project: Path) -> None:
+    """From now on, whatever reads this project's traces sees those of every machine."""
+    if is_named():
+        from gatepress.cluster.database import Database
+        from gatepress.cluster.mirror import Mirror
+        from gatepress.trace import sharing
+
+        if not sharing.current.is_shared:
+            sharing.current = Mirror(Database(), project)
+
+
+def desk_for(project: Path, *, dry_run: bool = False) -> "Desk":
+    """Where requests go. A dry run claims nothing, so it never needs the database."""
+    if dry_run or not is_named():
+        from gatepress.engine.requests import Desk
+
+        return Desk()
+    from gatepress.cluster.desk import ClusterDesk
+
+    join(project)
+    return ClusterDesk()
+
+
+def health() -> str | None:
+    """For `doctor`: says what is in order, or raises what is not."""
+    try:
+        if not is_named():
+            return None
+        from gatepress.cluster import liveness
+        from gatepress.cluster.database import Database
+
+        database = Database()
+        workers = liveness.workers(database)
+        [(jobs,)] = database.rows("SELECT count(*) FROM procrastinate_jobs")
+    except GatepressError as error:
+        raise Fault(error.message, error.remedy) from None
+    state = f"{database.address.shown} has {counted(jobs, 'job')} at work or waiting"
+    if not workers:
+        raise Doubt(f"{state}, and no worker is alive.", "Start one: gatepress worker")
+    return f"{state}, and {counted(len(workers), 'worker')}: {listed(workers, 10)}."

@@ -1,0 +1,141 @@
+"""One connection to the cluster's database, which is made again whenever it is lost."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from gatepress.cluster import VARIABLE, schema
+from gatepress.cluster.address import Address
+from gatepress.errors import GatepressError, RecordError, UsageError
+from gatepress.process.stopping import Stop
+
+T = TypeVar("T")
+Connection = psycopg.Connection[tuple[Any, ...]]
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+# A server that vanishes without a word is noticed in seconds. The URL's own settings win.
+_USUAL = {
+    "application_name": "gatepress",
+    "connect_timeout": "5",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+# A process that freezes inside a transaction must not keep its locks.
+_SESSION = f"SET search_path = {schema.NAME}; SET idle_in_transaction_session_timeout = '5s'"
+# Lost connection, rolled back, out of resources, shutting down; and a standby, an idle timeout.
+_PASSING = ("08", "40", "53", "57", "58", "25006", "25P03")
+_PAUSE = 0.5
+
+
+class Away(GatepressError):
+    """The database does not answer now, and may later."""
+
+
+class Database:
+    """After `wait_out_outages`, a call blocks until the database is back, or until a stop."""
+
+    def __init__(self, *, migrates: bool = False) -> None:
+        self.address, self._migrates = Address(), migrates
+        self.connected_at = 0.0
+        self.on_connect: Callable[[Connection], None] = lambda _: None
+        self._lock = threading.RLock()
+        self._connection: Connection | None = None
+        self._patience: tuple[Stop, Callable[[str], None]] | None = None
+        self._said_away = False
+        self.cluster_id = ""
+        try:
+            self._connected()
+        except psycopg.Error as error:
+            raise UsageError(
+                f"{VARIABLE}: {self.address.shown} cannot be used: {self.address.explain(error)}",
+                "Check the URL, the role's password and rights, and that the server is up.",
+            ) from None
+
+    def wait_out_outages(self, stop: Stop, notice: Callable[[str], None]) -> None:
+        self._patience = stop, notice
+
+    def rows(self, query: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
+        def ask(connection: Connection) -> list[tuple[Any, ...]]:
+            cursor = connection.execute(query, parameters, binary=True)
+            return cursor.fetchall() if cursor.description else []
+
+        return self.call(ask)
+
+    def together(self, work: Callable[[], T]) -> T:
+        """In one transaction, which is begun again if the connection is lost."""
+
+        def whole(connection: Connection) -> T:
+            with connection.transaction():
+                return work()
+
+        return self.call(whole)
+
+    def call(self, work: Callable[[Connection], T]) -> T:
+        """`work` may be repeated, even after it took effect, since the answer may be lost."""
+        while True:
+            try:
+                answer = self._once(work)
+            except Away as away:
+                if not self._patience:
+                    raise
+                stop, notice = self._patience
+                if not self._said_away:
+                    self._said_away = True
+                    notice(f"{away.message} Nothing goes on until it is back.")
+                stop.sleep(_PAUSE)
+            else:
+                if self._said_away and self._patience:
+                    self._said_away = False
+                    self._patience[1]("The database is back.")
+                return answer
+
+    def check_schema(self) -> None:
+        """A newer release may have migrated it since we connected."""
+        self.call(lambda connection: schema.ensure(connection, self.address.shown, False))
+
+    def fileno(self) -> int | None:
+        return self._connection.fileno() if self._connection else None
+
+    def close(self) -> None:
+        with self._lock, suppress(psycopg.Error):
+            if connection := self._connection:
+                self._connection = None
+                connection.close()
+
+    def _once(self, work: Callable[[Connection], T]) -> T:
+        with self._lock:
+            known = self._connection
+            if known and known.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS:
+                return work(known)  # The call that began the transaction answers for it.
+            try:
+                return work(self._connected())
+            except psycopg.Error as error:
+                state, cause = error.sqlstate or "", self.address.explain(error)
+                is_lost = isinstance(error, psycopg.OperationalError) and not state
+                if not (is_lost or state.startswith(_PASSING)):
+                    remedy = "See the server's log, and the role's rights."
+                    raise RecordError(f"The database refused: {cause}", remedy) from error
+                self.close()
+                message = f"The database {self.address.shown} is away: {cause}"
+                raise Away(message, "Try again when it is back.") from None
+
+    def _connected(self) -> Connection:
+        if self._connection is None:
+            settings: dict[str, Any] = _USUAL | conninfo_to_dict(self.address.url)
+            connection = psycopg.connect(autocommit=True, **settings)
+            try:
+                connection.execute(_SESSION)
+                self.cluster_id = schema.ensure(connection, self.address.shown, self._migrates)
+                self.on_connect(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection, self.connected_at = connection, time.monotonic()
+        return self._connection

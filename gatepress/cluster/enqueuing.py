@@ -1,0 +1,140 @@
+"""A cluster's daemon runs nothing: it claims each slot, and enqueues it in the same transaction."""
+
+import time
+from collections import deque
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from gatepress import clock
+from gatepress.cluster import liveness
+from gatepress.cluster.copies import Copy
+from gatepress.cluster.database import Database
+from gatepress.cluster.orders import Claim, Order
+from gatepress.cluster.outages import Outages
+from gatepress.cluster.queue import Queue
+from gatepress.schedule.log import Log
+from gatepress.schedule.messages import Entry, Survey
+from gatepress.text.schedules import ON_TIME, parse_schedule, slot_name
+
+# Slots that wait for the database. Older ones are dropped, and a later run reports them missed.
+_MOST_PENDING = 100_000
+_WARN_EVERY = 60.0
+_SEE_SCHEDULES = """
+INSERT INTO schedules SELECT key, timing, %s
+FROM unnest(%s::text[], %s::text[]) AS seen (key, timing) ORDER BY key
+ON CONFLICT (key) DO UPDATE SET timing = excluded.timing, since = CASE
+    WHEN schedules.timing = excluded.timing THEN least(schedules.since, excluded.since)
+    ELSE excluded.since END
+RETURNING key, since"""
+
+
+class Enqueuer:
+    survey_module = "gatepress.cluster.survey"
+    busy = False
+
+    def __init__(self, file: Path, log: Log) -> None:
+        self._project, self._log = file.parent, log
+        self._database = Database(migrates=True)
+        self._queue, self._outages = Queue(self._database), Outages(log)
+        self._entries: dict[str, Entry] = {}
+        self._unseen: dict[str, str | None] = {}
+        self._since: dict[str, datetime] = {}
+        self._pending: deque[tuple[str, datetime | None, bool]] = deque(maxlen=_MOST_PENDING)
+        self._copy, self._adopted_at = Copy(self._project), clock.now()
+        self._awake_since, self._next_warning, self._next_check = clock.now(), 0.0, 0.0
+
+    def adopt(self, survey: Survey) -> None:
+        # A schedule that was taken away is remembered, so that its pause is not counted as missed.
+        self._unseen |= dict.fromkeys(self._entries)
+        self._entries, self._adopted_at = {each.key: each for each in survey.entries}, survey.at
+        for entry in survey.entries:
+            self._unseen[entry.key] = entry.schedule and f"{entry.schedule} {entry.timezone}"
+            self._add_slot(entry)
+        with self._outages.outlasted():
+            query = "SELECT DISTINCT key FROM runs WHERE unfinished"
+            self._pending += [(key, None, False) for (key,) in self._database.rows(query)]
+
+    def fire(self, key: str) -> None:
+        if entry := self._entries.get(key):
+            self._add_slot(entry)
+            if not self._outages.is_on:
+                self._flush()
+
+    def visit(self, key: str) -> None:
+        self._pending.append((key, None, False))
+
+    def awaiting_merge(self) -> list[str]:
+        with self._outages.outlasted():
+            query = "SELECT DISTINCT key FROM runs WHERE unfinished AND awaits_merge"
+            return [key for (key,) in self._database.rows(query)]
+        return []
+
+    def expect(self, count: int) -> None:
+        self._copy = Copy(self._project)
+        self._flush()
+
+    def dismiss(self, number: int) -> None:
+        """What was not claimed is left to another daemon, or to the next start."""
+
+    def _add_slot(self, entry: Entry) -> None:
+        now = clock.now()
+        if entry.schedule and (slot := parse_schedule(entry.schedule, entry.timezone).latest(now)):
+            on_time = slot >= self._awake_since and (now - slot).total_seconds() <= ON_TIME
+            self._pending.append((entry.key, slot, on_time))
+
+    def _flush(self) -> None:
+        if not (self._unseen or self._pending):
+            return
+        with self._outages.outlasted():
+            if time.monotonic() >= self._next_check:
+                self._database.check_schema()
+                self._next_check = time.monotonic() + 1
+            if self._unseen:
+                seen = [self._adopted_at, list(self._unseen), list(self._unseen.values())]
+                self._since |= dict(self._database.rows(_SEE_SCHEDULES, seen))
+                self._unseen = {}
+            while self._pending:
+                key, slot, on_time = self._pending[0]
+                entry = self._entries.get(key)
+                if entry and slot and slot > self._since[key]:
+                    self._claim(entry, Claim(slot, self._since[key], on_time))
+                elif entry and not slot and not entry.needs_checkout:
+                    self._database.together(partial(self._enqueue_visit, entry))
+                self._pending.popleft()
+
+    def _order(self, entry: Entry, claim: Claim | None) -> Order:
+        copy = self._copy.of(entry.fingerprint, entry.named_files)
+        return Order(entry.key, copy=copy, claim=claim)
+
+    def _claim(self, entry: Entry, claim: Claim) -> None:
+        order, rows = self._order(entry, claim), self._database.rows
+
+        def claim_and_enqueue() -> bool:
+            insert = "INSERT INTO slots VALUES (%s, %s) ON CONFLICT DO NOTHING RETURNING key"
+            if not rows(insert, [entry.key, claim.slot]):
+                return False
+            self._queue.put(order, entry.lock)
+            old = "DELETE FROM slots WHERE key = %s AND slot < least(%s, now()) - interval '7 days'"
+            rows(old, [entry.key, claim.slot])
+            return True
+
+        if self._database.together(claim_and_enqueue):
+            slot = slot_name(claim.slot)
+            self._log.write("enqueued", f"Enqueued {slot}.", workflow_key=entry.key, slot=slot)
+            self._warn_if_idle()
+
+    def _enqueue_visit(self, entry: Entry) -> None:
+        """Any job of the workflow's finishes what is unfinished, so one in the queue is enough."""
+        query = "SELECT 1 FROM procrastinate_jobs WHERE lock = %s AND args ->> 'key' = %s"
+        if not self._database.rows(query, [entry.lock, entry.key]):
+            self._queue.put(self._order(entry, None), entry.lock)
+
+    def _warn_if_idle(self) -> None:
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + _WARN_EVERY
+            with suppress(OSError):
+                if not liveness.workers(self._database):
+                    message = "No worker is alive, so slots wait. Start one: gatepress worker"
+                    self._log.write("notice", message, "warning")

@@ -1,0 +1,167 @@
+"""This machine's `traces/`, kept as a copy of the database's, so that every reader works as ever.
+
+Journals are brought in when they are asked about, and artifacts only for the run that is opened.
+"""
+
+import fcntl
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from gatepress import files
+from gatepress.cluster import copying, liveness
+from gatepress.cluster.database import Database
+from gatepress.errors import GatepressError
+from gatepress.process.locks import try_lock
+from gatepress.trace import store
+from gatepress.trace.recent import Recent
+from gatepress.trace.sharing import Sharing
+
+# Above the last one, and near the server's clock, so that it still grows after a restore.
+NEXT_REVISION = "greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)"
+_KEY = re.compile(r"\w[\w-]*")
+_RUNS = "SELECT id, revision, lines, unfinished, cancel FROM runs"
+
+
+@contextmanager
+def _copying() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GatepressError(
+            f"The cluster's traces cannot be copied here: {files.describe(error)}.",
+            "Free some disk space, or use a copy of the project that can be written to.",
+        ) from None
+
+
+class Mirror(Sharing):
+    is_shared = True
+
+    def __init__(self, database: Database, project: Path, home: Path | None = None) -> None:
+        self.database, self.project, self.home = database, project, home or project
+        self._notes = self.home / ".gatepress" / "mirror" / database.cluster_id
+
+    def home_of(self, project: Path) -> Path:
+        return self.home if project == self.project else project
+
+    def refresh(self, keys: Iterable[str] | None = None) -> None:
+        wanted = None if keys is None else list(keys)
+        query = "SELECT key, revision FROM turns WHERE %s::text[] IS NULL OR key = ANY(%s)"
+        for key, revision in self.database.rows(query, [wanted, wanted]):
+            if _KEY.fullmatch(key) and revision != self._revision_seen(key):
+                with self._copier(key) as may_copy:
+                    if may_copy:
+                        self.copy_changes(key)
+
+    def look_for(self, reference: str) -> None:
+        query = "SELECT key FROM runs WHERE lines > 0 AND id >= %s AND id < %s ORDER BY id DESC"
+        start = "" if reference == "last" else re.sub(r"[^\w-]", "_", reference, flags=re.ASCII)
+        found = self.database.rows(f"{query} LIMIT %s", [start, f"{start}~", 10 if start else 1])
+        # A run that is here may have been pruned elsewhere.
+        here = files.names_in(self._notes) if reference == "last" else []
+        pruned = self.database.rows("SELECT key FROM runs WHERE id = %s", [start])
+        self.refresh({*here, *(key for (key,) in [*found, *pruned])})
+
+    def fetch(self, folder: Path) -> None:
+        key = folder.parent.name
+        if folder.parent.parent != self.home / "traces":
+            return
+        for run in self.database.rows(f"{_RUNS} WHERE id = %s AND key = %s", [folder.name, key]):
+            with self._copier(key) as may_copy:
+                _, _, _, unfinished, _ = run
+                if may_copy or not unfinished:
+                    self._copy(key, run, artifacts=True)
+
+    def is_at_work(self, folder: Path) -> bool:
+        """Its last lines are brought in afterwards, so that a run that has just ended says so."""
+        answer = liveness.is_at_work(self.database, folder.name, folder.parent.name)
+        self.refresh([folder.parent.name])
+        return answer
+
+    def remove(self, folder: Path) -> None:
+        def remove() -> None:
+            if self._change(folder, "lines = 0", "NOT unfinished"):
+                for table in ("events", "files", "drafts"):
+                    self.database.rows(f"DELETE FROM {table} WHERE run_id = %s", [folder.name])
+
+        self.database.together(remove)
+
+    def ask_to_cancel(self, folder: Path) -> None:
+        self._change(folder, "cancel = true", "unfinished AND NOT cancel")
+
+    def _change(self, folder: Path, change: str, condition: str) -> bool:
+        return bool(
+            self.database.rows(
+                f"WITH turn AS (UPDATE turns SET revision = {NEXT_REVISION} WHERE key = %s "
+                f"RETURNING revision) UPDATE runs SET {change}, revision = turn.revision "
+                f"FROM turn WHERE id = %s AND {condition} RETURNING id",
+                [folder.parent.name, folder.name],
+            )
+        )
+
+    def _revision_seen(self, key: str) -> int:
+        with suppress(OSError, ValueError):
+            revision, had_runs = (self._notes / key).read_text().split()
+            if had_runs == "False" or (self.home / "traces" / key).is_dir():
+                return int(revision)
+        return 0
+
+    @contextmanager
+    def _copier(self, key: str) -> Iterator[bool]:
+        """False while a run of this workflow is at work here: its files are then the newest."""
+        with _copying(), self.lock_file(key, "copy") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            with self.lock_file(key, "write") as writer:
+                is_free = try_lock(writer)
+            yield is_free
+
+    @contextmanager
+    def lock_file(self, key: str, purpose: str) -> Iterator[int]:
+        files.make_ignored_folder(self._notes.parents[1])
+        self._notes.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(self._notes.parent / f"{key}.{purpose}", os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def copy_changes(self, key: str) -> None:
+        [(newest,)] = self.database.rows("SELECT revision FROM turns WHERE key = %s", [key])
+        seen = self._revision_seen(key)
+        seen = seen if seen <= newest else 0  # The database was restored from a backup.
+        query = f"{_RUNS} WHERE key = %s AND revision > %s ORDER BY id"
+        for run in self.database.rows(query, [key, seen]):
+            self._copy(key, run, artifacts=False)
+        note = f"{newest} {(self.home / 'traces' / key).is_dir()}"
+        files.replace_atomically(self._notes / key, note.encode())
+
+    def _copy(self, key: str, run: tuple[Any, ...], *, artifacts: bool) -> None:
+        run_id, _, lines, unfinished, cancel = run
+        if not store.is_run_id(run_id):
+            return
+        traces, recent = store.Store(self.project), Recent(self.project, key)
+        folder, hidden = (traces.root / key / name for name in (run_id, ".arriving"))
+        files.remove(hidden)
+        if not lines:
+            with suppress(FileNotFoundError):
+                files.remove(folder.rename(hidden))
+            return
+        target = folder if folder.is_dir() else hidden
+        files.make_ignored_folder(traces.root)
+        target.mkdir(parents=True, exist_ok=True)
+        # The journal comes first, so that every file that it lists is there when we are done.
+        copying.copy_journal(self.database, run_id, target)
+        copying.copy_files(self.database, run_id, target, artifacts=artifacts)
+        if cancel:
+            (target / store.CANCEL_FILE).touch()
+        else:
+            (target / store.CANCEL_FILE).unlink(missing_ok=True)
+        if target is hidden:
+            hidden.rename(folder)
+        else:
+            traces.mark_changed(folder)
+        # Run ids sort by several machines' clocks, so an unfinished one need not be the newest.
+        (recent.remind if unfinished else recent.forget)(run_id)

@@ -1,0 +1,201 @@
+"""`worker`: takes jobs from the queue, and gives each to a process of its own."""
+
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from gatepress import files
+from gatepress.cluster import liveness
+from gatepress.cluster.database import Connection, Database
+from gatepress.cluster.membership import Member
+from gatepress.cluster.orders import Assignment, Job
+from gatepress.cluster.outages import Outages
+from gatepress.cluster.queue import CHANNEL, Queue
+from gatepress.errors import GatepressError
+from gatepress.process.forking import Fork, Forker
+from gatepress.process.locks import Place, state_folder
+from gatepress.process.stopping import Stop
+from gatepress.schedule.log import Log
+from gatepress.schedule.messages import Entry, Survey
+from gatepress.schedule.reloading import WorkflowFile
+from gatepress.text.wording import counted
+
+_TICK = 0.25
+_SECONDS_TO_STOP = 8.0
+# A job that this worker cannot do is left to others for a while.
+_PASS_FOR, _REST_AFTER_PASSING = 1.0, 2.5
+# A job that was put back this often fails even to record its failure.
+_MOST_ATTEMPTS = 20
+
+
+def serve(file: Path, concurrency: int, *, as_json: bool) -> None:
+    """`file` is absolute. Returns after SIGTERM or SIGINT."""
+    database = Database(migrates=True)
+    place, state = _own_state_folder()
+    try:
+        _Worker(file, concurrency, database, state, Log(as_json)).run()
+    finally:
+        with suppress(OSError):
+            place.release()
+
+
+def _own_state_folder() -> tuple[Place, Path]:
+    """Workers of one machine share no lock, or a frozen one would hold up its replacement."""
+    with state_folder():
+        for number in count(1):
+            place = Place("worker", "worker", number)
+            if place.try_take("gatepress worker") is not None:
+                return place, files.state_home() if number == 1 else place.folder / "state"
+            place.release()
+    raise AssertionError
+
+
+class _Worker:
+    def __init__(
+        self, file: Path, concurrency: int, database: Database, state: Path, log: Log
+    ) -> None:
+        self._concurrency, self._database, self._log = concurrency, database, log
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+        self._file = WorkflowFile(file, "gatepress.cluster.survey", log)
+        self._env = os.environ | {"GATEPRESS_HOME": str(state)}
+        self._queue, self._outages, self._stop = Queue(database), Outages(log), Stop()
+        self._entries: dict[str, Entry] = {}
+        self._secret_names: list[str] = []
+        self._working: dict[Fork, Job] = {}
+        self._ended: list[tuple[Job, str]] = []
+        self._may_be_jobs, self._next_beat, self._rest_until = True, 0.0, 0.0
+
+    def run(self) -> None:
+        signal.signal(signal.SIGHUP, lambda *_: self._file.doubt())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop.request)
+        self._forker = Forker("gatepress.cluster.errand", self._env)
+        try:
+            self._adopt(self._file.read_first())
+            if not self._forker.wait_until_ready():
+                raise GatepressError("The process that starts runs died.", "See its error above.")
+            self._database.on_connect = self._listen
+            self._database.call(self._listen)
+            self._member = Member(self._queue, self._name)
+            self._work()
+        finally:
+            self._forker.close()
+        self._log.write("stopped", "Stopped. Another worker finishes any interrupted run.")
+
+    def _work(self) -> None:
+        message = f"Ready: {self._name} takes {counted(self._concurrency, 'run')} at a time."
+        self._log.write("ready", message, worker=self._name)
+        try:
+            while not self._stop.signal:
+                self._turn()
+        finally:
+            self._dismiss()
+
+    def _listen(self, connection: Connection) -> None:
+        connection.add_notify_handler(lambda _: setattr(self, "_may_be_jobs", True))
+        connection.execute(f'LISTEN "{CHANNEL}"')
+
+    def _adopt(self, survey: Survey) -> None:
+        self._entries = {entry.key: entry for entry in survey.entries}
+        self._secret_names = survey.secret_names
+
+    def _turn(self) -> None:
+        if survey := self._file.glance():
+            self._adopt(survey)
+            self._log.write("reloaded", f"Reloaded {self._file.path}.")
+        with self._outages.outlasted():
+            self._database.rows("SELECT 1")  # This is also what reads notifications.
+            self._settle()
+            if time.monotonic() >= self._next_beat:
+                self._beat()
+            self._take_jobs()
+        self._wait(self._database.fileno())
+
+    def _wait(self, *also: int | None) -> None:
+        poll, forks = select.poll(), {fork.fileno(): fork for fork in self._working}
+        for descriptor in [*forks, *filter(None, also)]:
+            poll.register(descriptor, select.POLLIN)
+        for descriptor, _ in poll.poll(_TICK * 1000):
+            if fork := forks.get(descriptor):
+                self._ended.append((self._working.pop(fork), fork.last_word()))
+
+    def _beat(self) -> None:
+        self._database.check_schema()
+        self._member.beat()
+        held = {(job.id, job.attempt) for job in self._working.values()}
+        for job in self._queue.held_by(self._member.id):
+            if (job.id, job.attempt) not in held:  # The answer to our taking it was lost.
+                self._queue.put_back(job)
+        for job in self._member.sweep():
+            message = "Its worker has died or gone silent, so its job is back in the queue."
+            self._log.write("taken_over", message, "warning", workflow_key=job.order.key)
+        self._may_be_jobs, self._next_beat = True, time.monotonic() + liveness.BEAT
+
+    def _settle(self) -> None:
+        while self._ended:
+            job, word = self._ended[0]
+            about = {"workflow_key": job.order.key}
+            if word == "done":
+                self._queue.finish(job)
+            elif job.attempt >= _MOST_ATTEMPTS and self._queue.finish(job):
+                message = f"Its job was dropped after {job.attempt} attempts. See the log above."
+                self._log.write("error", message, "error", **about)
+            elif word == "pass":
+                self._queue.put_back(job, _PASS_FOR)
+                self._rest_until = time.monotonic() + _REST_AFTER_PASSING
+            elif self._queue.put_back(job) and not word:
+                self._log.write("crash", "The run's process died.", "error", **about)
+            del self._ended[0]
+            self._may_be_jobs = True
+
+    def _take_jobs(self) -> None:
+        if self._file.has_changed or time.monotonic() < self._rest_until:
+            return
+        while self._may_be_jobs and len(self._working) < self._concurrency:
+            if self._stop.signal:
+                return
+            self._may_be_jobs = False
+            if job := self._queue.take(self._member.id):
+                self._may_be_jobs = True
+                if not self._start(job):
+                    return
+
+    def _start(self, job: Job) -> bool:
+        assignment = Assignment(
+            str(self._file.path),
+            job,
+            self._entries.get(job.order.key),
+            self._secret_names,
+            self._name,
+            self._log.as_json,
+        )
+        try:
+            if not self._forker.is_alive:
+                self._forker.close()
+                self._forker = Forker("gatepress.cluster.errand", self._env)
+                self._forker.wait_until_ready()
+            self._working[self._forker.fork(msgspec.json.encode(assignment))] = job
+        except OSError as error:
+            self._log.write("error", f"No run can start: {files.describe(error)}.", "error")
+            self._ended.append((job, "pass"))
+            return False
+        return True
+
+    def _dismiss(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_STOP
+        while self._working:
+            for fork in self._working:
+                fork.signal(signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM)
+            self._wait()
+            with suppress(GatepressError):
+                self._queue.beat(self._member.id)
+        with suppress(GatepressError):
+            self._settle()
+            self._member.leave()

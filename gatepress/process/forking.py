@@ -1,0 +1,89 @@
+"""Processes forked from one that has done its imports, so that each starts in milliseconds.
+
+That one has no thread and no connection, which is what makes forking it safe.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from gatepress.process.helpers import command_of
+
+
+class Fork:
+    """Readable once it has ended. It sees our death as the end of its own channel."""
+
+    def __init__(self, channel: socket.socket, order: bytes) -> None:
+        self._channel = channel
+        self.pid = int(channel.recv(10, socket.MSG_WAITALL) or 0)
+        if not self.pid:
+            raise ConnectionResetError("the process that forks runs has died")
+        channel.sendall(order + b"\n")
+
+    def fileno(self) -> int:
+        return self._channel.fileno()
+
+    def signal(self, number: int) -> None:
+        with suppress(OSError):
+            os.kill(self.pid, number)
+
+    def last_word(self) -> str:
+        """Empty if it crashed."""
+        with self._channel, suppress(OSError):
+            return self._channel.recv(100).decode()
+        return ""
+
+
+class Forker:
+    def __init__(self, module: str, env: Mapping[str, str]) -> None:
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(command_of(module), stdin=theirs.fileno(), env=env)
+
+    def wait_until_ready(self) -> bool:
+        return bool(self._channel.recv(1))
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def fork(self, order: bytes) -> Fork:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._channel, [b"."], [theirs.fileno()])
+        return Fork(ours, order)
+
+    def close(self) -> None:
+        self._channel.close()
+        self._process.wait()
+
+
+def serve(work: Callable[[bytes, socket.socket], str]) -> None:
+    """The module's side: `work` is called in each fork, with its order and its channel."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with suppress(ConnectionError), socket.socket(fileno=os.dup(0)) as parent:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        parent.sendall(b".")
+        while descriptors := socket.recv_fds(parent, 1, 1)[1]:
+            with socket.socket(fileno=descriptors[0]) as channel, suppress(OSError):
+                if os.fork() == 0:
+                    parent.close()
+                    _be_fork(work, channel)
+
+
+def _be_fork(work: Callable[[bytes, socket.socket], str], channel: socket.socket) -> None:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        channel.set_inheritable(False)
+        channel.sendall(b"%10d" % os.getpid())
+        last_word = work(channel.makefile("rb").readline(), channel)
+        with suppress(OSError):
+            channel.sendall(last_word.encode())
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(0)

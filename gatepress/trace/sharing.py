@@ -1,0 +1,55 @@
+"""The storage seam. A run always writes files; a cluster also keeps them for its other machines.
+
+The engine and the readers call `current`. On one machine it does nothing.
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from gatepress.trace.events import Event
+from gatepress.trace.model import Trace
+
+
+class Sharing:
+    is_shared = False
+    # The worker that is at work, and the parts of its project that are not as the asker's were.
+    worker: str | None = None
+    differences: list[str] = []
+
+    def home_of(self, project: Path) -> Path:
+        """The folder that holds `traces/` and `.gatepress/`."""
+        return project
+
+    def refresh(self, keys: Iterable[str] | None = None) -> None:
+        """Bring in the journals of these workflows, or of all."""
+
+    def look_for(self, reference: str) -> None:
+        """Bring in the journals of the workflows whose run this may name."""
+
+    def fetch(self, folder: Path) -> None:
+        """Bring in all of a run, with its artifacts."""
+
+    def is_at_work(self, folder: Path) -> bool:
+        """Whether another machine is writing this run."""
+        return False
+
+    def record(self, folder: Path, event: Event, trace: Callable[[], Trace]) -> None:
+        """Returns when the event is safe. Raises `Stopped` if the run is no longer ours."""
+
+    def fence(self) -> None:
+        """As `record`, before an effect that is tried again with no new event."""
+
+    def close(self, folder: Path) -> None:
+        """The run's writer is done."""
+
+    def keep_draft(self, run_id: str, parts: dict[str, bytes]) -> None:
+        """In place of what was kept before."""
+
+    def draft_of(self, run_id: str) -> dict[str, bytes]:
+        return {}
+
+    def remove(self, folder: Path) -> None:
+        """Prune a run on every machine."""
+
+
+current = Sharing()
