@@ -4,10 +4,26 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import postgres as real_postgres
+from harness.clusters import Cluster, check_stored
 from harness.daemons import Clock
 from harness.hosts import Server
 from harness.sites import GIT_CONFIG, Site
 from hypothesis import HealthCheck, settings
+
+IN_CI = bool(os.environ.get("CI"))
+# The engine's behaviour is the same in a cluster.
+ON_BOTH_STORES = (
+    "git/",
+    "reports/test_history",
+    "reports/test_notify",
+    "resume/",
+    "review/",
+    "schedule/test_slots",
+    "steps/",
+    "content/test_repair",
+    "content/test_llm",
+)
 
 settings.register_profile(
     "quick",
@@ -22,6 +38,14 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): skips without them, but never in CI")
+    config.addinivalue_line("markers", "files_only: about one machine's files, not the engine")
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    name = f"{test.path.parent.name}/{test.path.name}"
+    if name.startswith(ON_BOTH_STORES) and not test.get_closest_marker("files_only"):
+        metafunc.parametrize("store", ["files", "postgres"], indirect=True)
 
 
 def pytest_runtest_setup(item):
@@ -29,7 +53,7 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         for program in marker.args:
             if not shutil.which(program, path=search):
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is missing")
+                (pytest.fail if IN_CI else pytest.skip)(f"{program} is missing")
 
 
 @pytest.fixture(autouse=True)
@@ -67,3 +91,36 @@ def server():
 @pytest.fixture
 def clock(tmp_path):
     return Clock(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not real_postgres.program("pg_ctl"):
+        (pytest.fail if IN_CI else pytest.skip)("PostgreSQL is missing")
+    server = real_postgres.Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def database(postgres):
+    database = postgres.new_database()
+    yield database
+    database.drop()
+
+
+@pytest.fixture(autouse=True)
+def store(request, home, monkeypatch, tmp_path):
+    if (name := getattr(request, "param", "files")) == "postgres":
+        database = request.getfixturevalue("database")
+        monkeypatch.setenv("GATEPRESS_DATABASE_URL", database.url)
+    yield name
+    if name == "postgres":
+        check_stored(database, tmp_path / "project")
+
+
+@pytest.fixture
+def cluster(database, site):
+    cluster = Cluster(site, database, silence=2)
+    yield cluster
+    cluster.thaw()

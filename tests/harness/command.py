@@ -121,7 +121,9 @@ class Started:
         self.project, argv = cwd, [str(part) for part in argv]
         whole = {k: v for k, v in (os.environ | (env or {})).items() if v is not None}
         starts_otherwise = options or any(name.startswith(_AT_START) for name in env or ())
-        is_ours = argv[0] == str(BIN / "gatepress") and not {"daemon", "demo"} & {*argv[1:2]}
+        is_ours = argv[0] == str(BIN / "gatepress") and not {"daemon", "demo", "worker"} & {
+            *argv[1:2]
+        }
         if is_ours and not (installed or starts_otherwise):
             self.process = Forked(argv[1:], cwd, whole)
             return

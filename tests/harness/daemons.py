@@ -24,9 +24,10 @@ class Clock:
 
 
 class Daemon:
-    def __init__(self, site, env=None):
+    def __init__(self, site, env=None, command=("daemon",)):
         env = (env or {}) | {"TEST_CLOCK_OF_SCHEDULER": "1"}
-        self.process = site.start("daemon", "--json", env=env).process
+        self.process = site.start(*command, "--json", env=env).process
+        self.site = site
         self.log = []
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()

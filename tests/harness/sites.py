@@ -72,7 +72,7 @@ class Site:
         self.remote, self.checkout = root / "remote.git", root / "site"
         self.project = root / "project"
         self.project.mkdir(parents=True)
-        self._started = []
+        self._started, self.env = [], {}
         git(root, "init", "-q", "--bare", *init_options, self.remote)
         git(root, "init", "-q", *init_options, self.checkout)
         git(self.checkout, "remote", "add", "origin", self.remote)
@@ -119,6 +119,7 @@ class Site:
         return self
 
     def start(self, *args, env=None, **options):
+        env = self.env | (env or {})
         self._started.append(Started([BIN / "gatepress", *args], self.project, env, **options))
         return self._started[-1]
 

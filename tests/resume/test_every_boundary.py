@@ -10,6 +10,7 @@ from harness.sites import NEXT_DAY, Site, git, snapshot, step, write
 
 SLOT = ("--slot", "2026-03-01T04:00Z")
 SHARDS = 4
+pytestmark = pytest.mark.files_only  # A cluster has its own, which ends on another machine.
 
 
 def publishing(root, server, dirty):

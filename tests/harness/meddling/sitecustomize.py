@@ -52,3 +52,9 @@ if os.environ.get("TEST_SKIP_PAUSES"):
 
     Stop.sleep = skip
     time.monotonic = lambda: monotonic() + skipped[0]
+
+if silence := os.environ.get("TEST_SILENCE"):
+    from gatepress.cluster import liveness
+
+    liveness.SILENCE = float(silence)
+    liveness.BEAT = liveness.SILENCE / 10

@@ -1,0 +1,189 @@
+"""Workers die, freeze and lose their database. Each slot has one commit, and one trace."""
+
+import json
+import signal
+from contextlib import ExitStack
+
+import pytest
+from harness.clusters import Cluster
+from harness.command import wait_for
+from harness.hosts import Reply
+from harness.sites import NEXT_DAY, POST, Hold, Site, git, script, step
+
+SLOT = "2026-03-01T04:00:00Z"
+WHO = step("write", f'echo "# By $MACHINE" > {POST}')
+
+
+def started(cluster, stack, *names):
+    members = [getattr(cluster, name.rstrip("12"))(name) for name in names]
+    return [stack.enter_context(each) for each in members]
+
+
+@pytest.fixture
+def night(cluster, clock):
+    """Two daemons and two workers. Gives the worker that has the slot, and the other."""
+    with ExitStack() as stack:
+
+        def begin(**keys):
+            cluster.env |= clock.set("2026-03-01T03:00:00Z")
+            cluster.workflow(**{"schedule": "0 4 * * *", "draft": [WHO]} | keys)
+            *workers, _, _ = started(cluster, stack, "worker1", "worker2", "daemon1", "daemon2")
+            wait_for(lambda: cluster.database.rows("TABLE schedules"))
+            clock.set(SLOT)
+            wait_for(lambda: any(each.said("run_started") for each in workers))
+            return sorted(workers, key=lambda each: not each.said("run_started"))
+
+        stack.callback(cluster.thaw)
+        yield begin
+        cluster.thaw()
+
+
+def published_once(cluster):
+    cluster.idle()
+    [listed] = cluster.runs()
+    run = cluster.verified(listed["run_id"])
+    assert (run.outcome, run.trace["trigger"]["slot"]) == ("success", SLOT)
+    assert (cluster.site.subjects, run.trace["scope"]["commit"]) == (
+        ["Add a post"],
+        cluster.site.tip,
+    )
+    assert (run.proof["journal"], run.proof["commit"]) == ("pass", "pass")
+    assert cluster.database.rows("TABLE drafts") == []
+    return run
+
+
+def test_a_worker_that_dies_in_a_check_is_taken_over_with_its_draft(cluster, night):
+    hold = Hold(cluster.site)
+    first, second = night(checks=[step("build", f"echo building; {hold.shell}")])
+    hold.reached()
+    reader = cluster.machine("reader")
+    wait_for(lambda: "building" in reader.gatepress("logs", "last", "build").out)
+    assert cluster.runs()[0]["outcome"] == "running"
+    cluster.pull_the_plug(first)
+    run = published_once(cluster)
+    assert cluster.site.published(POST) == f"# By {first.site.env['MACHINE']}"
+    assert (run.results("write"), run.results("build")[1:]) == (["pass"], ["pass"])
+    assert run.evidence("worker")["worker"] == second.said("ready")[0]["worker"]
+    assert second.said("taken_over")
+
+
+@pytest.mark.parametrize("hook", ["pre-receive", "post-receive"])
+def test_a_worker_that_dies_inside_the_push_is_taken_over(cluster, night, hook):
+    hold = Hold(cluster.site)
+    cluster.site.hook(hook, hold.shell, remote=True)
+    first, _ = night()
+    hold.reached()
+    cluster.pull_the_plug(first)
+    run = published_once(cluster)
+    assert ("Adopt" in run.decisions) == (hook == "post-receive")
+
+
+@pytest.mark.parametrize("where", ["check", "push"])
+def test_a_frozen_worker_that_wakes_writes_and_sends_nothing(cluster, night, server, where):
+    holds = Hold(cluster.site), Hold(cluster.site)
+    cluster.env["MONITOR"] = f"{server.url}/ping"
+    server.routes["*"] = Reply("OK")
+    if where == "push":
+        cluster.site.hook("pre-receive", holds[0].shell, remote=True)
+    first, _ = night(
+        checks=[step("build", holds[0].shell if where == "check" else "true")],
+        deploy={"run": holds[1].shell},
+        ping={"url_env": "MONITOR"},
+    )
+    holds[0].reached()
+    cluster.freeze(first)
+    holds[1].reached()  # The replacement has pushed, and still holds the branch's lock.
+    before = [cluster.database.rows(f"TABLE {name}") for name in ("events", "procrastinate_jobs")]
+    holds[0].release()
+    cluster.thaw()
+    first.wait_for("fenced")
+    assert first.stop() == 0
+    after = [cluster.database.rows(f"TABLE {name}") for name in ("events", "procrastinate_jobs")]
+    assert after == before
+    holds[1].release()
+    published_once(cluster)
+    assert [request.path for request in server.requests] == ["/ping/start", "/ping"]
+
+
+def test_nothing_is_pushed_while_the_database_is_away(cluster, night):
+    hold = Hold(cluster.site)
+    first, second = night(checks=[step("build", hold.shell)])
+    hold.reached()
+    cluster.database.server.stop("immediate")
+    hold.release()
+    for worker in (first, second):
+        worker.wait_for("database_away")
+    first.wait_for("notice")
+    with pytest.raises(AssertionError):  # Longer than a worker may be silent.
+        wait_for(lambda: cluster.site.subjects, patience=2.5)
+    cluster.database.server.start()
+    run = published_once(cluster)
+    assert run.results("build") == ["pass"]
+    assert not first.said("taken_over") + second.said("taken_over")
+
+
+def test_a_slot_that_falls_in_an_outage_runs_afterwards(cluster, clock):
+    cluster.env |= clock.set("2026-03-01T03:00:00Z")
+    cluster.workflow(schedule="0 4 * * *")
+    with ExitStack() as stack:
+        _, daemon = started(cluster, stack, "worker1", "daemon1")
+        wait_for(lambda: cluster.database.rows("TABLE schedules"))
+        cluster.database.server.stop()
+        clock.set(SLOT)
+        daemon.wait_for("database_away")
+        cluster.database.server.start()
+        daemon.wait_for("enqueued", slot=SLOT)
+        published_once(cluster)
+
+
+def test_a_run_that_kills_every_worker_is_failed_after_three_tries(cluster):
+    tries = cluster.site.root / "tries"
+    kill_group = "import os, sys; os.killpg(os.getpgid(int(sys.argv[1])), 9)"
+    killer = script(cluster.site.root / "killer", f'exec python -c "{kill_group}" "$1"')
+    cluster.workflow(
+        checks=[step("poison", f'echo >> {tries}; "$KILLER" $PPID', env={"KILLER": str(killer)})]
+    )
+    with ExitStack() as stack:
+        workers = [stack.enter_context(each) for each in [cluster.worker(n) for n in "abcd"]]
+        run = cluster.machine("laptop").run().failed_at("poison")
+        assert sorted(each.process.poll() or 0 for each in workers) == [-9, -9, -9, 0]
+    assert "tried three times" in run.failure["message"]
+    assert (tries.read_text(), cluster.site.subjects) == ("\n" * 3, [])
+
+
+def test_a_worker_that_is_stopped_hands_its_run_over_at_once_and_at_no_cost(site, database):
+    cluster, holds = Cluster(site, database), [Hold(site) for _ in range(3)]
+    cluster.workflow(draft=NEXT_DAY, checks=[step("build", "; ".join(h.shell for h in holds))])
+    workers = [cluster.worker("a").__enter__()]
+    asked = cluster.machine("laptop").start("run", "post", "--json")
+    for hold, name in zip(holds, "bcd", strict=True):
+        hold.reached()
+        workers.append(cluster.worker(name).__enter__())
+        assert workers[-2].stop(signal.SIGTERM) == 0
+    run = asked.finish().ended("success")
+    assert (len(run.attempts("worker")), site.files.count("content/day1.md")) == (4, 1)
+    assert not any(each.said("taken_over") for each in workers)
+
+
+SHARDS = 2
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_after_a_kill_at_any_boundary_another_machine_publishes_once(tmp_path, database, shard):
+    def prepared(name):
+        database.rows("DROP SCHEMA IF EXISTS gatepress CASCADE")
+        cluster = Cluster(Site(tmp_path / name), database)
+        return cluster.workflow(draft=NEXT_DAY, checks=[step("check", "test -s content/day1.md")])
+
+    whole = prepared("whole").machine("one").run("--slot", SLOT).ended("success")
+    lines = [json.loads(line) for line in (whole.folder / "events.jsonl").read_text().splitlines()]
+    moments = ("run_started", "step_settled", "draft_finished", "effect", "concluded")
+    for line in [each["seq"] for each in lines if each["type"] in moments][shard::SHARDS]:
+        cluster = prepared(f"line{line}")
+        # The line after it is written to the machine's disk, and never reaches the database.
+        run_id = cluster.machine("one").die_at(line + 1, "run", "post", "--slot", SLOT)
+        database.rows("DELETE FROM procrastinate_workers")  # In place of ten seconds' silence.
+        run = cluster.machine("two").run("--slot", SLOT).ended("success")
+        assert (run.trace["run_id"], run.verification) == (run_id, whole.verification), line
+        assert git(cluster.site.remote, "log", "--format=%s", "main").count("Add a post") == 1
+        assert cluster.machine("one").gatepress("show", run_id, "--json").trace == run.trace
