@@ -38,7 +38,9 @@ settings.load_profile("quick")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*programs): skips without them, but never in CI")
-    config.addinivalue_line("markers", "files_only: about one machine's files, not the engine")
+    config.addinivalue_line(
+        "markers", "files_only: it damages or races what a cluster stores or queues"
+    )
 
 
 def pytest_generate_tests(metafunc):

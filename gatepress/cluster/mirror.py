@@ -128,14 +128,15 @@ class Mirror(Sharing):
         finally:
             os.close(descriptor)
 
-    def copy_changes(self, key: str) -> None:
+    def copy_changes(self, key: str, *, will_write: bool = False) -> None:
+        """A writer may die with a line that it never sent, so what it works on is copied again."""
         [(newest,)] = self.database.rows("SELECT revision FROM turns WHERE key = %s", [key])
         seen = self._revision_seen(key)
         seen = seen if seen <= newest else 0  # The database was restored from a backup.
-        query = f"{_RUNS} WHERE key = %s AND revision > %s ORDER BY id"
-        for run in self.database.rows(query, [key, seen]):
+        query = f"{_RUNS} WHERE key = %s AND (revision > %s OR id = ANY(%s)) ORDER BY id"
+        for run in self.database.rows(query, [key, seen, Recent(self.project, key).reminders()]):
             self._copy(key, run, artifacts=False)
-        note = f"{newest} {(self.home / 'traces' / key).is_dir()}"
+        note = f"{newest - will_write} {(self.home / 'traces' / key).is_dir()}"
         files.replace_atomically(self._notes / key, note.encode())
 
     def _copy(self, key: str, run: tuple[Any, ...], *, artifacts: bool) -> None:

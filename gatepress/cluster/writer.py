@@ -104,7 +104,7 @@ class Writer(Mirror):
             with self.lock_file(self._key, "copy") as turn:
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 if try_lock(descriptor):
-                    return self.copy_changes(self._key)
+                    return self.copy_changes(self._key, will_write=True)
             self._stop.sleep(GLANCE)
 
     def runs_of_the_job(self) -> list[str]:

@@ -45,7 +45,7 @@ class Recent:
         that once ran ahead.
         """
         found: dict[Path, Trace | RecordError] = {}
-        names = files.names_in(self._reminders)
+        names = self.reminders()
         for folder in self._store.folders(self._key):
             found[folder] = trace = _load(folder)
             if isinstance(trace, Trace) and not trace.dry_run:
@@ -62,6 +62,9 @@ class Recent:
             and not (isinstance(trace, RecordError) and (folder / SET_ASIDE_FILE).exists())
         ]
 
+    def reminders(self) -> list[str]:
+        return files.names_in(self._reminders)
+
     def remind(self, run_id: str) -> None:
         with suppress(OSError):
             files.make_ignored_folder(self._reminders.parents[1])
@@ -75,7 +78,7 @@ class Recent:
 
     def tidy(self) -> None:
         """A death just after a journal's last line leaves a stale `trace.json` and a reminder."""
-        for name in files.names_in(self._reminders):
+        for name in self.reminders():
             folder = self._store.root / self._key / name
             if not folder.is_dir():
                 self.forget(name)

@@ -181,9 +181,19 @@ def test_after_a_kill_at_any_boundary_another_machine_publishes_once(tmp_path, d
     for line in [each["seq"] for each in lines if each["type"] in moments][shard::SHARDS]:
         cluster = prepared(f"line{line}")
         # The line after it is written to the machine's disk, and never reaches the database.
-        run_id = cluster.machine("one").die_at(line + 1, "run", "post", "--slot", SLOT)
+        run_id = cluster.machine("one").die_at(
+            line + 1, "run", "post", "--slot", SLOT, where="unsent"
+        )
         database.rows("DELETE FROM procrastinate_workers")  # In place of ten seconds' silence.
         run = cluster.machine("two").run("--slot", SLOT).ended("success")
         assert (run.trace["run_id"], run.verification) == (run_id, whole.verification), line
         assert git(cluster.site.remote, "log", "--format=%s", "main").count("Add a post") == 1
         assert cluster.machine("one").gatepress("show", run_id, "--json").trace == run.trace
+
+
+def test_a_line_that_never_reached_the_database_does_not_count(cluster):
+    machine = cluster.workflow(review="manual").machine("one")
+    machine.run().ended("waiting", 4)
+    machine.die_at("run_resumed", "approve", "last", where="unsent")
+    assert machine.gatepress("list", "--json").json[0]["outcome"] == "waiting"
+    machine.gatepress("approve", "last", "--json").ended("success")

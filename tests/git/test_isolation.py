@@ -212,6 +212,7 @@ def test_a_project_inside_its_site_does_not_dirty_it(site):
     assert git(site.checkout, "status", "--porcelain") == ""
 
 
+@pytest.mark.files_only
 def test_two_runs_on_one_branch_take_turns(site):
     began, go = site.root / "began", site.root / "go"
     hold = step("hold", f"touch {began}; until test -e {go}; do sleep 0.02; done")

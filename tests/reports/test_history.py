@@ -61,6 +61,7 @@ def test_a_duration_and_workflows_narrow_it(site, clock):
     assert reported(site, env=clock.set("2099-01-01T00:00Z")) == []
 
 
+@pytest.mark.files_only
 def test_a_run_that_cannot_be_read_is_a_warning(site):
     run_id = run(site.workflows(post=briefing(), a=OK), "a")
     (site.project / "traces/a" / run_id / "events.jsonl").write_text("garbage\n")

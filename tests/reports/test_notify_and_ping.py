@@ -166,6 +166,7 @@ def test_a_message_whose_answer_was_lost_is_not_sent_again(site, server):
     assert len(messages(server)) == 1
 
 
+@pytest.mark.files_only
 def test_the_owner_is_told_once_of_a_damaged_run(site, server):
     run_id = reporting(site, checks=[step("ok", "true")]).die_at("call_started whitespace")
     (site.project / "traces/post" / run_id / "events.jsonl").write_text("garbage\n")

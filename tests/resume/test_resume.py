@@ -104,6 +104,7 @@ def test_a_half_finished_step_starts_again_from_its_checkpoint(site):
     assert run.results("second") == ["inconclusive", "pass"]
 
 
+@pytest.mark.files_only
 def test_a_draft_that_was_lost_with_its_clone_is_made_again(site):
     site.workflow(repo={"url": str(site.remote)}).die_at(IN_CHECKS)
     shutil.rmtree(site.root / "state")
@@ -243,6 +244,7 @@ def test_a_torn_last_line_is_dropped(site):
     assert site.run().ended("success").trace["run_id"] == run_id
 
 
+@pytest.mark.files_only
 def test_a_damaged_run_is_set_aside_and_its_slot_is_not_repeated(site):
     run_id = site.workflow(draft=NEXT_DAY).die_at(PUSHED, "run", "post", "--slot", SLOT)
     journal = site.project / "traces/post" / run_id / "events.jsonl"
@@ -281,6 +283,7 @@ def test_a_run_from_a_shell_without_the_secrets_leaves_the_other_resumable(site)
     assert site.run(env={"KEY": "sk-8f3b2a91"}).ended("success").trace["run_id"] == run_id
 
 
+@pytest.mark.files_only
 def test_a_run_under_another_state_folder_is_waited_for(site):
     hold = Hold(site)
     site.workflows(post={"draft": [step("slow", hold.shell)]})
@@ -298,6 +301,7 @@ def test_a_secret_that_is_also_the_branchs_name_does_not_garble_it(site):
     site.run(env={"KEY": "main"}).ended("success")
 
 
+@pytest.mark.files_only
 def test_a_slot_whose_first_line_is_damaged_is_not_repeated(site):
     site.workflows(post={"draft": [step("mail", "echo x >> sent")]})
     run_id = site.die_at("step_settled", "run", "post", "--slot", SLOT)

@@ -56,6 +56,7 @@ def test_the_run_follows_the_commit_that_the_forge_names(site, forge, how):
 
 @both
 @pytest.mark.parametrize("state", ["open", "closed", "merged"])
+@pytest.mark.files_only
 def test_a_request_claims_its_slot_in_any_state(site, forge, state):
     site.run(*SLOT)
     if state == "merged":

@@ -67,6 +67,7 @@ def test_a_dry_run_claims_no_slot_and_heeds_no_claim(site):
     site.run("--slot", SLOT, "--dry-run").ended("dry_run")
 
 
+@pytest.mark.files_only
 def test_two_machines_run_one_slot_at_once_and_draft_different_files(site):
     hold = Hold(site)
     draft = [step("write", 'echo x > "content/$GATEPRESS_RUN_ID.md"')]

@@ -7,10 +7,14 @@ from datetime import datetime, timedelta
 if wanted := os.environ.get("TEST_DIE"):
     import msgspec
 
+    from gatepress.trace import sharing
     from gatepress.trace.journal import Journal
 
     where, _, line = wanted.partition(" ")
     append = Journal.append
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
 
     def append_or_die(journal, event):
         text = msgspec.json.encode(event).decode()
@@ -18,10 +22,13 @@ if wanted := os.environ.get("TEST_DIE"):
             fatal = journal.seq + 1 == int(line)
         else:
             fatal = all(word in text for word in line.split())
-        if not fatal or where == "after":
+        if not fatal or where != "before":
             append(journal, event)
-        if fatal:
-            os.kill(os.getpid(), signal.SIGKILL)
+        if fatal and where == "after" and sharing.current.is_shared:
+            record = sharing.current.record
+            sharing.current.record = lambda *args: (record(*args), die())
+        elif fatal:
+            die()
 
     Journal.append = append_or_die
 
