@@ -35,6 +35,10 @@ class RecordError(GatepressError):
     """The trace cannot be written or read, so nothing more may be done."""
 
 
+class Away(GatepressError):
+    """A cluster's database does not answer now, and may later."""
+
+
 class Fault(GatepressError):
     """Ends the step that raises it. A class left out is taken from the step's phase."""
 

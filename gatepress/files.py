@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import shutil
 from pathlib import Path
 
 MIB = 1024 * 1024
@@ -60,6 +59,8 @@ def sync_folder(path: Path) -> None:
 def remove(path: Path) -> None:
     """Remove a file, link or folder if it is there. A link is never followed."""
     if path.is_dir() and not path.is_symlink():
+        import shutil
+
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

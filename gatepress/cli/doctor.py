@@ -19,7 +19,7 @@ def doctor(key: str | None, file: Path, as_json: bool) -> int:
 
     It looks at every workflow, or at KEY, and changes nothing. It exits 1 if it finds a fault.
     """
-    project, findings, heading = loader.load(file), [], None
+    project, findings, heading = loader.load(file, afresh=True), [], None
     with stop_on_signals() as stop:
         for found in examine(project, [key] if key else list(project.workflows), stop):
             findings.append(found)

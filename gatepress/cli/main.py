@@ -1,8 +1,10 @@
 """The two installed commands. A subcommand's module is imported only when it is wanted."""
 
+import atexit
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -104,8 +106,16 @@ def _main(command: click.Command, name: str) -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 1
-    gc.freeze()  # Collecting on the way out would only cost time.
-    sys.exit(code)
+    _leave(code)
+
+
+def _leave(code: int) -> NoReturn:
+    """As `sys.exit`, but without taking every module apart, which is a twentieth of a publish."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(code)
 
 
 def _report(error: GatepressError, *, said: bool = False) -> int:
@@ -114,5 +124,5 @@ def _report(error: GatepressError, *, said: bool = False) -> int:
     if not said:
         output.say(str(error), to_stderr=True)
     if "--json" in sys.argv[1:]:
-        output.print_json(output.error_document(error))
+        output.print_json(output.error_document(error), one_line=True)  # It may end a log.
     return 2 if isinstance(error, UsageError) else 1

@@ -62,9 +62,9 @@ def emit(styled: str, *, to_stderr: bool = False) -> None:
         click.echo(styled, err=to_stderr)
 
 
-def print_json(document: Any) -> None:
+def print_json(document: Any, *, one_line: bool = False) -> None:
     with suppress(OSError):
-        click.echo(msgspec.json.format(msgspec.json.encode(document)))
+        click.echo(msgspec.json.format(msgspec.json.encode(document), indent=0 if one_line else 2))
 
 
 def error_document(error: GatepressError) -> dict[str, Any]:

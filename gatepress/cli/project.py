@@ -9,7 +9,8 @@ from gatepress.cli import output
 from gatepress.text.schedules import Once, parse_schedule
 from gatepress.text.wording import counted, listed
 from gatepress.workflow import loader
-from gatepress.workflow.convert import Problem
+from gatepress.workflow.problems import Problem, WorkflowFileError
+from gatepress.workflow.project import Project
 
 
 @click.command()
@@ -18,7 +19,7 @@ def validate(file: Path, as_json: bool) -> None:
     """Check the workflow file and its templates without running anything."""
     project = loader.load(file)
     if problems := project.flaws + _lapsed_schedules(project):
-        raise loader.WorkflowFileError(file, problems)
+        raise WorkflowFileError(file, problems)
     keys = list(project.workflows)
     if as_json:
         output.print_json({"file": str(file), "workflows": keys, "errors": []})
@@ -26,7 +27,7 @@ def validate(file: Path, as_json: bool) -> None:
         output.say(f"{file} is valid, with {counted(len(keys), 'workflow')}: {listed(keys, 10)}.")
 
 
-def _lapsed_schedules(project: loader.Project) -> list[Problem]:
+def _lapsed_schedules(project: Project) -> list[Problem]:
     """Only here, since a daemon must still load the file, and account for that slot."""
     problems = []
     for key, workflow in project.workflows.items():

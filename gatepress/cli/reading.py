@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import click
@@ -11,7 +12,7 @@ from gatepress.cli import explaining, following, output
 from gatepress.cli.watching import label
 from gatepress.errors import UsageError, suggest
 from gatepress.text.wording import printable
-from gatepress.trace import store
+from gatepress.trace import sharing, store
 from gatepress.trace.model import Attempt, Trace
 
 
@@ -94,6 +95,7 @@ def logs(run: str, step: str | None, follow: bool, file: Path, as_json: bool) ->
     """Print the output of RUN's commands, or of one STEP's."""
     folder, trace = find_run(file, run)
     follow = follow and trace.outcome == "running"
+    sharing.current.wait_out_outages(partial(output.say, to_stderr=True))
     if follow and as_json:
         for _ in following.growing(folder, step, follow=True):
             pass

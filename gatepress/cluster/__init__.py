@@ -58,7 +58,7 @@ def health() -> str | None:
         from gatepress.cluster.database import Database
 
         database = Database()
-        workers = liveness.workers(database)
+        workers = list(liveness.workers(database).values())
         [(jobs,)] = database.rows("SELECT count(*) FROM procrastinate_jobs")
     except GatepressError as error:
         raise Fault(error.message, error.remedy) from None

@@ -1,5 +1,6 @@
 """One connection to the cluster's database, which is made again whenever it is lost."""
 
+import select
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from gatepress.cluster import VARIABLE, schema
 from gatepress.cluster.address import Address
-from gatepress.errors import GatepressError, RecordError, UsageError
+from gatepress.errors import Away, RecordError, UsageError
 from gatepress.process.stopping import Stop
 
 T = TypeVar("T")
@@ -34,10 +35,6 @@ _PASSING = ("08", "40", "53", "57", "58", "25006", "25P03")
 _PAUSE = 0.5
 
 
-class Away(GatepressError):
-    """The database does not answer now, and may later."""
-
-
 class Database:
     """After `wait_out_outages`, a call blocks until the database is back, or until a stop."""
 
@@ -55,7 +52,8 @@ class Database:
         except psycopg.Error as error:
             raise UsageError(
                 f"{VARIABLE}: {self.address.shown} cannot be used: {self.address.explain(error)}",
-                "Check the URL, the role's password and rights, and that the server is up.",
+                "Check the URL, the role's password and rights, and that "
+                "the server is up and not full.",
             ) from None
 
     def wait_out_outages(self, stop: Stop, notice: Callable[[str], None]) -> None:
@@ -127,6 +125,12 @@ class Database:
                 raise Away(message, "Try again when it is back.") from None
 
     def _connected(self) -> Connection:
+        # An idle connection with something to read has most likely been closed by the server.
+        if (idle := self._connection) and select.select([idle.fileno()], [], [], 0)[0]:
+            try:
+                idle.execute("SELECT 1")
+            except psycopg.Error:
+                self.close()
         if self._connection is None:
             settings: dict[str, Any] = _USUAL | conninfo_to_dict(self.address.url)
             connection = psycopg.connect(autocommit=True, **settings)

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from gatepress import files
 from gatepress.cluster import liveness, survey
 from gatepress.cluster.awaiting import hand_to_a_worker, take_a_turn
@@ -18,13 +20,13 @@ from gatepress.cluster.mirror import Mirror
 from gatepress.cluster.orders import Order, Start
 from gatepress.engine import requests
 from gatepress.engine.environment import Environment
-from gatepress.engine.plan import Plan
+from gatepress.engine.plan import Plan, given_variables
 from gatepress.engine.turns import Watcher, require_waiting
 from gatepress.errors import UsageError
 from gatepress.process.stopping import Stop
 from gatepress.trace import journal, sharing, store
 from gatepress.trace.masking import Masker
-from gatepress.trace.model import Trace
+from gatepress.trace.model import Trace, has_open_request
 from gatepress.workflow import loader
 
 T = TypeVar("T")
@@ -40,7 +42,7 @@ class ClusterDesk(requests.Desk):
         own = plan.workflow.vars
         given = {name: value for name, value in plan.variables.items() if own.get(name) != value}
         sealed = Masker(Environment(plan.secret_names).secrets).seal(given)
-        named = survey.named_files(plan.project, plan.workflow)
+        named = survey.named_files(loader.load(Path(plan.file)), plan.workflow)
         order = Order(
             plan.key,
             "run",
@@ -49,20 +51,20 @@ class ClusterDesk(requests.Desk):
             local=bool(plan.repo and plan.repo.path),
         )
         here = partial(requests.run, plan, stop, watcher, latest=latest)
-        return self._submit(order, Path(plan.file), here, stop, watcher)
+        return self._submit(order, _lock(Path(plan.file), plan.key, given), here, stop, watcher)
 
     def review(
         self, project: Path, folder: Path, stop: Stop, watcher: Watcher, **answer: Any
     ) -> Trace:
         require_waiting(trace := store.load(folder))
         # memory/ is part of the project, so the rule is made in the asker's copy.
-        remember = answer.pop("remember", False)
-        if remember:
+        remember, awaited = answer.pop("remember", False), requests.awaited_patch(folder)
+        if remember and answer.get("patch") in (None, awaited) and not has_open_request(trace):
             requests.require_feedback(answer.get("feedback"))
             requests.remember_feedback(project, folder, answer["feedback"], watcher)
         answer["reviewer"] = answer.get("reviewer") or requests.reviewer_here()
         # The run may be redrafted while this waits in the queue.
-        answer["patch"] = answer.get("patch") or requests.awaited_patch(folder)
+        answer["patch"] = answer.get("patch") or awaited
         order = self._about(trace, folder, "review")
         start = journal.first_event(folder)
         masker = Masker(Environment(start.secret_names if start else []).secrets)
@@ -103,22 +105,29 @@ class ClusterDesk(requests.Desk):
         stop: Stop,
         watcher: Watcher,
     ) -> Trace:
+        start = journal.first_event(folder)
         file = project / Path(store.load(folder).source_ref.file).name
+        lock = _lock(file, order.key, given_variables(start) if start else {})
         return self._submit(
-            order, file, lambda: [request(project, folder, stop, watcher)], stop, watcher
+            order, lock, lambda: [request(project, folder, stop, watcher)], stop, watcher
         )[-1]
 
     def _submit(
         self,
         order: Order,
-        file: Path,
+        lock: str,
         here: Callable[[], list[Trace]],
         stop: Stop,
         watcher: Watcher,
     ) -> list[Trace]:
-        lock = files.short_hash("workflow", order.key)
-        with suppress(UsageError, KeyError):  # A run can be ended though its workflow is gone.
-            lock = survey.locks(loader.load(file))[order.key]
         if order.local or not liveness.workers(self._mirror.database):
             return take_a_turn(self._mirror, order, lock, here, stop, watcher)
         return hand_to_a_worker(self._mirror, order, lock, stop, watcher)
+
+
+def _lock(file: Path, key: str, variables: dict[str, Any]) -> str:
+    with suppress(UsageError, KeyError):  # A run can be ended though its workflow is gone.
+        workflows = (project := loader.load(file)).workflows
+        workflows[key] = replace(workflows[key], vars=workflows[key].vars | variables)
+        return survey.locks(project)[key]
+    return files.short_hash(f"workflow {key}", "")

@@ -28,6 +28,11 @@ ON CONFLICT (key) DO UPDATE SET timing = excluded.timing, since = CASE
     WHEN schedules.timing = excluded.timing THEN least(schedules.since, excluded.since)
     ELSE excluded.since END
 RETURNING key, since"""
+# Not once a later slot is claimed, whose run reports this one as missed.
+_CLAIM = """
+INSERT INTO slots SELECT %(key)s, %(slot)s WHERE NOT EXISTS (
+    SELECT FROM slots WHERE key = %(key)s AND slot > %(slot)s AND slot <= %(now)s
+) ON CONFLICT DO NOTHING RETURNING key"""
 
 
 class Enqueuer:
@@ -112,8 +117,7 @@ class Enqueuer:
         order, rows = self._order(entry, claim), self._database.rows
 
         def claim_and_enqueue() -> bool:
-            insert = "INSERT INTO slots VALUES (%s, %s) ON CONFLICT DO NOTHING RETURNING key"
-            if not rows(insert, [entry.key, claim.slot]):
+            if not rows(_CLAIM, {"key": entry.key, "slot": claim.slot, "now": clock.now()}):
                 return False
             self._queue.put(order, entry.lock)
             old = "DELETE FROM slots WHERE key = %s AND slot < least(%s, now()) - interval '7 days'"

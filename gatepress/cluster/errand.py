@@ -1,7 +1,7 @@
 """Does one job for a worker, in a process that is forked from this module once it has loaded."""
 
-import select
-import socket
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gatepress import files
-from gatepress.cluster import copies
+from gatepress.cluster import copies, liveness
 from gatepress.cluster.database import Database
 from gatepress.cluster.orders import Assignment, Claim, Done, Refused
 from gatepress.cluster.replies import Replying
@@ -19,7 +19,7 @@ from gatepress.cluster.writer import Writer
 from gatepress.engine import requests, slots
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Foregone, Plan, make_plan
-from gatepress.engine.resuming import MOST_TRIES
+from gatepress.engine.tries import MOST_TRIES
 from gatepress.errors import GatepressError, Stopped, UsageError
 from gatepress.process import forking
 from gatepress.process.stopping import LastWords, Stop
@@ -30,10 +30,14 @@ from gatepress.text.wording import listed
 from gatepress.trace import store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace
-from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
+from gatepress.workflow.project import Project
 
 _stop = Stop()
+
+
+class _NotHere(Exception):
+    """Another worker may have the secret that this one lacks."""
 
 
 class _Errand:
@@ -50,9 +54,9 @@ class _Errand:
         self.writer = Writer(database, file.parent, home, self._job, _stop)
         self.writer.worker = given.worker
 
-    def do(self, channel: socket.socket) -> str:
+    def do(self, orphaned: threading.Event) -> str:
         def end_with_the_worker() -> None:
-            if select.select([channel], [], [], 0)[0]:
+            if orphaned.is_set():
                 self.writer.lose()
 
         if not self._compare_copies():
@@ -63,6 +67,8 @@ class _Errand:
                 if _stop.signal:
                     return "again"
                 self._watcher.reply(Done([trace.run_id for trace in traces]))
+            except _NotHere:
+                return "pass"
             except GatepressError as error:
                 self._log.write("error", str(error), "error")
                 message, remedy = self._masker.data([error.message, error.remedy])
@@ -81,7 +87,7 @@ class _Errand:
         entry, order = self._given.entry, self._order
         if not entry and (order.claim or order.start):
             self._log.notice(f"{self._lacking()} Deploy one copy of the project everywhere.")
-            return self._job.attempt + 1 >= MOST_TRIES
+            return self._is_last_resort()
         if entry:
             own = copies.Copy(self._project.folder).of(entry.fingerprint, entry.named_files)
             self.writer.differences = found = copies.differences(order.copy, own)
@@ -89,6 +95,11 @@ class _Errand:
                 message = f"This worker has another copy of {listed(found)} than the asker."
                 self._log.write("project_differs", message, "warning")
         return True
+
+    def _is_last_resort(self) -> bool:
+        """Every living worker has passed it on, and a deploy has had some seconds to arrive."""
+        passed_by = [*self._order.passed_by, self._given.member]
+        return len(passed_by) >= 3 and set(liveness.workers(self._database)) <= set(passed_by)
 
     def _lacking(self) -> str:
         return f'{self._given.worker} has no workflow "{self._order.key}" in {self._given.file}.'
@@ -100,18 +111,18 @@ class _Errand:
         plan = self._plan()
         if not (earlier or self._given.entry) and (order.claim or order.start):
             plan = replace(plan, foregone=Foregone("failed", self._lacking(), "Deploy it there."))
-        elif not earlier and self._job.attempt >= MOST_TRIES:
-            reason = "Three workers took the run, and each stopped before it could begin it."
+        elif not earlier and order.deaths >= MOST_TRIES:
+            reason = "Three workers took the run, and each died before it could begin it."
             plan = replace(plan, foregone=Foregone("failed", reason, "Read the workers' logs."))
         if order.action == "attend":
             due = partial(self._due, plan, order.claim) if order.claim else None
-            requests.attend(plan, due, _stop, watcher)
+            self._attend(plan, due)
             return []
         slot = plan.trigger.slot
         begun = [store.load(traces / run_id) for run_id in earlier]
         if order.action != "cancel" and any(slot in (None, each.trigger.slot) for each in begun):
             # Asking again could draft a second post, so what was begun is only finished.
-            requests.attend(plan, None, _stop, watcher)
+            self._attend(plan, None)
             return [store.load(traces / run_id) for run_id in earlier]
         if order.start:
             return requests.run(plan, _stop, watcher, latest=order.start.latest)
@@ -120,6 +131,14 @@ class _Errand:
             return [requests.review(project, folder, _stop, watcher, **order.review)]
         act = requests.resume if order.action == "resume" else requests.end_cancelled
         return [act(project, folder, _stop, watcher)]
+
+    def _attend(self, plan: Plan, due: Callable[[], slots.Due] | None) -> None:
+        def or_pass_on(reason: str) -> None:
+            self._log.notice(f"An unfinished run cannot go on here: {reason}")
+            if not self._is_last_resort():
+                raise _NotHere
+
+        requests.attend(plan, due, _stop, self._watcher, on_obstacle=or_pass_on)
 
     def _plan(self) -> Plan:
         if not (start := self._order.start):
@@ -143,7 +162,7 @@ class _Errand:
         return slots.due_when_claimed(plan, claim.slot, claim.since, claim.on_time, bool(later))
 
 
-def _work(order: bytes, channel: socket.socket) -> str:
+def _work(order: bytes, orphaned: threading.Event) -> str:
     """Gives the last word: the job is `done`, is to be taken `again`, or we `pass` it to others."""
     _stop.signal = None
     given = msgspec.json.decode(order, type=Assignment)
@@ -153,7 +172,7 @@ def _work(order: bytes, channel: socket.socket) -> str:
         database.wait_out_outages(LastWords(_stop, 2), log.notice)
         work = _Errand(given, database, log)
         with suppress(Stopped):
-            return work.do(channel)
+            return work.do(orphaned)
     except GatepressError as error:
         log.write("error", str(error), "error")
         return "pass"

@@ -50,12 +50,11 @@ def is_at_work(database: Database, run_id: str, key: str) -> bool:
     )
 
 
-def workers(database: Database) -> list[str]:
-    """The names of those that live."""
+def workers(database: Database) -> dict[int, str]:
+    """Those that live, with their names."""
     bury_neighbours(database)
-    found = database.rows(
-        "SELECT name FROM workers JOIN procrastinate_workers USING (id) "
-        "WHERE last_heartbeat > now() - make_interval(secs => %s) ORDER BY name",
-        [SILENCE],
+    query = (
+        "SELECT id, name FROM workers JOIN procrastinate_workers USING (id) "
+        "WHERE last_heartbeat > now() - make_interval(secs => %s) ORDER BY name"
     )
-    return [name for (name,) in found]
+    return dict(database.rows(query, [SILENCE]))

@@ -54,7 +54,7 @@ class Member:
         for job in queue.stalled(silence):
             if job.order.local:
                 queue.finish(job)
-            elif queue.put_back(job):
+            elif queue.put_back(job, died=True):
                 put_back.append(job)
         abandoned = database.rows(
             "SELECT id FROM procrastinate_jobs WHERE status = 'todo' AND queue_name <> %s "

@@ -6,7 +6,7 @@ Journals are brought in when they are asked about, and artifacts only for the ru
 import fcntl
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from gatepress.cluster import copying, liveness
 from gatepress.cluster.database import Database
 from gatepress.errors import GatepressError
 from gatepress.process.locks import try_lock
+from gatepress.process.stopping import Stop
 from gatepress.trace import store
 from gatepress.trace.recent import Recent
 from gatepress.trace.sharing import Sharing
@@ -51,7 +52,7 @@ class Mirror(Sharing):
         wanted = None if keys is None else list(keys)
         query = "SELECT key, revision FROM turns WHERE %s::text[] IS NULL OR key = ANY(%s)"
         for key, revision in self.database.rows(query, [wanted, wanted]):
-            if _KEY.fullmatch(key) and revision != self._revision_seen(key):
+            if _KEY.fullmatch(key) and (revision, True) != self._seen(key):
                 with self._copier(key) as may_copy:
                     if may_copy:
                         self.copy_changes(key)
@@ -89,6 +90,9 @@ class Mirror(Sharing):
 
         self.database.together(remove)
 
+    def wait_out_outages(self, notice: Callable[[str], None]) -> None:
+        self.database.wait_out_outages(Stop(), notice)
+
     def ask_to_cancel(self, folder: Path) -> None:
         self._change(folder, "cancel = true", "unfinished AND NOT cancel")
 
@@ -102,11 +106,16 @@ class Mirror(Sharing):
             )
         )
 
-    def _revision_seen(self, key: str) -> int:
+    def _seen(self, key: str) -> tuple[int, bool]:
+        """The revision that was last copied, and whether no run has come or gone here since."""
         with suppress(OSError, ValueError):
-            revision, had_runs = (self._notes / key).read_text().split()
-            if had_runs == "False" or (self.home / "traces" / key).is_dir():
-                return int(revision)
+            revision, version = map(int, (self._notes / key).read_text().split())
+            return revision, version == self._folder_version(key)
+        return 0, False
+
+    def _folder_version(self, key: str) -> int:
+        with suppress(OSError):
+            return (self.home / "traces" / key).stat().st_mtime_ns
         return 0
 
     @contextmanager
@@ -131,12 +140,24 @@ class Mirror(Sharing):
     def copy_changes(self, key: str, *, will_write: bool = False) -> None:
         """A writer may die with a line that it never sent, so what it works on is copied again."""
         [(newest,)] = self.database.rows("SELECT revision FROM turns WHERE key = %s", [key])
-        seen = self._revision_seen(key)
-        seen = seen if seen <= newest else 0  # The database was restored from a backup.
-        query = f"{_RUNS} WHERE key = %s AND (revision > %s OR id = ANY(%s)) ORDER BY id"
-        for run in self.database.rows(query, [key, seen, Recent(self.project, key).reminders()]):
+        seen, is_whole = self._seen(key)
+        seen = seen if seen <= newest else 0  # The database has lost its last writes.
+        doubtful = Recent(self.project, key).reminders()
+        if seen and not is_whole:
+            stored = self.database.rows("SELECT id FROM runs WHERE key = %s AND lines > 0", [key])
+            here = set(files.names_in(self.home / "traces" / key))
+            doubtful += [run_id for (run_id,) in stored if run_id not in here]
+        query = (
+            f"{_RUNS} WHERE key = %(key)s AND revision > %(seen)s "
+            f"UNION {_RUNS} WHERE key = %(key)s AND unfinished "
+            f"UNION {_RUNS} WHERE key = %(key)s AND id = ANY(%(doubtful)s) ORDER BY id"
+        )
+        runs = self.database.rows(query, {"key": key, "seen": seen, "doubtful": doubtful})
+        if self.home != self.project:  # A worker has no run of its own, so these were lost.
+            runs += [(lost, 0, 0, False, False) for lost in {*doubtful} - {run[0] for run in runs}]
+        for run in runs:
             self._copy(key, run, artifacts=False)
-        note = f"{newest - will_write} {(self.home / 'traces' / key).is_dir()}"
+        note = f"{newest - will_write} {self._folder_version(key)}"
         files.replace_atomically(self._notes / key, note.encode())
 
     def _copy(self, key: str, run: tuple[Any, ...], *, artifacts: bool) -> None:

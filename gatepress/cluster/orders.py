@@ -30,7 +30,8 @@ class Order(Struct, omit_defaults=True):
     """`attend` finishes what is unfinished, and then runs the slot that it has a claim to.
 
     `copy` has a hash for each part of the asker's project. An order that is `local` needs the
-    asker's machine, and no worker takes it over.
+    asker's machine, and no worker takes it over. Each time that the job is put back, it notes a
+    death, or the worker that could not do it.
     """
 
     key: str
@@ -41,6 +42,8 @@ class Order(Struct, omit_defaults=True):
     run_id: str | None = None
     review: dict[str, Any] = {}
     local: bool = False
+    deaths: int = 0
+    passed_by: list[int] = []
 
 
 class Job(Struct):
@@ -59,6 +62,7 @@ class Assignment(Struct):
     entry: Entry | None
     secret_names: list[str]
     worker: str
+    member: int
     as_json: bool
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gatepress.cluster.database import Away
-from gatepress.errors import RecordError
+from gatepress.errors import Away, RecordError
 from gatepress.schedule.log import Log
 
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import psycopg
+from msgspec.structs import replace
 from procrastinate import connector, jobs, manager
 from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
@@ -23,6 +24,7 @@ T = TypeVar("T")
 WORKERS = "workers"
 CHANNEL = next(iter(manager.get_channel_for_queues([WORKERS])))
 _TASK = "gatepress.order"
+_PASS_FOR, _MOST_PASSES_NOTED = 1.0, 1000
 
 
 def _job(job: jobs.Job) -> Job:
@@ -98,10 +100,14 @@ class Queue:
     def finish(self, job: Job) -> bool:
         return self._if_current(job, None)
 
-    def put_back(self, job: Job, delay: float = 0) -> bool:
-        return self._if_current(job, delay)
+    def put_back(self, job: Job, *, died: bool = False) -> bool:
+        return self._if_current(job, replace(job.order, deaths=job.order.deaths + died))
 
-    def _if_current(self, job: Job, delay: float | None) -> bool:
+    def pass_on(self, job: Job, member: int) -> bool:
+        passed_by = [*job.order.passed_by[-_MOST_PASSES_NOTED:], member]
+        return self._if_current(job, replace(job.order, passed_by=passed_by), _PASS_FOR)
+
+    def _if_current(self, job: Job, again: Order | None, delay: float = 0) -> bool:
         """A worker that was frozen must not free the lock under its replacement."""
 
         def change() -> bool:
@@ -112,9 +118,11 @@ class Queue:
             )
             if not now:
                 return False
-            if delay is None:
+            if again is None:
                 _done(self._manager.finish_job_by_id_async(job.id, jobs.Status.SUCCEEDED, True))
             else:
+                note = "UPDATE procrastinate_jobs SET args = %s WHERE id = %s"
+                self.database.rows(note, [Jsonb(msgspec.to_builtins(again)), job.id])
                 at: datetime = now[0][0].astimezone(UTC) + timedelta(seconds=delay)
                 _done(self._manager.retry_job_by_id_async(job.id, at, 0, WORKERS))
             self._wake_workers()

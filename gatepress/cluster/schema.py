@@ -23,7 +23,10 @@ class OtherSchema(UsageError):
 
 
 def ensure(connection: Connection, shown: str, migrates: bool) -> str:
-    """Gives the cluster's id. Any command may create the tables, but not all may migrate them."""
+    """Any command may create the tables, but not all may migrate them.
+
+    Gives the cluster's id. A restore from a dump changes that, so no machine trusts its old copy.
+    """
     ours, theirs = sorted(MIGRATIONS.glob("*.sql")), _queue_migrations()
     wanted = (len(ours), theirs[-1].name)
     found = _version(connection)
@@ -53,7 +56,9 @@ def ensure(connection: Connection, shown: str, migrates: bool) -> str:
 
 def _version(connection: Connection) -> tuple[int, str, str] | None:
     with suppress(psycopg.errors.UndefinedTable), connection.transaction():
-        query = f"SELECT version, queue_migration, cluster_id::text FROM {NAME}.version"
+        query = (
+            f"SELECT version, queue_migration, cluster_id || '-' || tableoid FROM {NAME}.version"
+        )
         return connection.execute(query).fetchone()
     return None
 

@@ -14,15 +14,16 @@ from gatepress.errors import BadValue, GatepressError
 from gatepress.git.repository import identity, locate
 from gatepress.schedule.messages import Entry, Survey
 from gatepress.workflow import loader, rendering
-from gatepress.workflow.convert import Problem
 from gatepress.workflow.model import Workflow
+from gatepress.workflow.problems import Problem, WorkflowFileError
+from gatepress.workflow.project import Project
 
 
 def needs_checkout(workflow: Workflow) -> bool:
     return bool(workflow.repo and workflow.repo.path)
 
 
-def locks(project: loader.Project) -> dict[str, str]:
+def locks(project: Project) -> dict[str, str]:
     """The queue's lock for each workflow: one for each remote and branch.
 
     Only the remote knows its default branch, so if one workflow leaves the branch unnamed, all
@@ -38,7 +39,7 @@ def locks(project: loader.Project) -> dict[str, str]:
     }
 
 
-def _target(project: loader.Project, key: str, workflow: Workflow) -> tuple[str, str | None]:
+def _target(project: Project, key: str, workflow: Workflow) -> tuple[str, str | None]:
     if not (repo := workflow.repo):
         return f"workflow {key}", ""
     env = {name: name for name in workflow.secrets} | workflow.env
@@ -54,19 +55,12 @@ def _target(project: loader.Project, key: str, workflow: Workflow) -> tuple[str,
     return identity(locate(address, project.folder)), setting("branch", None)
 
 
-def named_files(project: Path, workflow: Workflow) -> list[str]:
-    """Templates and prompts: the options that are the name of a file in the project."""
-    texts = [
-        *(each.template for each in workflow.notify),
-        *(
-            value
-            for step in workflow.every_step()
-            for name, value in step.options.items()
-            if name in ("template", "prompt")
-        ),
-    ]
-    names = {os.path.normpath(text) for text in texts if isinstance(text, str)}
-    return sorted(name for name in names if os.path.isfile(project / name))
+def named_files(project: Project, workflow: Workflow) -> list[str]:
+    """Its own templates and prompts."""
+    options = (value for step in workflow.every_step() for value in step.options.values())
+    texts = {each for each in options if isinstance(each, str)}
+    texts |= {each.template or "" for each in workflow.notify}
+    return sorted(map(os.path.normpath, texts.intersection(project.named_files)))
 
 
 def survey(file: Path) -> Survey:
@@ -80,13 +74,13 @@ def survey(file: Path) -> Survey:
         definition = msgspec.Raw(msgspec.json.encode(workflow))
         entry = Entry(key, workflow.schedule, workflow.timezone, None, False, definition)
         entry.lock, entry.fingerprint = lock_of[key], loader.fingerprint(workflow)
-        entry.named_files = named_files(project.folder, workflow)
+        entry.named_files = named_files(project, workflow)
         entry.needs_checkout = needs_checkout(workflow)
         found.entries.append(entry)
     return found
 
 
-def _refuse_checkouts(project: loader.Project) -> None:
+def _refuse_checkouts(project: Project) -> None:
     cause = "a cluster's workers share no disk, so a scheduled workflow cannot use a checkout."
     problems = [
         Problem(project.repo_lines[key], f"workflows.{key}.repo", cause, "Give `url` for `path`.")
@@ -94,7 +88,7 @@ def _refuse_checkouts(project: loader.Project) -> None:
         if workflow.schedule and needs_checkout(workflow)
     ]
     if problems:
-        raise loader.WorkflowFileError(project.file, problems)
+        raise WorkflowFileError(project.file, problems)
 
 
 if __name__ == "__main__":

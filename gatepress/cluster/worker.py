@@ -18,6 +18,7 @@ from gatepress.cluster.membership import Member
 from gatepress.cluster.orders import Assignment, Job
 from gatepress.cluster.outages import Outages
 from gatepress.cluster.queue import CHANNEL, Queue
+from gatepress.engine.tries import MOST_TRIES
 from gatepress.errors import GatepressError
 from gatepress.process.forking import Fork, Forker
 from gatepress.process.locks import Place, state_folder
@@ -29,10 +30,10 @@ from gatepress.text.wording import counted
 
 _TICK = 0.25
 _SECONDS_TO_STOP = 8.0
-# A job that this worker cannot do is left to others for a while.
-_PASS_FOR, _REST_AFTER_PASSING = 1.0, 2.5
-# A job that was put back this often fails even to record its failure.
-_MOST_ATTEMPTS = 20
+# After a job that it could not do, a worker leaves the queue to others for a while.
+_REST_AFTER_PASSING = 2.5
+# A job whose process died this often dies even while recording its failure.
+_MOST_DEATHS = 10
 
 
 def serve(file: Path, concurrency: int, *, as_json: bool) -> None:
@@ -57,6 +58,11 @@ def _own_state_folder() -> tuple[Place, Path]:
     raise AssertionError
 
 
+def _is_suspect(job: Job) -> bool:
+    """A last try has the worker to itself, so that a run that kills workers fails no other."""
+    return job.order.deaths >= MOST_TRIES - 1
+
+
 class _Worker:
     def __init__(
         self, file: Path, concurrency: int, database: Database, state: Path, log: Log
@@ -69,6 +75,7 @@ class _Worker:
         self._entries: dict[str, Entry] = {}
         self._secret_names: list[str] = []
         self._working: dict[Fork, Job] = {}
+        self._in_hand: list[Job] = []
         self._ended: list[tuple[Job, str]] = []
         self._may_be_jobs, self._next_beat, self._rest_until = True, 0.0, 0.0
 
@@ -123,13 +130,18 @@ class _Worker:
         for descriptor in [*forks, *filter(None, also)]:
             poll.register(descriptor, select.POLLIN)
         for descriptor, _ in poll.poll(_TICK * 1000):
-            if fork := forks.get(descriptor):
-                self._ended.append((self._working.pop(fork), fork.last_word()))
+            if (fork := forks.get(descriptor)) and (word := fork.listen()) is not None:
+                self._ended.append((self._working.pop(fork), word))
 
     def _beat(self) -> None:
         self._database.check_schema()
         self._member.beat()
-        held = {(job.id, job.attempt) for job in self._working.values()}
+        for fork in self._working:
+            # In our own beats, since we may have been frozen with it.
+            fork.unheard += 1
+            if fork.unheard * liveness.BEAT > 3 * liveness.SILENCE:
+                fork.signal(signal.SIGKILL)
+        held = {(job.id, job.attempt) for job in (*self._working.values(), *self._in_hand)}
         for job in self._queue.held_by(self._member.id):
             if (job.id, job.attempt) not in held:  # The answer to our taking it was lost.
                 self._queue.put_back(job)
@@ -144,13 +156,13 @@ class _Worker:
             about = {"workflow_key": job.order.key}
             if word == "done":
                 self._queue.finish(job)
-            elif job.attempt >= _MOST_ATTEMPTS and self._queue.finish(job):
-                message = f"Its job was dropped after {job.attempt} attempts. See the log above."
+            elif not word and job.order.deaths >= _MOST_DEATHS and self._queue.finish(job):
+                message = "Its job was dropped, since it dies before it can leave a trace."
                 self._log.write("error", message, "error", **about)
             elif word == "pass":
-                self._queue.put_back(job, _PASS_FOR)
+                self._queue.pass_on(job, self._member.id)
                 self._rest_until = time.monotonic() + _REST_AFTER_PASSING
-            elif self._queue.put_back(job) and not word:
+            elif self._queue.put_back(job, died=not word) and not word:
                 self._log.write("crash", "The run's process died.", "error", **about)
             del self._ended[0]
             self._may_be_jobs = True
@@ -158,14 +170,17 @@ class _Worker:
     def _take_jobs(self) -> None:
         if self._file.has_changed or time.monotonic() < self._rest_until:
             return
-        while self._may_be_jobs and len(self._working) < self._concurrency:
-            if self._stop.signal:
+        while len(self._working) < self._concurrency and not self._stop.signal:
+            if any(map(_is_suspect, self._working.values())):
                 return
-            self._may_be_jobs = False
-            if job := self._queue.take(self._member.id):
-                self._may_be_jobs = True
-                if not self._start(job):
-                    return
+            if self._may_be_jobs and not self._in_hand:
+                self._may_be_jobs = False
+                self._in_hand += filter(None, [self._queue.take(self._member.id)])
+            if not self._in_hand or (self._working and _is_suspect(self._in_hand[0])):
+                return
+            self._may_be_jobs = True
+            if not self._start(self._in_hand.pop()):
+                return
 
     def _start(self, job: Job) -> bool:
         assignment = Assignment(
@@ -174,6 +189,7 @@ class _Worker:
             self._entries.get(job.order.key),
             self._secret_names,
             self._name,
+            self._member.id,
             self._log.as_json,
         )
         try:
@@ -190,6 +206,7 @@ class _Worker:
 
     def _dismiss(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_STOP
+        self._ended += [(job, "again") for job in self._in_hand]
         while self._working:
             for fork in self._working:
                 fork.signal(signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM)

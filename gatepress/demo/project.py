@@ -16,6 +16,7 @@ from gatepress.process.children import Children
 from gatepress.process.locks import Place
 from gatepress.process.stopping import Stop
 from gatepress.workflow import loader
+from gatepress.workflow.project import Project
 
 WORKFLOW = "study"
 _HERE = Path(__file__).parent
@@ -32,7 +33,7 @@ _SITE_CONFIG = {
 
 
 class Demo(Struct):
-    project: loader.Project
+    project: Project
     git: Git
 
     @property
@@ -67,7 +68,7 @@ def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
         place.release()
 
 
-def _project_in(folder: Path) -> loader.Project:
+def _project_in(folder: Path) -> Project:
     file = folder / "workflows.yaml"
     if not file.exists():
         packaged = _HERE / "project"

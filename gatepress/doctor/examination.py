@@ -25,8 +25,8 @@ from gatepress.text.wording import listed
 from gatepress.trace.masking import Masker
 from gatepress.trace.store import Store
 from gatepress.workflow import rendering
-from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Repo, Step
+from gatepress.workflow.project import Project
 
 _GIT_TIMEOUT = 30.0
 

@@ -5,11 +5,13 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib import import_module
 
 from gatepress import files
 from gatepress.engine import attempts, steps
 from gatepress.engine.run import Run
 from gatepress.errors import BadValue, Fault
+from gatepress.git.command import load_library
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import inside
@@ -17,6 +19,7 @@ from gatepress.kinds.registry import Phase
 from gatepress.kinds.surroundings import Surroundings
 from gatepress.text.wording import listed
 from gatepress.workflow import rendering
+from gatepress.workflow.convert import has_expression
 from gatepress.workflow.model import Step
 
 _KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
@@ -58,20 +61,23 @@ def _surely_skipped(run: Run, step: Step) -> bool:
     return False
 
 
-def warm_up(run: Run, phases: tuple[Phase, ...]) -> None:
-    """Later steps' imports cost as much as twenty git calls, and can be done while git works."""
+def warm_up(run: Run) -> None:
+    """Later steps' imports cost as much as thirty git calls, and can be done while git works."""
+    phases = () if run.plan.dry_run else registry.OBSERVING
     kinds = [
         run.plan.kind_of(step, phase) for phase in phases for step in run.workflow.steps(phase)
     ]
 
     def load() -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
+            if has_expression(str(run.workflow.draft)):
+                import_module("gatepress.workflow.expressions")
             for kind in kinds:
                 kind.warm_up()
 
-    if kinds:
-        sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
-        threading.Thread(target=load, daemon=True).start()
+    load_library()
+    sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
+    threading.Thread(target=load, daemon=True).start()
 
 
 def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:

@@ -21,7 +21,7 @@ from gatepress.engine.isolation import Ground
 from gatepress.engine.plan import Foregone
 from gatepress.engine.run import Run
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.registry import OBSERVING, Phase
+from gatepress.kinds.registry import Phase
 from gatepress.trace import events
 from gatepress.trace.calls import Call
 from gatepress.trace.recent import BEHIND
@@ -109,9 +109,9 @@ def _isolate(run: Run, repo: Repo) -> Ground:
 
     def isolate(call: Call) -> Verdict:
         _note_set_aside(run, call)
+        if not run.veto:
+            foresight.warm_up(run)
         opened.append(ground := isolation.open_ground(run, repo, call))
-        if not run.plan.dry_run:
-            foresight.warm_up(run, OBSERVING)
         if ground.remote:
             found = settling.consult(run, ground.remote, ground.tip, call)
             reverting.settle(run, ground, call)

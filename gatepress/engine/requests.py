@@ -46,10 +46,18 @@ def _already_answered(plan: Plan, carried: list[Trace], turn: Turn) -> Trace | N
     return next((trace for trace in (*carried, *waiting) if trace.trigger.slot == slot), None)
 
 
-def attend(plan: Plan, due: Callable[[], slots.Due] | None, stop: Stop, watcher: Watcher) -> None:
+def attend(
+    plan: Plan,
+    due: Callable[[], slots.Due] | None,
+    stop: Stop,
+    watcher: Watcher,
+    on_obstacle: Callable[[str], None] = lambda _: None,
+) -> None:
     """A daemon's or a worker's errand: finish what is unfinished, then do whatever is due."""
     with _turn(plan, stop, watcher) as turn:
         _pick_up(turn, plan, stop)
+        for reason in filter(None, (reason for _, reason in turn.left)):
+            on_obstacle(reason)
         if due and not stop.signal:
             _do(turn, due(), stop)
 

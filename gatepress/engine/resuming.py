@@ -13,6 +13,7 @@ from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.progress import Progress
 from gatepress.engine.run import Run
+from gatepress.engine.tries import MOST_AUTOMATIC_RESUMES, MOST_HAND_OVERS, MOST_TRIES
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
@@ -20,9 +21,6 @@ from gatepress.trace import events, sharing
 from gatepress.trace.masking import Masker
 from gatepress.workflow import loader
 
-MOST_AUTOMATIC_RESUMES = 3
-# Workers are also stopped in good order, for upgrades, so only deaths count for them.
-MOST_TRIES, _MOST_HAND_OVERS = 3, 10
 Intention = Literal["automatic", "resume", "cancel"]
 
 
@@ -105,6 +103,6 @@ def _worn_out(progress: Progress) -> str | None:
         return "It was resumed three times, and never ended." if is_over else None
     if progress.tries >= MOST_TRIES:
         return "It was tried three times, and each time its worker or its process died."
-    if progress.automatic_resumes >= _MOST_HAND_OVERS:
+    if progress.automatic_resumes >= MOST_HAND_OVERS:
         return "It was handed from worker to worker ten times, and never ended."
     return None

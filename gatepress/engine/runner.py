@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from gatepress.engine import drafting, endings, foresight, learning, phases, reporting
 from gatepress.engine.endings import Ending
-from gatepress.engine.resuming import MOST_AUTOMATIC_RESUMES
 from gatepress.engine.run import Run
+from gatepress.engine.tries import MOST_AUTOMATIC_RESUMES
 from gatepress.errors import RecordError, Stopped
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import sentence

@@ -200,12 +200,12 @@ def load_library() -> Any:
     The package's own start-up runs git, raises without it, and loads an object model that we must
     not use. So its modules are loaded under an empty package, which is then taken away again.
     """
-    spec = None if "git" in sys.modules else importlib.util.find_spec("git")
-    if spec:
-        sys.modules["git"] = importlib.util.module_from_spec(spec)
+    specs = [importlib.util.find_spec(name) for name in ("git", "gitdb") if name not in sys.modules]
+    emptied = {spec.name: importlib.util.module_from_spec(spec) for spec in specs if spec}
+    sys.modules.update(emptied)
     try:
         from git.cmd import Git as Library
     finally:
-        for name in [name for name in list(sys.modules) if spec and name.split(".")[0] == "git"]:
+        for name in [name for name in list(sys.modules) if name.split(".")[0] in emptied]:
             del sys.modules[name]
     return Library(os.sep)

@@ -66,7 +66,7 @@ def load_libraries() -> None:
     with _loading:
         # Otherwise httpx imports its own command line, and rich with it.
         sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        for name in ("httpx", "httpcore", "tenacity", "encodings.idna"):
+        for name in ("httpx", "httpcore", "encodings.idna"):
             import_module(name)
 
 

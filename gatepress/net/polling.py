@@ -38,6 +38,9 @@ def poll(
     pace: Pace | None = None,
 ) -> T:
     """The first answer that is `done`, or the last one before the (monotonic) deadline."""
+    first = [look()]
+    if done(first[0]):  # Most often so, and then tenacity need not be loaded.
+        return first[0]
     import tenacity
 
     def pause(state: tenacity.RetryCallState) -> float:
@@ -54,4 +57,4 @@ def poll(
         sleep=stop.sleep,
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )
-    return retrying(look)
+    return retrying(lambda: first.pop() if first else look())

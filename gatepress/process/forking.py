@@ -4,21 +4,26 @@ That one has no thread and no connection, which is what makes forking it safe.
 """
 
 import os
+import select
 import signal
 import socket
 import subprocess
+import threading
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from gatepress.process.helpers import command_of
 
+_PULSE, _PULSE_EVERY = b"\0", 0.5
+Work = Callable[[bytes, threading.Event], str]
+
 
 class Fork:
-    """Readable once it has ended. It sees our death as the end of its own channel."""
+    """It sends a pulse now and then, and a last word. `unheard` is the caller's to count up."""
 
     def __init__(self, channel: socket.socket, order: bytes) -> None:
-        self._channel = channel
+        self._channel, self._word, self.unheard = channel, b"", 0
         self.pid = int(channel.recv(10, socket.MSG_WAITALL) or 0)
         if not self.pid:
             raise ConnectionResetError("the process that forks runs has died")
@@ -31,11 +36,14 @@ class Fork:
         with suppress(OSError):
             os.kill(self.pid, number)
 
-    def last_word(self) -> str:
-        """Empty if it crashed."""
-        with self._channel, suppress(OSError):
-            return self._channel.recv(100).decode()
-        return ""
+    def listen(self) -> str | None:
+        """When it is readable. None while it lives; then its last word, or none if it crashed."""
+        with suppress(OSError):
+            if heard := self._channel.recv(4096):
+                self._word, self.unheard = self._word + heard.replace(_PULSE, b""), 0
+                return None
+        self._channel.close()
+        return self._word.decode()
 
 
 class Forker:
@@ -62,8 +70,8 @@ class Forker:
         self._process.wait()
 
 
-def serve(work: Callable[[bytes, socket.socket], str]) -> None:
-    """The module's side: `work` is called in each fork, with its order and its channel."""
+def serve(work: Work) -> None:
+    """The module's side: `work` is called in each fork, with its order and a flag for our death."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with suppress(ConnectionError), socket.socket(fileno=os.dup(0)) as parent:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -75,15 +83,24 @@ def serve(work: Callable[[bytes, socket.socket], str]) -> None:
                     _be_fork(work, channel)
 
 
-def _be_fork(work: Callable[[bytes, socket.socket], str], channel: socket.socket) -> None:
+def _be_fork(work: Work, channel: socket.socket) -> None:
     try:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         channel.set_inheritable(False)
         channel.sendall(b"%10d" % os.getpid())
-        last_word = work(channel.makefile("rb").readline(), channel)
+        order, orphaned = channel.makefile("rb").readline(), threading.Event()
+        threading.Thread(target=_pulse, args=(channel, orphaned), daemon=True).start()
+        last_word = work(order, orphaned)
         with suppress(OSError):
             channel.sendall(last_word.encode())
     except BaseException:
         traceback.print_exc()
     finally:
         os._exit(0)
+
+
+def _pulse(channel: socket.socket, orphaned: threading.Event) -> None:
+    with suppress(OSError):
+        while not select.select([channel], [], [], _PULSE_EVERY)[0]:
+            channel.sendall(_PULSE)
+    orphaned.set()

@@ -23,8 +23,8 @@ from gatepress.schedule.log import Log
 from gatepress.schedule.messages import Order
 from gatepress.schedule.run_log import RunLog
 from gatepress.text.wording import counted
-from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
+from gatepress.workflow.project import Project
 
 
 def prepare(stop: Stop) -> None:

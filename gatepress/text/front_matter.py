@@ -185,7 +185,9 @@ def _bare(source: str) -> dict[str, Any]:
 
 
 def _yaml(source: str, strict: bool) -> tuple[dict[str, Any], dict[str, int]]:
-    root = yaml_nodes.parse(source)
+    from gatepress.text import yaml_parsing
+
+    root = yaml_parsing.parse(source)
     for broken in _broken(root) if strict else ():
         raise BadValue(broken.message, broken.remedy, line=broken.line)
     if not isinstance(root, yaml_nodes.Mapping):

@@ -20,6 +20,9 @@ class Sharing:
         """The folder that holds `traces/` and `.gatepress/`."""
         return project
 
+    def wait_out_outages(self, notice: Callable[[str], None]) -> None:
+        """For a reader that follows a run."""
+
     def refresh(self, keys: Iterable[str] | None = None) -> None:
         """Bring in the journals of these workflows, or of all."""
 

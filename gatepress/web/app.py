@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from gatepress.errors import GatepressError
+from gatepress.errors import Away, GatepressError
 from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
@@ -43,7 +43,11 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
             text = "There is nothing at this address." if status == 404 else f"{error.detail}."
         else:  # A trace that cannot be read is the project's trouble, and not the server's.
             status, text = (
-                error.status if isinstance(error, Refusal) else 409,
+                error.status
+                if isinstance(error, Refusal)
+                else 503
+                if isinstance(error, Away)
+                else 409,
                 printable(str(error)),
             )
         if path.startswith(_FOR_PROGRAMS):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gatepress import cluster
 from gatepress.engine.plan import make_plan
-from gatepress.errors import BadValue, GatepressError, Stopped
+from gatepress.errors import Away, BadValue, GatepressError, Stopped
 from gatepress.process import helpers
 from gatepress.process.stopping import Stop, stop_on_signals
 from gatepress.text.schedules import parse_time, zone_named
@@ -20,6 +20,7 @@ from gatepress.trace.model import Trace, Trigger
 from gatepress.web.orders import Answer, Order, Rejection, Start
 from gatepress.workflow import loader
 
+_STATUSES = {BadValue: 400, Away: 503}
 _PATIENCE, _PATIENCE_FOR_A_WORKER = 2.0, 20.0
 
 
@@ -119,9 +120,7 @@ def _main() -> None:
         try:
             _do(order, stop, watcher)
         except GatepressError as error:
-            watcher.answer(
-                Answer(status=400 if isinstance(error, BadValue) else 409, error=str(error))
-            )
+            watcher.answer(Answer(status=_STATUSES.get(type(error), 409), error=str(error)))
         except Stopped:
             pass
         watcher.answer()

@@ -16,6 +16,7 @@ from gatepress.kinds.options import (
 )
 from gatepress.text.wording import quoted
 from gatepress.text.yaml_nodes import Broken, Mapping, Node, Scalar, Sequence
+from gatepress.workflow.problems import Problem
 from gatepress.workflow.shapes import Shape, fields_of
 
 INVALID: Any = object()
@@ -30,13 +31,6 @@ _WANTED = {
     "map": "a mapping",
     "struct": "a mapping",
 }
-
-
-class Problem(Struct, frozen=True):
-    line: int
-    key: str
-    cause: str
-    remedy: str
 
 
 class Mention(Struct, frozen=True):

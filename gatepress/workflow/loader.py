@@ -1,232 +1,73 @@
-"""Loads a workflow file, and reports every mistake in it at once."""
+"""Loads a workflow file."""
 
-import functools
 import hashlib
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
-from gatepress.errors import BadValue, UsageError, suggest
-from gatepress.kinds import registry
-from gatepress.kinds.registry import PHASES
-from gatepress.text import yaml_nodes
+from gatepress.errors import BadValue, UsageError
 from gatepress.text.decoding import read_typed_file
-from gatepress.text.wording import counted
-from gatepress.text.yaml_nodes import Mapping, Node, Scalar
-from gatepress.workflow.convert import Converter, Mention, Problem, join
-from gatepress.workflow.model import Key, Workflow
-from gatepress.workflow.shapes import shape_of
-from gatepress.workflow.steps import StepReader
-
-VERSION = 1
-_TOP_KEYS = {"version", "defaults", "workflows"}
-
-
-class WorkflowFileError(UsageError):
-    def __init__(self, file: Path, problems: list[Problem]) -> None:
-        self.file = file
-        # A mistake under `defaults` or an anchor is met once for each workflow that uses it.
-        distinct = {
-            (each.line, each.key.rpartition(".")[2], each.cause): each for each in problems[::-1]
-        }
-        self.problems = sorted(distinct.values(), key=lambda each: (each.line, each.key))
-        lines = [
-            ": ".join(filter(None, (f"{file}:{each.line}" if each.line else str(file), each.key)))
-            + f": {each.cause} {each.remedy}"
-            for each in self.problems
-        ]
-        ending = f"\n{counted(len(lines), 'error')}; nothing was run." if len(lines) > 1 else ""
-        super().__init__("\n".join(lines) + ending)
-
-
-class Project(Struct):
-    """A name that any workflow calls secret is a secret in all of them.
-
-    `flaws` are the uses of broken plug-ins, which stop only their own workflows.
-    """
-
-    file: Path
-    workflows: dict[str, Workflow]
-    secret_names: list[str]
-    schedule_lines: dict[str, int] = {}
-    flaws: list[Problem] = []
-    repo_lines: dict[str, int] = {}
-
-    @property
-    def folder(self) -> Path:
-        return self.file.parent
-
-    def workflow(self, key: str) -> Workflow:
-        if key not in self.workflows:
-            raise UsageError(f'{self.file} has no workflow "{key}".', suggest(key, self.workflows))
-        return self.workflows[key]
+from gatepress.workflow.checked import Checked
+from gatepress.workflow.model import Workflow
+from gatepress.workflow.problems import Problem, WorkflowFileError
+from gatepress.workflow.project import Project
 
 
 def fingerprint(workflow: Workflow) -> str:
-    return hashlib.sha256(msgspec.json.encode(workflow, order="sorted")).hexdigest()
+    return hashlib.sha256(msgspec.json.encode(_given(workflow), order="sorted")).hexdigest()
 
 
-def locate(file: Path) -> Path:
-    """An absolute path whose folder is the one the user named, even if the file is a link."""
-    return file.absolute().parent.resolve() / file.name
+def _given(value: Any) -> Any:
+    """Without what is unset, so that a release with a new key leaves fingerprints as they were."""
+    if isinstance(value, list):
+        return [_given(each) for each in value]
+    if not isinstance(value, msgspec.Struct):
+        return value
+    names, defaults = value.__struct_fields__, type(value).__struct_defaults__
+    usual = dict(zip(names[::-1], defaults[::-1], strict=False))
+    return {
+        name: _given(each)
+        for name, each in msgspec.structs.asdict(value).items()
+        if each != usual.get(name, msgspec.NODEFAULT) and each not in ([], {})
+    }
 
 
-def load(file: Path) -> Project:
+def load(file: Path, *, afresh: bool = False) -> Project:
+    """`afresh` neither uses nor leaves a note that the file is valid."""
     if not file.exists():
         raise UsageError(
             f"The workflow file {file} does not exist.",
             "Name one with --file, write one with `gatepress init`, or see `gatepress demo`.",
         )
+    # The folder is the one that the user named, even if the file is a link.
+    located = file.absolute().parent.resolve() / file.name
     try:
-        root = yaml_nodes.parse(read_typed_file(file))
+        text = read_typed_file(file)
+        if afresh:
+            return _check(file, located, text)
+        checked = Checked(located, text)
+        return checked.recall() or checked.keep(_check(file, located, text))
     except BadValue as error:
         problem = Problem(error.line or 0, "", error.message, error.remedy)
         raise WorkflowFileError(file, [problem]) from None
-    reader = _FileReader(locate(file).parent)
-    workflows = reader.read(root)
+
+
+def _check(file: Path, located: Path, text: str) -> Project:
+    from gatepress.text import yaml_parsing
+    from gatepress.workflow.reading import FileReader
+
+    reader = FileReader(located.parent)
+    workflows = reader.read(yaml_parsing.parse(text))
     if reader.converter.problems:
         raise WorkflowFileError(file, reader.converter.problems + reader.flaws)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
     return Project(
-        locate(file),
+        located,
         workflows,
         sorted(secret_names),
         reader.schedule_lines,
         reader.flaws,
         reader.repo_lines,
+        sorted(reader.named_files),
     )
-
-
-class _FileReader:
-    def __init__(self, folder: Path) -> None:
-        self.converter = Converter(deferring=True)
-        self.schedule_lines: dict[str, int] = {}
-        self.repo_lines: dict[str, int] = {}
-        self.flaws: list[Problem] = []
-        self._folder = folder
-        # Each look for a plug-in asks the disk, and a large file has thousands of steps.
-        self._find = functools.cache(functools.partial(registry.find, project=folder))
-
-    def read(self, root: Node) -> dict[str, Workflow]:
-        converter = self.converter
-        if isinstance(root, Scalar) and root.null:
-            root = Mapping(1, {}, {})
-        if not (top := converter.mapping(root, "")):
-            return {}
-        for name in top.values.keys() - _TOP_KEYS:
-            converter.unknown_key(top, name, "", _TOP_KEYS)
-        version = top.values.get("version", Scalar(0, str(VERSION)))
-        if converter.as_typed(version, "version") != str(VERSION) and isinstance(version, Scalar):
-            cause = f'"{version.text}" is not a version that this Gatepress reads.'
-            converter.complain(version.line, "version", cause, "Write 1, or upgrade Gatepress.")
-        elif isinstance(version, Mapping | yaml_nodes.Sequence):
-            converter.wrong_form(version, "a whole number", "version")
-        defaults, entries = self._section(top, "defaults"), self._section(top, "workflows")
-        converter.fields(defaults, Workflow, "defaults", others=frozenset(PHASES))
-        if not entries.values and not converter.problems:
-            remedy = "Add one under `workflows:`, as `KEY: {repo: …, draft: …, commit: …}`."
-            converter.complain(entries.line, "workflows", "there is no workflow.", remedy)
-        workflows = {}
-        for name, node in entries.values.items():
-            converter.value(Scalar(entries.key_lines[name], name), shape_of(Key), "workflows")
-            if own := converter.mapping(node, key := f"workflows.{name}"):
-                workflows[name] = self._workflow(own, defaults, key, entries.key_lines[name])
-                lines = defaults.key_lines | own.key_lines
-                self.schedule_lines[name] = lines.get("schedule", 0)
-                self.repo_lines[name] = lines.get("repo", 0)
-        return workflows
-
-    def _section(self, top: Mapping, name: str) -> Mapping:
-        node, empty = top.values.get(name), Mapping(top.key_lines.get(name, 1), {}, {})
-        if node is None or (isinstance(node, Scalar) and node.null):
-            return empty
-        return self.converter.mapping(node, name) or empty
-
-    def _workflow(self, own: Mapping, defaults: Mapping, key: str, line: int) -> Workflow:
-        converter = self.converter
-        converter.mentions.clear()
-        node = Mapping(line, defaults.values | own.values, defaults.key_lines | own.key_lines)
-        given = {name for name, value in node.values.items() if not getattr(value, "null", False)}
-        values = converter.fields(node, Workflow, key, others=frozenset(PHASES))
-        steps = StepReader(converter, self._folder, self._find, publishes="commit" in given)
-        for phase in PHASES:
-            if phase in given:
-                home = key if phase in own.values else "defaults"
-                values[phase] = steps.read(node.values[phase], phase, join(home, phase))
-        workflow = Workflow(**values)
-        self.flaws += steps.flaws
-        self._check_whole(workflow, node, given, key)
-        if converter.mentions or any(placed.mentions for placed in steps.placed):
-            self._check_references(workflow, steps)
-        return workflow
-
-    def _check_whole(self, workflow: Workflow, node: Mapping, given: set[str], key: str) -> None:
-        def complain(name: str, cause: str, remedy: str) -> None:
-            self.converter.complain(node.key_lines[name], join(key, name), cause, remedy)
-
-        def lacks(phase: Any) -> bool:
-            return phase not in given or getattr(node.values[phase], "items", None) == []
-
-        if "commit" in given and "repo" not in given:
-            complain("commit", "there is no `repo` to commit to.", "Add `repo: {path: ../site}`.")
-        if "commit" in given and lacks("draft"):
-            complain("commit", "no `draft` step makes anything to commit.", "Add one.")
-        if workflow.deploy and "commit" not in given:
-            complain("deploy", "there is no `commit` whose deploy to await.", "Add one, or probe.")
-        if "commit" not in given and all(map(lacks, PHASES)):
-            remedy = "Add `draft`, `checks` or `probes`."
-            self.converter.complain(node.line, key, "the workflow has no steps.", remedy)
-        for name, cause, remedy in _publishing_faults(workflow):
-            complain(name, cause, remedy)
-        if repo := workflow.repo:
-            if bool(repo.path) == bool(repo.url):
-                complain("repo", "it needs either `path` or `url`.", "Give exactly one of them.")
-            elif repo.url and (repo.copy or repo.remote != "origin"):
-                complain(
-                    "repo", "`copy` and `remote` need a checkout.", "Use `path`, or remove them."
-                )
-
-    def _check_references(self, workflow: Workflow, steps: StepReader) -> None:
-        from gatepress.workflow import references
-
-        def check(mention: Mention, earlier: int, env: list[str], also: str | None = None) -> None:
-            over = set(islice(steps.lines, earlier))
-            visible = references.Visible(over, steps.lines, env, also)
-            self.converter.problems += references.check(mention, visible, self._folder)
-
-        shared = [*workflow.env, *workflow.secrets]
-        drafted = sum(len(list(s.with_fallbacks())) for s in (*workflow.setup, *workflow.draft))
-        for mention in self.converter.mentions:
-            late = mention.key.endswith(("commit.message", "commit.author"))
-            home = mention.key.split(".")[2]
-            if home.startswith("notify"):
-                check(mention, len(steps.lines), shared, "trace")
-            else:
-                check(
-                    mention, drafted if late else 0, workflow.secrets if home == "env" else shared
-                )
-        for placed in steps.placed:
-            for mention in placed.mentions:
-                has_item = placed.has_item and not mention.key.endswith(".for_each")
-                check(
-                    mention, placed.earlier, shared + placed.secrets, "item" if has_item else None
-                )
-
-
-def _publishing_faults(workflow: Workflow) -> Iterator[tuple[str, str, str]]:
-    reverts, policy = workflow.on_failure == "revert", workflow.commit
-    if not policy:
-        return
-    if policy.via == "push":
-        if policy.forge or policy.repository or policy.api_url or policy.token_env:
-            yield "commit", "a forge is only for pull requests.", "Add `via: pull_request`."
-        return
-    if not policy.forge:
-        yield "commit", "a pull request needs `forge`.", "Add it: github, gitlab or gitea."
-    if reverts:
-        cause = "a revert is pushed at once, past the review that a pull request is for."
-        yield "on_failure", cause, "Remove it, and have `notify` tell you of a failure."

@@ -12,8 +12,9 @@ from gatepress.errors import BadValue, suggest
 from gatepress.kinds.options import EXPRESSION, PROJECT_FILE
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import sentence
-from gatepress.workflow.convert import Mention, Problem
+from gatepress.workflow.convert import Mention
 from gatepress.workflow.expressions import RAW_HINT, environment
+from gatepress.workflow.problems import Problem
 
 RUN_KEYS = ("id", "date", "time", "dry_run", "project", "commit", "files", "posts")
 _ROOTS = ("run", "vars", "steps", "env", "rules")

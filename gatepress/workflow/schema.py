@@ -9,8 +9,8 @@ from gatepress.kinds import registry
 from gatepress.kinds.base import Kind
 from gatepress.kinds.registry import Phase
 from gatepress.trace.schema import DIALECT
-from gatepress.workflow.loader import VERSION
 from gatepress.workflow.model import Step, Workflow
+from gatepress.workflow.reading import VERSION
 from gatepress.workflow.shapes import Shape, fields_of
 from gatepress.workflow.steps import flaw_of
 

@@ -13,8 +13,9 @@ from gatepress.kinds.base import Kind
 from gatepress.kinds.options import SECRET
 from gatepress.kinds.registry import Phase
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
-from gatepress.workflow.convert import Converter, Mention, Problem
+from gatepress.workflow.convert import Converter, Mention
 from gatepress.workflow.model import Step
+from gatepress.workflow.problems import Problem
 from gatepress.workflow.shapes import fields_of
 
 Finder = Callable[[Phase, str], type[Kind] | None]

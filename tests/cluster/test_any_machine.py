@@ -144,7 +144,7 @@ def test_prune_removes_a_run_from_every_machine(cluster):
     assert one.gatepress("show", old).code == 2
     assert [each["run_id"] for each in one.gatepress("list", "--json").json] == [new]
     assert cluster.database.rows("SELECT DISTINCT run_id FROM events") == [(new,)]
-    shutil.rmtree(one.project / "traces")
+    shutil.rmtree(one.project / "traces/post" / new)
     assert len(one.gatepress("list", "--json").json) == 1
 
 

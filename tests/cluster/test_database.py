@@ -1,10 +1,12 @@
 """A wrong address, and the schema's versions."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
-from harness.postgres import PASSWORD
+from harness.postgres import PASSWORD, program
+from harness.serving import Served
 
 from gatepress import cluster as edge
 from gatepress.cluster import schema
@@ -27,13 +29,16 @@ def test_a_wrong_password_is_named_and_masked(cluster, command):
         ("mysql://press:hunter22@127.0.0.1/x", "is not a PostgreSQL URL"),
         ("host=127.0.0.1 password=hunter22", "is not a PostgreSQL URL"),
         ("postgresql://press:hunter22@127.0.0.1:1/x", "Connection refused"),
-        ("postgresql://press:hun@ter22@127.0.0.1:1/x", "Percent-encode"),
-        ("postgresql://press:hunter22/x@127.0.0.1:1/x", "Percent-encode"),
-        ("postgresql://press:hunter22%@127.0.0.1:1/x", "Percent-encode"),
-        ("postgresql://press:hunter22@[::1:1/x", "URI"),
+        ("postgresql://press:hun@ter22@127.0.0.1:1/x", "%40 for @"),
+        ("postgresql://press:hunter22/x@127.0.0.1:1/x", "%40 for @"),
+        ("postgresql://press:hunter22%@127.0.0.1:1/x", "%40 for @"),
+        ("postgresql://press:hunter22@[::1:1/x", "is not a"),
         ("postgresql://127.0.0.1:1/x?password=hunter22%zz", "percent-encoded"),
         ("postgresql://press:hunter22@127.0.0.1:1/x?colour=red", "colour"),
-        ("postgresql://press:hunter22@127.0.0.1:port/x", "port"),
+        ("postgresql://press:hunter22@127.0.0.1:port/x", "is not a"),
+        ("postgresql://me@corp:hunter22@127.0.0.1:1/x", "is not a"),
+        ("postgresql://press:hunter22/x", "is not a"),
+        ("postgresql://127.0.0.1:1/x?user=me@corp&password=hunter22", "Connection refused"),
     ],
 )
 def test_a_wrong_url_is_named_without_its_password(site, url, said):
@@ -82,3 +87,30 @@ def test_a_later_release_migrates_in_one_transaction(database, tmp_path, monkeyp
     assert first.rows("SELECT version, (SELECT count(note) FROM runs) FROM version") == [
         (version + 1, 0)
     ]
+
+
+def test_after_a_restore_no_machine_trusts_its_old_copy(cluster, tmp_path):
+    url, laptop = cluster.database.url, cluster.workflow(review="manual").machine("laptop")
+    with cluster.worker("w"):
+        first = laptop.run().ended("waiting", 4).trace["run_id"]
+    dump = ["--schema", "gatepress", "--format", "custom", "--file", tmp_path / "backup"]
+    subprocess.run([program("pg_dump"), *dump, url], check=True)
+    with cluster.worker("w"):
+        laptop.gatepress("cancel", first)
+        laptop.run().ended("waiting", 4)
+    cluster.database.rows("DROP SCHEMA gatepress CASCADE")
+    subprocess.run([program("pg_restore"), "--dbname", url, tmp_path / "backup"], check=True)
+    with cluster.worker("w"):
+        laptop.gatepress("approve", first, "--json").ended("success")
+    assert [each["outcome"] for each in cluster.runs()] == ["success"]
+
+
+def test_the_page_says_that_the_database_is_away_and_outlives_that(cluster):
+    served = Served(cluster.workflow().machine("web"))
+    cluster.database.server.stop()
+    assert served.get("/api/runs").status == 503
+    cluster.database.server.start()
+    assert served.get("/api/runs").status == 200
+    cluster.database.server.stop()
+    cluster.database.server.start()
+    assert served.get("/api/runs").status == 200

@@ -8,7 +8,7 @@ import pytest
 from harness.clusters import Cluster
 from harness.command import wait_for
 from harness.hosts import Reply
-from harness.sites import NEXT_DAY, POST, Hold, Site, git, script, step
+from harness.sites import NEXT_DAY, POST, Hold, Site, git, script, step, write
 
 SLOT = "2026-03-01T04:00:00Z"
 WHO = step("write", f'echo "# By $MACHINE" > {POST}')
@@ -140,13 +140,24 @@ def test_a_run_that_kills_every_worker_is_failed_after_three_tries(cluster):
     tries = cluster.site.root / "tries"
     kill_group = "import os, sys; os.killpg(os.getpgid(int(sys.argv[1])), 9)"
     killer = script(cluster.site.root / "killer", f'exec python -c "{kill_group}" "$1"')
-    cluster.workflow(
-        checks=[step("poison", f'echo >> {tries}; "$KILLER" $PPID', env={"KILLER": str(killer)})]
+    hold, repo = Hold(cluster.site), {"url": str(cluster.site.remote)}
+    poison = step("poison", f"echo >> {tries}; {killer} $PPID")
+    cluster.site.workflows(
+        post=cluster.site.definition(repo=repo, checks=[poison]),
+        innocent={"checks": [step("slow", f"{hold.shell}; sleep 1")]},
     )
-    with ExitStack() as stack:
-        workers = [stack.enter_context(each) for each in [cluster.worker(n) for n in "abcd"]]
-        run = cluster.machine("laptop").run().failed_at("poison")
-        assert sorted(each.process.poll() or 0 for each in workers) == [-9, -9, -9, 0]
+    asked = []
+    for life in range(4):
+        with cluster.worker("w", "--concurrency", "2") as worker:
+            if not life:
+                asked.append(cluster.machine("a").start("run", "innocent", "--json"))
+                hold.reached()
+                asked.append(cluster.machine("b").start("run", "post", "--json"))
+            if life < 3:
+                assert worker.process.wait(60) == -9
+            else:
+                asked[0].finish().ended("success")
+                run = asked[1].finish().failed_at("poison")
     assert "tried three times" in run.failure["message"]
     assert (tries.read_text(), cluster.site.subjects) == ("\n" * 3, [])
 
@@ -163,6 +174,27 @@ def test_a_worker_that_is_stopped_hands_its_run_over_at_once_and_at_no_cost(site
     run = asked.finish().ended("success")
     assert (len(run.attempts("worker")), site.files.count("content/day1.md")) == (4, 1)
     assert not any(each.said("taken_over") for each in workers)
+
+
+def test_a_worker_that_lacks_a_secret_or_a_disk_leaves_the_run_to_one_that_has_it(cluster):
+    cluster.workflow(deploy={"run": "true", "secrets": ["KEY"]})
+    run_id = cluster.machine("one", KEY="sk-8f3b2a91").die_at("effect push done")
+    cluster.database.rows("DELETE FROM procrastinate_workers")
+    with cluster.worker("lacking") as lacking:
+        assert "KEY is not set" in lacking.wait_for("notice")["message"]
+    [(cluster_id,)] = cluster.database.rows("SELECT cluster_id || '-' || tableoid FROM version")
+    write(cluster.site.root / "machines/sick/state", {f"records-{cluster_id}": "not a folder"})
+    with cluster.worker("sick", KEY="sk-8f3b2a91") as sick:
+        sick.wait_for("error")
+    with cluster.worker("sound", KEY="sk-8f3b2a91") as sound:
+        sound.wait_for("run_finished", run_id=run_id, outcome="success")
+
+
+def test_a_run_that_freezes_under_a_living_worker_is_taken_over(site, database):
+    cluster = Cluster(site, database, silence=0.7)
+    with cluster.workflow(checks=[step("build", site.once("kill -STOP $PPID"))]).worker("w"):
+        run = cluster.machine("laptop").run().ended("success")
+    assert len(run.attempts("build")) == 2
 
 
 SHARDS = 2

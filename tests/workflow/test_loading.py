@@ -2,17 +2,20 @@
 
 import codecs
 import textwrap
+import time
 
 import jsonschema
 import pytest
 import yaml
 from harness.command import ROOT
+from harness.sites import write
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gatepress.files import MIB
 from gatepress.text.durations import format_duration, parse_duration
 from gatepress.workflow import loader
+from gatepress.workflow.problems import WorkflowFileError
 from gatepress.workflow.schema import workflow_schema
 
 STEPS = "checks: [{name: a, run: 'true'}]"
@@ -35,7 +38,7 @@ def one(body):
 
 
 def problems(load, content):
-    with pytest.raises(loader.WorkflowFileError) as raised:
+    with pytest.raises(WorkflowFileError) as raised:
         load(content)
     assert all(problem.remedy for problem in raised.value.problems)
     return raised.value.problems
@@ -220,7 +223,7 @@ def test_any_edit_of_a_good_file_loads_or_is_explained(tmp_path_factory, data):
     file.write_text("\n".join(lines))
     try:
         found = loader.load(file).workflows
-    except loader.WorkflowFileError as error:
+    except WorkflowFileError as error:
         found = all(each.line and each.cause and each.remedy for each in error.problems)
     assert found
 
@@ -237,3 +240,22 @@ def test_the_schema_accepts_the_demo_and_refuses_mistakes():
     validator.validate(yaml.safe_load((ROOT / "workflows.yaml").read_text()))
     for body in ("titel: x", "checks: [{name: a, uses: output}]", "checks: [{run: x, retries: a}]"):
         assert not validator.is_valid(yaml.safe_load(one(body)))
+
+
+def test_a_file_is_checked_again_when_anything_that_it_depends_on_changes(site):
+    def remembered():
+        time.sleep(0.05)  # A template that has only just changed is not trusted.
+        assert site.gatepress("validate").code == 0
+        return b"".join(path.read_bytes() for path in (site.root / "state").glob("checked/*"))
+
+    write(site.project, {"post.j2": "# {{ run.date }}"})
+    site.workflow(draft=[{"name": "a", "uses": "template", "template": "post.j2", "to": "a.md"}])
+    assert b"post.j2" in remembered()
+    write(site.project, {"post.j2": "# {{ run.dale }}"})
+    assert "dale" in site.gatepress("validate").err
+    write(site.project, {"post.j2": "# {{ run.date }}"})
+    remembered()
+    write(site.project, {"jobs/template.py": "import gatepress\nraise OSError"})
+    assert "cannot be loaded" in site.gatepress("validate").err
+    site.workflow(repo={"url": "https://bot:hunter22@example.com/site"})
+    assert b"hunter22" not in remembered()

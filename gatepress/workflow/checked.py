@@ -1,0 +1,102 @@
+"""Remembers a workflow file that was found valid, until anything that was looked at changes.
+
+Checking takes YAML, Jinja and each kind, which is a fifth of a publish, and seconds for a large
+file.
+"""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from gatepress import files
+from gatepress.kinds import registry
+from gatepress.workflow.model import Workflow
+from gatepress.workflow.project import Project
+
+# The packages whose code decides what is valid.
+_JUDGES = ("workflow", "kinds", "text", "jobs", "gates", "gates/content", "gates/deploys", "models")
+# A template that was changed while it was being checked must be checked again.
+_CLOCK_TICK_NS = 20_000_000
+
+
+class _Memo(Struct):
+    digest: str
+    inputs: dict[str, str]
+    body: msgspec.Raw
+
+
+class _Body(Struct):
+    workflows: dict[str, Workflow]
+    secret_names: list[str]
+    schedule_lines: dict[str, int]
+    repo_lines: dict[str, int]
+    named_files: list[str]
+
+
+class Checked:
+    def __init__(self, file: Path, text: str) -> None:
+        self._file, self._text, self._began = file, text, time.time_ns()
+        self._memo = files.state_home() / "checked" / files.short_hash(file)
+        self._digest = files.short_hash(text, sys.executable, *_code_versions())
+
+    def recall(self) -> Project | None:
+        with suppress(OSError, msgspec.MsgspecError, ValueError):
+            memo = msgspec.json.decode(self._memo.read_bytes(), type=_Memo)
+            if memo.digest == self._digest and memo.inputs == self._versions(list(memo.inputs)):
+                body = msgspec.json.decode(memo.body, type=_Body)
+                return Project(self._file, **msgspec.structs.asdict(body))
+        return None
+
+    def keep(self, project: Project) -> Project:
+        """Not a file with a password, which is to be nowhere else, nor one that uses plug-ins."""
+        secrets = filter(None, map(os.environ.get, project.secret_names))
+        if re.search(r"://[^/\s]*@", self._text) or any(each in self._text for each in secrets):
+            return project
+        uses = {
+            (phase, each.uses)
+            for workflow in project.workflows.values()
+            for phase in registry.PHASES
+            for step in workflow.steps(phase)
+            for each in step.with_fallbacks()
+        }
+        rivals = [f"{home}/{name}.py" for _, name in uses for home in ("jobs", "gates")]
+        inputs = self._versions([*project.named_files, *rivals])
+        if any(inputs[name] for name in rivals) or any(
+            name not in registry.names(phase) for phase, name in uses
+        ):
+            return project
+        changed = (int(version.split()[0]) for version in inputs.values() if version)
+        if max(changed, default=0) < self._began - _CLOCK_TICK_NS:
+            with suppress(OSError, UnicodeError):
+                self._write(project, inputs)
+        return project
+
+    def _write(self, project: Project, inputs: dict[str, str]) -> None:
+        body = _Body(*(getattr(project, name) for name in _Body.__struct_fields__))
+        memo = _Memo(self._digest, inputs, msgspec.Raw(msgspec.json.encode(body)))
+        self._memo.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        own = self._memo.with_suffix(f".{os.getpid()}")
+        files.replace_atomically(own, msgspec.json.encode(memo))
+        own.replace(self._memo)
+
+    def _versions(self, names: list[str]) -> dict[str, str]:
+        versions = dict.fromkeys(names, "")
+        for name in names:
+            with suppress(OSError, ValueError):
+                found = os.stat(os.path.join(self._file.parent, name))
+                versions[name] = f"{found.st_ctime_ns} {found.st_size} {found.st_ino}"
+        return versions
+
+
+def _code_versions() -> Iterator[int]:
+    package = os.path.dirname(os.path.dirname(__file__))
+    for folder in _JUDGES:
+        with os.scandir(os.path.join(package, folder)) as entries:
+            yield max(each.stat().st_ctime_ns for each in entries if each.is_file())
