@@ -48,7 +48,7 @@ class Spans:
         from importlib import import_module
 
         from opentelemetry import trace as api
-        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
         from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
@@ -63,9 +63,7 @@ class Spans:
         exporter = import_module(
             f"opentelemetry.exporter.otlp.proto.{protocol}.trace_exporter"
         ).OTLPSpanExporter()
-        named = "OTEL_SERVICE_NAME" in os.environ or "service.name=" in os.environ.get(
-            "OTEL_RESOURCE_ATTRIBUTES", ""
-        )
+        named = OTELResourceDetector().detect().attributes.get("service.name")
         resource = Resource.create({} if named else {"service.name": "gatepress"})
         self._provider = TracerProvider(
             resource=resource, id_generator=Ids(), shutdown_on_exit=False

@@ -10,6 +10,8 @@ class _MergeRequest(Struct):
     web_url: str
     state: Literal["opened", "locked", "merged", "closed"]
     source_branch: str | None = None
+    source_project_id: int | None = None
+    target_project_id: int | None = None
     description: str | None = None
     merge_commit_sha: str | None = None
     squash_commit_sha: str | None = None
@@ -21,6 +23,11 @@ class _MergeRequest(Struct):
             commit = self.merge_commit_sha or self.squash_commit_sha or self.sha
             return Request(self.iid, self.web_url, "merged", body, commit)
         return Request(self.iid, self.web_url, "closed" if self.state == "closed" else "open", body)
+
+    def comes_from(self, branch: str) -> bool:
+        """Anyone can give a fork's branch the same name."""
+        ours = self.source_project_id == self.target_project_id
+        return ours and self.source_branch in (branch, None)
 
 
 class GitLab(Forge):
@@ -38,8 +45,8 @@ class GitLab(Forge):
 
     def find(self, branch: str, base: str) -> Request | None:
         query = {"source_branch": branch, "target_branch": base, "state": "all"}
-        found = self.api.get("/merge_requests", list[_MergeRequest], **query)
-        return next((m.request() for m in found if m.source_branch in (branch, None)), None)
+        pages = self.api.pages("/merge_requests", list[_MergeRequest], **query)
+        return next((m.request() for page in pages for m in page if m.comes_from(branch)), None)
 
     def open(self, branch: str, base: str, title: str, body: str) -> Request:
         document = {"source_branch": branch, "target_branch": base, "title": title}

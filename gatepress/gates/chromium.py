@@ -18,6 +18,8 @@ ORDER = "GATEPRESS_BROWSER_ORDER"
 ANSWER_FOLLOWS = b"\n--gatepress-answer--\n"
 _WIDTH, _HEIGHT, _TALLEST = 1280, 800, 8000
 _MOST_SCRIPT_ERRORS = 5
+# Chromium shows its own page for an error status with an empty body, or a demand for a password.
+_ANSWERED = ("ERR_HTTP_RESPONSE_CODE_FAILURE", "ERR_INVALID_AUTH_CREDENTIALS")
 # The body's shown text, then that of each open shadow root, in the case that it was written in.
 _READ_TEXT = """() => {
   const roots = document.body ? [document.documentElement] : [], inShadow = [];
@@ -78,8 +80,7 @@ def _look(browser: "Browser", order: Order) -> Seen:
     try:
         page.goto(order.url, wait_until="domcontentloaded")
     except Error as error:
-        # Chromium shows its own page for an error status with an empty body.
-        if not (documents and "ERR_HTTP_RESPONSE_CODE_FAILURE" in error.message):
+        if not (documents and any(name in error.message for name in _ANSWERED)):
             raise
         last = documents[-1]
         return Seen(last.url, last.status, last.headers)

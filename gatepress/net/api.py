@@ -21,6 +21,8 @@ Trouble = Literal["denied", "missing", "limited", "unavailable", "late", "refuse
 _MOST_PAGES = 10
 _USUAL_LIMIT_WAIT = 60.0
 _NEXT_LINK = re.compile(r'<([^>]*)>\s*;[^,]*rel="?next\b')
+# Cloudflare answers 400, with one of these codes, to a token that is missing or malformed.
+_BAD_TOKEN = re.compile(rb'"code":\s*(?:6003|9106)\b')
 _REMEDIES: dict[Trouble, str] = {
     "denied": "Give `token_env` a valid token that has the permission.",
     "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
@@ -140,7 +142,7 @@ def refusal(response: Response) -> ApiError:
     if status == 429 or (status == 403 and (spent or b"rate limit" in response.body.lower())):
         wait = _asked_wait(headers, limited=True)
         return ApiError("limited", f"A rate limit: {message}", status=status, wait=wait)
-    if status in (401, 403):
+    if status in (401, 403) or (status == 400 and _BAD_TOKEN.search(response.body)):
         needs = headers.get("x-accepted-github-permissions")
         return ApiError(
             "denied", f"{message} (it needs {needs})" if needs else message, status=status

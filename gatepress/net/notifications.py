@@ -17,6 +17,8 @@ Signal = Literal["start", "success", "fail"]
 _NOTIFY_TIMEOUT = 30.0
 _PING_TIMEOUT = 10.0
 _PING_TRIES = 3
+# With these, healthchecks.io answers 200 to a ping by UUID that it has not recorded.
+_IGNORED = (b"OK (not found)", b"OK (rate limited)")
 _CHECK_IT = "Check the URL in the variable, the service and this machine's network."
 
 
@@ -81,11 +83,14 @@ def ping(url: str, signal: Signal, stop: Stop) -> None:
         nonlocal tries
         tries += 1
         try:
-            status = client.request(_address(url, signal), {}, deadline=deadline, stop=stop).status
+            response = client.request(_address(url, signal), {}, deadline=deadline, stop=stop)
         except client.Unreachable as error:
             return f"could not be reached: {error.message}", error.lasting
         except ValueError:
             return "has no valid URL", True
+        status, said = response.status, response.body.strip()
+        if said in _IGNORED:
+            return f'ignored the ping, and answered "{said.decode()}"', True
         return "" if status < 300 else f"answered {status}", status < 500
 
     fault, _ = poll(

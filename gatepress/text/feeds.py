@@ -87,7 +87,8 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
         date = _date(
             typed, entry.get("published_parsed") or entry.get("updated_parsed"), feed, source
         )
-        summary = _plain(entry.get("summary_detail") or next(iter(entry.get("content", [])), None))
+        texts = map(_plain, [entry.get("summary_detail"), *entry.get("content", [])])
+        summary = next(filter(None, texts), "")
         link = entry.get("link", "")
         if link == entry.get("id") and "://" not in link and entry.get("guidislink"):
             link = ""

@@ -271,7 +271,8 @@ class Netlify(Service):
             "skipped": {"state": "ready", "skipped": True},
             "ignored": {
                 "state": "error",
-                "error_message": "Canceled build due to no content change",
+                "error_message": "Failed during stage 'checking build content for changes': "
+                "Canceled build due to no content change",
             },
             "locked": {"state": "ready"},
             "unpublished": {"state": "ready"},

@@ -30,7 +30,7 @@ def env(server):
 
 
 def test_a_span_for_the_run_and_each_step_and_the_commands_parent(site, server, env):
-    run = site.workflow(draft=TELL).run(env=env).ended("success")
+    run = site.workflow(draft=TELL).run(env=env | {"OTEL_SERVICE_NAME": ""}).ended("success")
     services, spans = received(server)
     root = spans.pop("run post")
     assert (services, spans.keys()) == (

@@ -11,8 +11,17 @@ from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
 _STANDING = standings(
-    pending="pending", success="success", failed="error failure warning", stopped="skipped"
+    pending="pending",
+    success="success",
+    failed="error failure warning",
+    stopped="skipped cancelled",
 )
+
+# Actions give a cancelled job as a failure, and in some versions a skipped one as a success.
+_MEANT = {
+    ("success", "Has been skipped"): "skipped",
+    ("failure", "Has been cancelled"): "cancelled",
+}
 
 
 class _Status(Struct):
@@ -20,6 +29,9 @@ class _Status(Struct):
     status: str
     description: str | None = None
     target_url: str | None = None
+
+    def __post_init__(self) -> None:
+        self.status = _MEANT.get((self.status, self.description or ""), self.status)
 
 
 class _Combined(Struct):

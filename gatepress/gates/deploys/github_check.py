@@ -20,6 +20,7 @@ class _Check(Struct):
     status: str
     conclusion: str | None = None
     details_url: str | None = None
+    html_url: str | None = None
     output: _Output | None = None
 
 
@@ -55,7 +56,8 @@ class GitHubCheck(GitHubService, kw_only=True):
                 why = run.output.summary if run.output and standing == "failed" else None
                 # One of many checks is often skipped by design.
                 if self.check == run.name or not (self.check or raw in ("skipped", "neutral")):
-                    found.append(Deploy(standing, f'check "{run.name}"', raw, run.details_url, why))
+                    link = run.details_url or run.html_url
+                    found.append(Deploy(standing, f'check "{run.name}"', raw, link, why))
         if not (found and self.check):
             found += [
                 Deploy(

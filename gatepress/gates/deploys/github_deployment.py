@@ -28,6 +28,7 @@ class _Status(Struct):
     created_at: str = ""
     description: str | None = None
     log_url: str | None = None
+    target_url: str | None = None
     environment_url: str | None = None
 
 
@@ -51,5 +52,5 @@ class GitHubDeployment(GitHubService, kw_only=True):
         if not statuses:
             return Deploy("pending", name, "no status yet")
         last = max(statuses, key=lambda each: (each.created_at, each.id))
-        link = last.log_url or last.environment_url
+        link = last.log_url or last.target_url or last.environment_url
         return Deploy(_STANDING(last.state), name, last.state, link, last.description)

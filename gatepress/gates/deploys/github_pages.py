@@ -34,7 +34,7 @@ class _Build(Struct):
 
 
 class _Deployment(Struct):
-    status: str
+    status: str = ""
 
 
 class GitHubPages(GitHubService, kw_only=True):
@@ -66,8 +66,6 @@ class GitHubPages(GitHubService, kw_only=True):
             if error.trouble != "missing":  # The site itself has just been read.
                 raise
             return None
-        return (
-            Deploy(_DEPLOYMENT(status), "Pages deployment", status, site.html_url)
-            if status
-            else None
-        )
+        if status in ("", "not_found"):
+            return None
+        return Deploy(_DEPLOYMENT(status), "Pages deployment", status, site.html_url)

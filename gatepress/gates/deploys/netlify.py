@@ -61,7 +61,8 @@ class Netlify(Service, kw_only=True):
         link = f"{found.admin_url}/deploys/{found.id}" if found.admin_url else found.deploy_ssl_url
         deploy = Deploy(_STANDING(found.state), f"deploy {found.id}", found.state, link)
         deploy.why = found.error_message
-        if found.skipped or (found.error_message or "").startswith("Canceled build"):
+        # An ignored build is an error, whose message may begin with the stage that it ended in.
+        if found.skipped or "Canceled build" in (found.error_message or ""):
             deploy.standing, deploy.raw = "stopped", "skipped"
         elif deploy.standing == "success" and found.context in ("production", None):
             live = api.get("", _Site).published_deploy

@@ -15,16 +15,33 @@ _STANDING = standings(
 )
 
 
+class _Check(Struct):
+    state: str
+
+
+class _Checks(Struct, rename="kebab"):
+    deployment_alias: _Check | None = None
+
+
 class _Deployment(Struct, rename="camel"):
     uid: str
     ready_state: str
     created: float = 0
+    target: str | None = None
     ready_substate: str | None = None
+    checks: _Checks | None = None
+    checks_conclusion: str | None = None
     alias_assigned: Any = True
     alias_error: dict[str, Any] | None = None
     error_message: str | None = None
     seat_block: dict[str, Any] | None = None
     inspector_url: str | None = None
+
+    @property
+    def checked(self) -> str | None:
+        """Vercel has two kinds of checks, and either can keep the domains from a deployment."""
+        newer = self.checks and self.checks.deployment_alias
+        return newer.state if newer else self.checks_conclusion
 
 
 class _Deployments(Struct):
@@ -51,7 +68,7 @@ class Vercel(Service, kw_only=True):
         target = "production" if self.environment == "production" else None
         query = {"projectId": self.project_id, "teamId": self.team_id, "target": target}
         found = api.get("/v7/deployments", _Deployments, sha=commit, **query).deployments
-        if not found:
+        if not (found := [each for each in found if target or each.target != "production"]):
             return None
         last = max(found, key=lambda each: each.created)
         why = last.error_message or (last.seat_block or {}).get("blockCode")
@@ -59,13 +76,19 @@ class Vercel(Service, kw_only=True):
         deploy = Deploy(_STANDING(state), name, state, last.inspector_url, why and str(why))
         if deploy.standing != "success":
             return deploy
+        substate = last.ready_substate if target else None  # It tells of production traffic only.
+        unserved = substate == "STAGED" or not (substate or last.alias_assigned)
         if last.alias_error:
             deploy.standing = "failed"
             deploy.why = f"its domain was not assigned: {last.alias_error.get('message')}"
-        elif last.ready_substate not in ("STAGED", "ROLLING", "PROMOTED", None):
-            deploy.standing, deploy.raw = "unknown", last.ready_substate
-        elif last.ready_substate == "STAGED":
+        elif substate not in ("STAGED", "ROLLING", "PROMOTED", None):
+            deploy.standing, deploy.raw = "unknown", substate
+        elif unserved and last.checked == "failed":
+            deploy.standing, deploy.why = "failed", "its checks failed"
+        elif unserved and last.checked == "pending":
+            deploy.standing, deploy.why = "pending", "its checks have not ended"
+        elif substate == "STAGED":
             deploy.standing, deploy.why = "held", "it is STAGED, and awaits its promotion"
-        elif last.ready_substate == "ROLLING" or not (last.ready_substate or last.alias_assigned):
+        elif substate == "ROLLING" or unserved:
             deploy.standing, deploy.why = "pending", "it does not have all the traffic yet"
         return deploy
