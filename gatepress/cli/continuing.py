@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gatepress import cluster
-from gatepress.cli import output, watching
+from gatepress.cli import completing, output, watching
 from gatepress.engine import endings, requests
 from gatepress.engine.turns import Watcher
 from gatepress.process.stopping import Stop, stop_on_signals
@@ -16,8 +16,8 @@ from gatepress.trace.store import Store
 Request = Callable[[Path, Path, Stop, Watcher], Trace]
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("resume last"))
+@click.argument("run", shell_complete=completing.runs)
 @output.common_options
 def resume(run: str, file: Path, as_json: bool) -> int:
     """Finish the interrupted RUN, under its own id.
@@ -28,8 +28,8 @@ def resume(run: str, file: Path, as_json: bool) -> int:
     return ask(lambda desk: desk.resume, run, file, as_json)
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("cancel 20270301-0400"))
+@click.argument("run", shell_complete=completing.runs)
 @output.common_options
 def cancel(run: str, file: Path, as_json: bool) -> int:
     """End RUN, whether it is running, interrupted or waiting. Its draft is kept.

@@ -16,8 +16,8 @@ from gatepress.process.stopping import stop_on_signals
 from gatepress.trace.store import Store
 
 
-@click.command()
-@click.argument("folder", metavar="[DIR]", type=Path, default=Path("gatepress-demo"))
+@click.command(epilog=output.examples("demo --serve"))
+@click.argument("folder", metavar="[DIR]", type=output.PATH, default=Path("gatepress-demo"))
 @click.option("--serve", is_flag=True, help="Keep the host up afterwards, until Ctrl-C.")
 @output.common_options
 def demo(folder: Path, serve: bool, file: Path, as_json: bool) -> int:

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import click
 
-from gatepress.cli import output
+from gatepress.cli import completing, output
 from gatepress.doctor.examination import examine
 from gatepress.process.stopping import stop_on_signals
 from gatepress.text.wording import counted, printable
 from gatepress.workflow import loader
 
 
-@click.command()
-@click.argument("key", required=False)
+@click.command(epilog=output.examples("doctor notes"))
+@click.argument("key", required=False, shell_complete=completing.keys)
 @output.common_options
 def doctor(key: str | None, file: Path, as_json: bool) -> int:
     """Check git, tools, the remote, the right to push, tokens, the deploy service and disk space.

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gatepress import cluster
-from gatepress.cli import output
+from gatepress.cli import completing, output
 from gatepress.engine import evaluating
 from gatepress.engine.evaluating import Replayed
 from gatepress.engine.plan import check_plans, make_plan
@@ -27,8 +27,8 @@ class _Quiet:
         output.say(message, to_stderr=True)
 
 
-@click.command(name="eval")
-@click.argument("key")
+@click.command(name="eval", epilog=output.examples("eval notes --limit 20"))
+@click.argument("key", shell_complete=completing.keys)
 @click.option(
     "--limit",
     type=click.IntRange(1, 10**9),
@@ -37,7 +37,9 @@ class _Quiet:
     metavar="N",
     help="Only the newest N drafts.",
 )
-@click.option("--repo", type=Path, metavar="PATH", help="Use this checkout in place of `repo`'s.")
+@click.option(
+    "--repo", type=output.PATH, metavar="PATH", help="Use this checkout in place of `repo`'s."
+)
 @click.option(
     "--base", metavar="REF", help="Take the site from this commit of the checkout, offline."
 )

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from gatepress import files
-from gatepress.cli import asking, output
+from gatepress.cli import asking, completing, output
 from gatepress.errors import UsageError
 from gatepress.history import lessons as learned
 from gatepress.history import skills
@@ -21,8 +21,8 @@ from gatepress.trace.store import Store
 from gatepress.workflow.model import Workflow
 
 
-@click.command()
-@click.argument("key", required=False)
+@click.command(epilog=output.examples("lessons notes"))
+@click.argument("key", required=False, shell_complete=completing.keys)
 @click.option(
     "--export", metavar="KEY", help="Write KEY's checklist to skills/KEY/SKILL.md, and print it."
 )

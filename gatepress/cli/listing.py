@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec
 
-from gatepress.cli import asking, output
+from gatepress.cli import asking, completing, output
 from gatepress.errors import BlastRadius, Point, Recoverability
 from gatepress.history.finding import Filter, find
 from gatepress.text.wording import printable, shortened
@@ -19,8 +19,8 @@ _USUALLY_SHOWN = 50
 _CLASSES = [each for kind in (Point, Recoverability, BlastRadius) for each in typing.get_args(kind)]
 
 
-@click.command(name="list")
-@click.argument("key", required=False)
+@click.command(name="list", epilog=output.examples("list notes --outcome failed --since 7d"))
+@click.argument("key", required=False, shell_complete=completing.keys)
 @click.option(
     "--outcome",
     "outcomes",

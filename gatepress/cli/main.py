@@ -6,12 +6,15 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from gatepress import __version__
 from gatepress.errors import GatepressError, Stopped, UsageError
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 _COMMANDS = {
     "approve": ("reviewing:approve", "Approve a run that waits for a review."),
@@ -39,6 +42,11 @@ _COMMANDS = {
     "validate": ("project:validate", "Check the workflow file without running anything."),
 }
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+_EXAMPLES = """\b
+Examples:
+  gatepress demo
+  gatepress init ../blog
+  gatepress run --help"""
 
 
 class _LazyGroup(click.Group):
@@ -47,6 +55,13 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return _load(cmd_name) if cmd_name in _COMMANDS else None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> "list[CompletionItem]":
+        from click.shell_completion import CompletionItem
+
+        names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
+        commands = [CompletionItem(name, help=_COMMANDS[name][1]) for name in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -62,7 +77,7 @@ def _load(name: str) -> click.Command:
 _version = click.version_option(__version__, "--version", message="gatepress %(version)s")
 
 
-@click.group(cls=_LazyGroup, context_settings=_SETTINGS)
+@click.group(cls=_LazyGroup, context_settings=_SETTINGS, epilog=_EXAMPLES)
 @_version
 def root() -> None:
     """Publish to a git-backed site unattended, and prove that it did."""

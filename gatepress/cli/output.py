@@ -14,6 +14,7 @@ from gatepress.text.wording import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+PATH = click.Path(path_type=Path, readable=False)
 COLOURS = {
     **dict.fromkeys(("pass", "success", "dry_run", "verified", "done"), "green"),
     **dict.fromkeys(("fail", "failed", "reverted", "missed"), "red"),
@@ -28,13 +29,19 @@ def common_options(command: F) -> F:
     file = click.option(
         "-f",
         "--file",
-        type=click.Path(path_type=Path, readable=False),
+        type=PATH,
         default=Path("workflows.yaml"),
         envvar="GATEPRESS_FILE",
         metavar="FILE",
         help="The workflow file.  [default: $GATEPRESS_FILE, or ./workflows.yaml]",
     )
     return file(as_json(command))
+
+
+def examples(*commands: str) -> str:
+    """For a command's `epilog`. The backspace keeps click from wrapping them."""
+    heading = "Examples:" if len(commands) > 1 else "Example:"
+    return "\n".join(["\b", heading, *(f"  gatepress {command}" for command in commands)])
 
 
 def project_folder(file: Path) -> Path:

@@ -13,7 +13,7 @@ from gatepress.workflow.problems import Problem, WorkflowFileError
 from gatepress.workflow.project import Project
 
 
-@click.command()
+@click.command(epilog=output.examples("validate --file site/workflows.yaml"))
 @output.common_options
 def validate(file: Path, as_json: bool) -> None:
     """Check the workflow file and its templates without running anything."""
@@ -49,7 +49,7 @@ def _lapsed_schedules(project: Project) -> list[Problem]:
     return problems
 
 
-@click.command()
+@click.command(epilog=output.examples("schema workflow"))
 @click.argument("what", type=click.Choice(["workflow", "trace"]))
 @output.common_options
 def schema(what: str, file: Path, as_json: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from gatepress.cli import asking, output
+from gatepress.cli import asking, completing, output
 from gatepress.errors import BadValue, UsageError, suggest
 from gatepress.history import pruning
 from gatepress.process.stopping import stop_on_signals
@@ -16,8 +16,8 @@ from gatepress.trace.store import Store
 from gatepress.workflow.model import Prune
 
 
-@click.command()
-@click.argument("key", required=False)
+@click.command(epilog=output.examples("prune --older-than 90d --dry-run"))
+@click.argument("key", required=False, shell_complete=completing.keys)
 @click.option("--older-than", metavar="AGE", help="Remove runs that began longer ago, as in 90d.")
 @click.option(
     "--keep", type=click.IntRange(min=0), metavar="N", help="Keep each workflow's newest N runs."

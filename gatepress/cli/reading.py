@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from gatepress import files
-from gatepress.cli import explaining, following, output
+from gatepress.cli import completing, explaining, following, output
 from gatepress.cli.watching import label
 from gatepress.errors import UsageError, suggest
 from gatepress.text.wording import printable
@@ -29,11 +29,15 @@ def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
     return found
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("show last", "show last build"))
+@click.argument("run", shell_complete=completing.runs)
 @click.argument("step", required=False)
-@click.option("--html", type=Path, metavar="FILE", help="Write one page to attach to a ticket.")
-@click.option("--export", type=Path, metavar="DIR", help="Write the run's trace folder as DIR.")
+@click.option(
+    "--html", type=output.PATH, metavar="FILE", help="Write one page to attach to a ticket."
+)
+@click.option(
+    "--export", type=output.PATH, metavar="DIR", help="Write the run's trace folder as DIR."
+)
 @output.common_options
 def show(
     run: str, step: str | None, html: Path | None, export: Path | None, file: Path, as_json: bool
@@ -86,8 +90,8 @@ def _write_page(folder: Path, file: Path) -> None:
         ) from None
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("logs last build --follow"))
+@click.argument("run", shell_complete=completing.runs)
 @click.argument("step", required=False)
 @click.option("--follow", is_flag=True, help="Keep printing until the run ends.")
 @output.common_options

@@ -6,20 +6,20 @@ from typing import Any
 
 import click
 
-from gatepress.cli import output
+from gatepress.cli import completing, output
 from gatepress.cli.continuing import ask
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("approve last"))
+@click.argument("run", shell_complete=completing.runs)
 @output.common_options
 def approve(run: str, file: Path, as_json: bool) -> int:
     """Approve the patch that RUN waits with, and carry the run on."""
     return ask(lambda desk: partial(desk.review, approved=True), run, file, as_json)
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples('reject last --feedback "Shorter, and no emoji" --remember'))
+@click.argument("run", shell_complete=completing.runs)
 @click.option("--feedback", metavar="TEXT", help="Why, or what to change.")
 @click.option("--remember", is_flag=True, help="Also make the feedback a rule of this workflow.")
 @output.common_options

@@ -1,34 +1,41 @@
 """`run`, which is also installed as `run-workflow`."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from gatepress import cluster, files
-from gatepress.cli import output, watching
+from gatepress.cli import completing, output, watching
 from gatepress.engine import endings
 from gatepress.engine.plan import Plan, check_plans, make_plan
 from gatepress.errors import BadValue, UsageError
 from gatepress.process.stopping import stop_on_signals
+from gatepress.text.decoding import read_typed_file
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.text.wording import listed
 from gatepress.trace.model import Trace
 from gatepress.workflow import loader
+from gatepress.workflow.project import Project
 
 _BEST_TO_WORST = (0, 4, 1, 3)
 
 
-@click.command()
-@click.argument("key", required=False)
+@click.command(
+    epilog=output.examples("run notes --dry-run", "run notes --slot latest --var topic=tides")
+)
+@click.argument("key", required=False, shell_complete=completing.keys)
 @click.option("--all", "everything", is_flag=True, help="Run every workflow, in the file's order.")
 @click.option("--slot", metavar="TIME|latest", help="Run for this slot, which is published once.")
 @click.option("--var", "assignments", multiple=True, metavar="K=V", help="Set a variable.")
-@click.option("--repo", type=Path, metavar="PATH", help="Use this checkout in place of `repo`'s.")
+@click.option(
+    "--repo", type=output.PATH, metavar="PATH", help="Use this checkout in place of `repo`'s."
+)
 @click.option("--dry-run", is_flag=True, help="Stop after the commit's hooks; push nothing.")
 @click.option("--base", metavar="REF", help="Dry-run from this commit of the checkout, offline.")
 @click.option("--skip", multiple=True, metavar="STEP", help="Leave a step out of a dry run.")
-@click.option("--junit", type=Path, metavar="FILE", help="Also write a JUnit XML report.")
+@click.option("--junit", type=output.PATH, metavar="FILE", help="Also write a JUnit XML report.")
 @output.common_options
 def run(
     key: str | None,
@@ -58,6 +65,7 @@ def run(
         )
         for each in ([key] if key else project.workflows)
     ]
+    _refuse_misspelt(variables, project, [plan.key for plan in plans])
     plans = _slotted(plans, slot, everything)
     check_plans(plans)
     if junit:
@@ -115,6 +123,21 @@ def _variables(assignments: tuple[str, ...]) -> dict[str, str]:
             raise UsageError(f'--var "{assignment}" sets nothing.', "Write it as --var NAME=VALUE.")
         variables[name] = value
     return variables
+
+
+def _refuse_misspelt(variables: dict[str, str], project: Project, keys: list[str]) -> None:
+    """A variable need not be declared, so only one that nothing mentions is taken for a slip."""
+    workflows = [project.workflows[key] for key in keys]
+    declared = {name for workflow in workflows for name in workflow.vars}
+    for name in variables.keys() - declared:
+        from difflib import get_close_matches
+
+        templates = (read_typed_file(project.folder / each) for each in project.named_files)
+        is_mentioned = any(
+            re.search(rf"vars\W+{re.escape(name)}\b", text) for text in (str(workflows), *templates)
+        )
+        if not is_mentioned and (near := get_close_matches(name, declared, n=1)):
+            raise UsageError(f'--var: nothing uses "{name}".', f'Did you mean "{near[0]}"?')
 
 
 def _write_report(path: Path, content: bytes, *, fatal: bool = True) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from gatepress import clock, cluster
-from gatepress.cli import output, serving
+from gatepress.cli import completing, output, serving
 from gatepress.errors import BadValue, UsageError
 from gatepress.text.schedules import parse_schedule, parse_time, zone_named
 
 
-@click.command()
+@click.command(epilog=output.examples("daemon --http 127.0.0.1:8640"))
 @click.option("--http", "where", metavar="HOST:PORT", help="Also serve the page and the API there.")
 @serving.allow_host
 @output.common_options
@@ -37,7 +37,7 @@ def daemon(where: str | None, names: tuple[str, ...], file: Path, as_json: bool)
         serve(file, log, staff)
 
 
-@click.command()
+@click.command(epilog=output.examples("worker --concurrency 4"))
 @click.option(
     "--concurrency",
     type=click.IntRange(1, 500),
@@ -63,8 +63,8 @@ def worker(concurrency: int, file: Path, as_json: bool) -> None:
     serve(output.project_folder(file) / file.name, concurrency, as_json=as_json)
 
 
-@click.command(name="next")
-@click.argument("key")
+@click.command(name="next", epilog=output.examples("next notes --count 3"))
+@click.argument("key", shell_complete=completing.keys)
 @click.option("--from", "start", metavar="TIME", help="Start after this time.  [default: now]")
 @click.option("--count", type=click.IntRange(1, 100_000), default=5, metavar="N", help="How many.")
 @output.common_options

@@ -28,7 +28,7 @@ def allow_host(command: F) -> F:
     )(command)
 
 
-@click.command()
+@click.command(epilog=output.examples("serve --http 127.0.0.1:8640"))
 @click.option(
     "--http",
     "where",

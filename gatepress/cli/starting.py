@@ -10,9 +10,9 @@ from gatepress.process.stopping import stop_on_signals
 from gatepress.starter import findings, site, writing
 
 
-@click.command()
-@click.argument("folder", metavar="[SITE]", type=Path, required=False)
-@click.option("--repo", type=Path, metavar="PATH", help="The same as SITE.")
+@click.command(epilog=output.examples("init ../blog"))
+@click.argument("folder", metavar="[SITE]", type=output.PATH, required=False)
+@click.option("--repo", type=output.PATH, metavar="PATH", help="The same as SITE.")
 @output.common_options
 def init(folder: Path | None, repo: Path | None, file: Path, as_json: bool) -> None:
     """Write a first workflow for the site whose checkout is SITE (by default, this folder).

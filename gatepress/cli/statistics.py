@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gatepress.cli import asking, output
+from gatepress.cli import asking, completing, output
 from gatepress.history.memory.rules import Memory
 from gatepress.history.statistics import GOOD, Effect, Spread, Statistics, gather
 from gatepress.text.durations import format_duration
@@ -16,8 +16,8 @@ _LEVELS = "▁▂▃▄▅▆▇█"
 _BAR = 24
 
 
-@click.command()
-@click.argument("key", required=False)
+@click.command(epilog=output.examples("stats notes --since 30d"))
+@click.argument("key", required=False, shell_complete=completing.keys)
 @click.option("--since", metavar="TIME", help="Only runs from this time, or this long ago (30d).")
 @output.common_options
 def stats(key: str | None, since: str | None, file: Path, as_json: bool) -> None:

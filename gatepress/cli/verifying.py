@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gatepress.cli import asking, output
+from gatepress.cli import asking, completing, output
 from gatepress.errors import Fault, UsageError
 from gatepress.git.command import Git
 from gatepress.git.lone import lone_git
@@ -23,10 +23,12 @@ from gatepress.trace.model import Trace, may_have_pushed
 from gatepress.trace.store import Store
 
 
-@click.command()
-@click.argument("run")
+@click.command(epilog=output.examples("verify last --live"))
+@click.argument("run", shell_complete=completing.runs)
 @click.option("--live", "probes", is_flag=True, help="Also probe the run's pages again.")
-@click.option("--repo", type=Path, metavar="PATH", help="A checkout that has the run's commit.")
+@click.option(
+    "--repo", type=output.PATH, metavar="PATH", help="A checkout that has the run's commit."
+)
 @output.common_options
 def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool) -> int:
     """Check RUN's journal, trace.json and artifacts by their hashes, and against its commit.

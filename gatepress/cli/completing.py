@@ -1,0 +1,34 @@
+"""Shell completion of workflow keys and run ids. It reads this machine's files, and never fails."""
+
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import click
+
+from gatepress.cli import output
+from gatepress.errors import GatepressError
+
+_MOST_RUNS = 50
+
+
+def _file(context: click.Context) -> Path:
+    return context.params.get("file") or Path("workflows.yaml")
+
+
+def keys(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from gatepress.workflow import loader
+
+    with suppress(GatepressError, OSError):
+        return [key for key in loader.load(_file(context)).workflows if key.startswith(typed)]
+    return []
+
+
+def runs(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from gatepress.trace.store import Store
+
+    names = ["last"]
+    with suppress(OSError):
+        folders = Store(output.project_folder(_file(context))).folders()
+        names += islice((each.name for each in folders if each.name.startswith(typed)), _MOST_RUNS)
+    return [name for name in names if name.startswith(typed)]
