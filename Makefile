@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-model lint docs bench
+.PHONY: demo test test-model lint docs promises fuzz bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
@@ -23,6 +23,13 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev
 	$(BIN)/python docs/generate.py
+
+promises: $(VENV)/.installed-dev
+	$(BIN)/python tests/promises/surface.py
+
+fuzz: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	$(BIN)/python tests/fuzzing/fuzz.py $(ARGS)
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -1,0 +1,119 @@
+"""What programs may rely on, one fact a line. `make promises` adds new facts to `surface.txt`."""
+
+import inspect
+import tempfile
+import tomllib
+from pathlib import Path
+
+import click
+import msgspec
+
+from gatepress import plugin
+from gatepress.cli.main import root
+from gatepress.kinds import registry
+from gatepress.trace.schema import trace_schema
+from gatepress.web.address import settings_for
+from gatepress.web.api import Api
+from gatepress.web.app import make_app
+from gatepress.web.project import Project
+from gatepress.web.streams import Streams
+from gatepress.workflow import model
+from gatepress.workflow.filters import FILTERS
+from gatepress.workflow.references import RUN_KEYS
+from gatepress.workflow.shapes import fields_of
+
+HERE = Path(__file__).parent
+FILE = HERE / "surface.txt"
+
+
+def _commands(command=root, path="gatepress"):
+    context = click.Context(command)
+    yield f"command {path} requires {[each.name for each in command.params if each.required]}"
+    arguments = [each for each in command.params if isinstance(each, click.Argument)]
+    yield from (f"command {path} argument {at + 1}" for at in range(len(arguments)))
+    for each in command.params:
+        for flag in each.opts if isinstance(each, click.Option) else ():
+            yield f"command {path} {flag}{'' if each.is_flag else ' VALUE'}"
+        for choice in getattr(each.type, "choices", ()):
+            yield f"command {path} {each.opts[-1]} may be {choice}"
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        yield from _commands(command.get_command(context, name), f"{path} {name}")
+
+
+def _forms(shape):
+    if shape.form == "union":
+        return [form for part in shape.parts for form in _forms(part)]
+    return list(shape.choices) if shape.form == "choice" else [shape.format_name or shape.form]
+
+
+def _keys(label, struct):
+    fields = fields_of(struct)
+    yield f"{label} requires {sorted(key for key, field in fields.items() if field.required)}"
+    for key, field in fields.items():
+        yield from (f"{label} {key} may be {form}" for form in _forms(field.shape))
+        if not field.required and field.default not in (None, [], {}):
+            yield f"{label} {key} is by default {field.default!r}"
+
+
+def _workflow_file():
+    for name in ("Workflow", "Step", "Repo", "Commit", "Notify", "Ping", "Memory", "Prune"):
+        yield from _keys(name.lower(), getattr(model, name))
+    for name, phases, kind in registry.everything():
+        yield from (f"kind {name} in {phase}" for phase in phases)
+        yield from _keys(f"kind {name} ({phases[0]})", kind)
+        yield from (f"kind {name} ({phases[0]}) gives {output}" for output in kind.gives)
+    yield from (f"expression run.{key}" for key in RUN_KEYS)
+    yield from (f"expression filter {name}" for name in FILTERS)
+
+
+def _trace():
+    schema = trace_schema()
+    for name, each in {"Trace": schema, **schema["$defs"]}.items():
+        for key, field in each["properties"].items():
+            yield f"trace {name}.{key}"
+            yield from (f"trace {name}.{key} may be {value}" for value in field.get("enum", ()))
+
+
+def _routes():
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder, "workflows.yaml"))
+        guarded = make_app(settings_for(str(project.file), "127.0.0.1:0", ()), Streams())
+        for route in guarded._app.routes:
+            yield from (f"route {method} {route.path}" for method in route.methods - {"HEAD"})
+        for each in Api(project, Streams()).operations:
+            yield f"route {each.method} {each.path}"
+            for part in ("query", "body", "gives"):
+                struct = getattr(each, part, None)
+                for field in getattr(struct, "__struct_encode_fields__", ()):
+                    yield f"route {each.method} {each.path} {part} {field}"
+
+
+def _python():
+    yield "python gatepress.__version__"
+    manual = (HERE.parents[1] / "docs/plugins.md").read_text()
+    for name in plugin.__all__:
+        yield f"python gatepress.plugin.{name}"
+        exported = getattr(plugin, name)
+        is_struct = inspect.isclass(exported) and issubclass(exported, msgspec.Struct)
+        for attribute in dir(exported) if is_struct else ():
+            if any(f"{start}{attribute}{end}" in manual for start in "`." for end in "`(="):
+                yield f"python gatepress.plugin.{name}.{attribute}"
+
+
+def _package():
+    project = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]
+    yield from (f"script {name}" for name in project["scripts"])
+    yield from (f"extra {name}" for name in project["optional-dependencies"] if name != "dev")
+
+
+def today():
+    parts = (_commands, _workflow_file, _trace, _routes, _python, _package)
+    return {line for part in parts for line in part()}
+
+
+def promised():
+    return set(FILE.read_text().splitlines()) if FILE.exists() else set()
+
+
+if __name__ == "__main__":
+    FILE.write_text("".join(f"{line}\n" for line in sorted(promised() | today())))
