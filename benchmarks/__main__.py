@@ -9,7 +9,18 @@ from pathlib import Path
 
 from benchmarks.measuring import use_home
 
-USUAL = ["publish", "isolation", "content", "history", "retrieval", "web", "daemon", "cluster"]
+USUAL = [
+    "publish",
+    "peers",
+    "commands",
+    "growth",
+    "content",
+    "history",
+    "retrieval",
+    "web",
+    "daemon",
+    "cluster",
+]
 
 print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
 print("| Measure | Result | Target |\n|---|---|---|")

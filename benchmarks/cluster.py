@@ -10,7 +10,7 @@ from harness.command import wait_for
 from harness.postgres import Postgres
 from harness.sites import NEXT_DAY, Hold, Site, step
 
-from benchmarks.daemon import seconds
+from benchmarks.measuring import seconds
 
 TAKE_OVERS, FIRINGS = 3, 20
 SITES, WAITING_SITES, CHECK_SECONDS = 200, 12, 5

@@ -1,12 +1,13 @@
 """The daemon with 1,000 workflows: its size, its start, its punctuality, and 1,000 runs."""
 
 import time
-from datetime import datetime
 from statistics import median
 
 import psutil
 from harness.daemons import Daemon
 from harness.sites import NEXT_DAY, Site, step
+
+from benchmarks.measuring import seconds
 
 WORKFLOWS = 1000
 RUNS = 1000
@@ -14,7 +15,7 @@ STARTS = 5
 FIRINGS = 15
 
 
-def crowded(site, **own):
+def crowded(site, count=WORKFLOWS, **own):
     """Publishing workflows, each with a cron schedule of its own that is hours away."""
     hour = time.gmtime().tm_hour
     idle = {
@@ -24,13 +25,9 @@ def crowded(site, **own):
             checks=[step(name, f"npm run {name}") for name in ("lint", "build")],
             probes=[{"name": "page", "url": f"http://127.0.0.1/{n}/{{{{ steps.day.next }}}}"}],
         )
-        for n in range(WORKFLOWS - len(own))
+        for n in range(count - len(own))
     }
     return site.workflows(**own, **idle)
-
-
-def seconds(stamp):
-    return datetime.fromisoformat(stamp).timestamp()
 
 
 def resident(daemon, *, with_children):

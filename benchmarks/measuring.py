@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from datetime import datetime
 
 from harness.sites import GIT_CONFIG
 
@@ -30,3 +31,7 @@ def timed(argv, cwd):
     assert done.returncode == 0, done.stderr
     seconds, mebibytes = map(float, done.stdout.split())
     return seconds, mebibytes
+
+
+def seconds(stamp):
+    return datetime.fromisoformat(stamp).timestamp()

@@ -1,16 +1,21 @@
 """One publish beside a plain shell script that does the same."""
 
+import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
 from harness.command import BIN
+from harness.daemons import Daemon
 from harness.hosts import Reply, Server, page
 from harness.sites import Site, step, write
 
-from benchmarks.measuring import timed
+from benchmarks.measuring import seconds, timed
 
-PAIRS = 30
+PAIRS, SLOTS = 30, 15
+LIBRARIES = "import click, msgspec, git, jinja2.sandbox, httpcore, selectolax.lexbor, sys;"
+LIBRARIES += "sys.modules['httpx._main'] = None; import httpx"
 SCRIPT = Path(__file__).with_suffix(".sh")
 POST = "# Day {{ steps.day.next }}\n\nThe notes of day {{ steps.day.next }}.\n"
 
@@ -42,18 +47,46 @@ def hosted(folder, **keys):
         yield site, host
 
 
-def measure(folder):
+def beside(pairs):
+    """The median of the pairs' ratios, and of each side."""
+    ours, theirs = (median(pair[side] for pair in pairs) * 1000 for side in (0, 1))
+    ratio = median(first / second for first, second in pairs)
+    return f"{ratio:.1f} times ({ours:.0f} ms and {theirs:.0f} ms)"
+
+
+def _from_cold(folder):
     with hosted(folder / "ours") as (ours, _), hosted(folder / "script") as (theirs, host):
-        pairs = [
+        rounds = [
             (
                 timed([BIN / "run-workflow", "post"], ours.project),
+                timed([sys.executable, "-c", LIBRARIES], ours.project),
                 timed(["sh", SCRIPT, host.url], theirs.checkout),
             )
             for _ in range(PAIRS + 1)
         ][1:]
         assert len(ours.subjects) == len(theirs.subjects) == PAIRS + 1
-    ratio = median(run[0] / script[0] for run, script in pairs)
-    run_ms, script_ms = (median(pair[side][0] for pair in pairs) * 1000 for side in (0, 1))
-    result = f"{ratio:.1f} times ({run_ms:.0f} ms and {script_ms:.0f} ms)"
-    yield "One publish, beside the shell script", result, "5 times"
-    yield "Its peak memory", f"{max(run[1] for run, _ in pairs):.0f} MiB", "60 MiB"
+    result = beside([(run[0], script[0]) for run, _, script in rounds])
+    yield "One publish, beside the shell script", result, "4 times"
+    floor = beside([(imports[0] + script[0], script[0]) for _, imports, script in rounds])
+    yield "Importing its libraries and then running the script, beside the script", floor, "none"
+
+
+def _in_the_daemon(folder):
+    with (
+        hosted(folder / "daemon", schedule="every 3s") as (ours, _),
+        hosted(folder / "other") as (theirs, host),
+        Daemon(ours) as daemon,
+    ):
+        scripts = []
+        for count in range(1, SLOTS + 2):
+            daemon.wait_for("run_finished", count, outcome="success")
+            time.sleep(1.5)  # The next slot's helper has loaded by then.
+            scripts.append(timed(["sh", SCRIPT, host.url], theirs.checkout)[0])
+    runs = [seconds(t["finished_at"]) - seconds(t["trigger"]["slot"]) for t in ours.traces()]
+    pairs = list(zip(runs, scripts, strict=False))[1:]
+    yield "From a slot to its finished publish in the daemon, beside it", beside(pairs), "2.5 times"
+
+
+def measure(folder):
+    yield from _from_cold(folder)
+    yield from _in_the_daemon(folder)

@@ -31,7 +31,7 @@ _USUAL = {
 # A process that freezes inside a transaction must not keep its locks.
 _SESSION = f"SET search_path = {schema.NAME}; SET idle_in_transaction_session_timeout = '5s'"
 # Lost connection, rolled back, out of resources, shutting down; and a standby, an idle timeout.
-_PASSING = ("08", "40", "53", "57", "58", "25006", "25P03")
+_PASSING = ("08", "40", "53", "57P", "58", "25006", "25P03")
 _PAUSE = 0.5
 
 

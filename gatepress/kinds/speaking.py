@@ -33,7 +33,7 @@ class Speaker(Kind, kw_only=True):
         doc("For `openai`: what the server calls that limit. Some read only `max_tokens`."),
     ] = "max_completion_tokens"
     temperature: Annotated[
-        float | None, doc("By default, the model's own. Not for `anthropic`.", ge=0, le=2)
+        float | None, doc("By default, the service's. Not for `anthropic`.", ge=0, le=2)
     ] = None
 
     @classmethod

@@ -16,6 +16,7 @@ _REFUSALS = {
     "404": "There is no such run or workflow.",
     "409": "The run, the workflow or its trace is not in a state for this.",
     "413": "The body is too large.",
+    "503": "No run can start, or a cluster's database is away.",
 }
 _PATH_PARTS = {"run_id": "A run's id, or `last`.", "key": "A workflow's key."}
 
