@@ -20,17 +20,6 @@ from gatepress.workflow import loader
 HERE = Path(__file__).parent
 RELEASES = sorted((HERE / "releases").iterdir())
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
-TABLES = [
-    "version",
-    "schedules",
-    "slots",
-    "turns",
-    "runs",
-    "events",
-    "files",
-    "drafts",
-    "procrastinate_jobs",
-]
 
 
 def test_no_public_name_is_lost_and_each_new_one_is_recorded():
@@ -122,7 +111,7 @@ def test_a_stored_cluster_opens_whole_and_its_queue_goes_on(
     with psycopg.connect(database.url, autocommit=True, options="-c search_path=gatepress") as link:
         for script in scripts:
             link.execute(script.read_bytes())
-        for table in TABLES:
+        for table in runpy.run_path(HERE / "record.py")["TABLES"]:
             columns, _, rows = (fixture / f"tables/{table}.csv").read_text().partition("\n")
             with link.cursor().copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)") as copy:
                 copy.write(rows)
