@@ -1,6 +1,7 @@
 """Text files as editors really save them."""
 
 import codecs
+import re
 from pathlib import Path
 
 from gatepress.errors import BadValue
@@ -38,6 +39,14 @@ def decode(data: bytes, errors: str = "strict") -> str:
             line=data.count(b"\n", 0, error.start) + 1,
         ) from None
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unescaped(text: str) -> str:
+    """The text with its HTML entities read. `html.unescape` raises on a very long number."""
+    import html
+
+    # Any number of eight digits is past Unicode's last character already.
+    return html.unescape(re.sub(r"&#0*([0-9]{1,8})[0-9]*", r"&#\1", text))
 
 
 def read_typed_file(path: Path) -> str:

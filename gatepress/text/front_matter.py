@@ -15,10 +15,15 @@ MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown")
 Syntax = Literal["yaml", "toml", "json", "bare", "js"]
 
 _OPENING = re.compile(r"\s*(?:---(json|js|yaml|yml|toml)?|(\+\+\+))[ \t]*\n")
-_BARE = re.compile(r"\s*?^((?:[A-Za-z][\w-]*[ \t]*:.*(?:\n|\Z)(?:[ \t]+\S.*\n)*)+)", re.MULTILINE)
+_BARE = re.compile(r"(?m)\s*?^((?:[A-Za-z][\w-]*[ \t]*:.*\n?(?:[ \t]+\S.*\n?)*)+)")
 _JSON = re.compile(r'\s*(?=\{\s*")')
 _HEADING = re.compile(r"^ {0,3}#{1,6}[ \t]+(\S.*)$|^(\S.*)\n {0,3}=+[ \t]*$", re.MULTILINE)
 _FENCE = re.compile(r"[ \t>]*(`{3,}(?=[^`]*$)|~{3,})")
+_TOML_TEXT = (
+    r'(?s)"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*"?'
+    r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*"
+)
+_TOO_DEEP = "it nests deeper than the limit of 50"
 
 
 class Head(msgspec.Struct):
@@ -139,7 +144,7 @@ def _read_head(
     )
     lines: dict[str, int] = {}
     for number, line in enumerate(source.split("\n"), 1):
-        if key := re.match(r"""[\s{\[]*["']?([\w -]*\w)""", line):
+        if key := re.match(r"""[\s{\[]*+["']?([\w -]*\w)""", line):
             lines.setdefault(key[1], number)
     return fields, lines
 
@@ -149,7 +154,11 @@ def _json(text: str, start: int) -> tuple[dict[str, Any], int]:
         fields, end = json.JSONDecoder().raw_decode(text, len(text) - len(text[start:].lstrip()))
         if not isinstance(fields, dict):
             raise ValueError("it is not an object")
-        return _shallow(fields), end
+        # JSON can spell half a surrogate pair, which no file or trace can hold.
+        whole = re.sub(
+            "[\ud800-\udfff]", "\ufffd", json.dumps(_shallow(fields), ensure_ascii=False)
+        )
+        return json.loads(whole), end
     except (ValueError, RecursionError) as error:
         raise BadValue(
             f"the front matter is not valid JSON ({getattr(error, 'msg', error)}).",
@@ -162,6 +171,9 @@ def _toml(source: str) -> dict[str, Any]:
     import tomllib
 
     try:
+        # tomllib's time and memory grow with the square of a dotted key's parts.
+        if re.search(r"(?:\.[ \t]*[\w-]+[ \t]*){50}", re.sub(_TOML_TEXT, "x", source)):
+            raise ValueError(_TOO_DEEP)
         return _shallow(msgspec.to_builtins(tomllib.loads(source)))
     except (ValueError, RecursionError) as error:
         cause, _, place = str(error).partition(" (at ")
@@ -175,7 +187,7 @@ def _toml(source: str) -> dict[str, Any]:
 
 def _shallow(fields: dict[str, Any]) -> dict[str, Any]:
     if yaml_nodes.is_too_deep(fields):
-        raise ValueError("it nests deeper than the limit of 50")
+        raise ValueError(_TOO_DEEP)
     return fields
 
 

@@ -53,7 +53,10 @@ def _meant(given: Any) -> Any:
 
 
 def _with_field(text: str, post: Post, head: Head, key: str, value: Any) -> str:
-    key = next((name for name in post.lines if name.lower() == key.lower()), key)
+    if head.syntax == "bare":
+        return text[: head.start] + _with_bare_field(text, head, key, value) + text[head.end :]
+    if key not in post.front_matter:
+        key = next((name for name in post.front_matter if name.lower() == key.lower()), key)
     others = {name: each for name, each in post.front_matter.items() if name.lower() != key.lower()}
     wanted = post.front_matter | {key: value} if value is not None else others
     before, after = text[: head.start], text[head.end :]
@@ -84,6 +87,14 @@ def _with_field(text: str, post: Post, head: Head, key: str, value: Any) -> str:
     raise BadValue(
         f'"{key}" cannot be set.', "Write it on one line, or remove it.", line=post.line_of(key)
     )
+
+
+def _with_bare_field(text: str, head: Head, key: str, value: Any) -> str:
+    """A key may be there twice, and its last line would overrule a change to its first."""
+    lines = text[head.start : head.end].removesuffix("\n") + "\n"
+    first, *rest = re.split(rf"(?im)^({re.escape(key)})[ \t]*:.*\n(?:[ \t].*\n)*", lines)
+    new = "" if value is None else _statement(head, rest[0] if rest else key, value)
+    return first + new + "".join(rest[1::2])
 
 
 def _spans(lines: list[str], head: Head, start: int) -> list[tuple[int, int]]:

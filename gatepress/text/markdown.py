@@ -1,7 +1,6 @@
 """What a post points to, and what can be pointed to in it."""
 
 import functools
-import html
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from gatepress.text.decoding import unescaped
+from gatepress.text.enclosures import Enclosure, replace_enclosed
 from gatepress.text.front_matter import Post
 from gatepress.text.prose import letters
 
@@ -18,13 +19,15 @@ if TYPE_CHECKING:
 
 # Comments, code and mathematics that a generator knows of, and CommonMark does not.
 _NOT_MARKDOWN = (
-    r"(?s:<!--.{0,20000}?-->|\{/\*.{0,20000}?\*/\}|\$\$.{0,5000}?\$\$"
-    r"|\$(?=[^\s$\d])[^$\n]{1,300}(?<=\S)\$(?!\w)|\\\([^\n]{1,300}?\\\)"
-    r"|\{\{[<%]/\*.{0,2000}?\*/[>%]\}\}"
-    r"|\{%-?\s*(highlight|comment)\b.{0,20000}?\{%-?\s*end\1\s*-?%\}"
-    r"|\{\{[<%]\s*(highlight|code\w*)\b.{0,20000}?\{\{[<%]\s*/\s*\2\s*[>%]\}\}"
-    r"|<(script|style|pre|code|textarea)[\s>].{0,20000}?</\3>)"
+    Enclosure("<!--", "-->"),
+    Enclosure(r"\{/\*", r"\*/\}"),
+    Enclosure(r"\$\$", r"\$\$", 5000),
+    Enclosure(r"\{\{[<%]/\*", r"\*/[>%]\}\}", 2000),
+    Enclosure(r"\{%-?\s*(highlight|comment)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
+    Enclosure(r"\{\{[<%]\s*(highlight|code\w*)\b", r"\{\{[<%]\s*/\s*(\w+)\s*[>%]\}\}"),
+    Enclosure(r"<(script|style|pre|code|textarea)[\s>]", r"</(\w+)>"),
 )
+_INLINE_MATHS = r"\$(?=[^\s$\d])[^$\n]{1,300}(?<=\S)\$(?!\w)|\\\([^\n]{1,300}?\\\)"
 _CODE = (
     r"(?m:^[ \t>]*(?P<fence>`{3,}|~{3,})[^`\n]*\n(?:.*\n){0,2000}?[ \t>]*(?P=fence))"
     r"|(?P<ticks>`{1,4})[^\n]{1,2000}?(?P=ticks)"
@@ -50,7 +53,7 @@ class Reference(Struct):
 class Document:
     def __init__(self, post: Post) -> None:
         self._post = post
-        source = re.sub(f"{_NOT_MARKDOWN}|{_CODE}", _blanked, post.body)
+        source = replace_enclosed(post.body, _NOT_MARKDOWN, f"{_INLINE_MATHS}|{_CODE}", _blanked)
         # A footnote of one word would be taken for a link's definition.
         self._source = re.sub(r"(?m)^( {0,3})\[\^[^\]\s]+\]:", r"\1", source)
         self._tokens = _parser().parse(_unindented(self._source))
@@ -110,8 +113,9 @@ class Document:
         return [_slug_letters(text.lower()) for text in texts]
 
 
-def _blanked(found: re.Match[str]) -> str:
-    return found[0] if found["fence"] or found["ticks"] else "\n" * found[0].count("\n")
+def _blanked(found: str) -> str:
+    is_code = found.lstrip(" \t>").startswith(("`", "~"))
+    return found if is_code else "\n" * found.count("\n")
 
 
 def _slug_letters(heading: str) -> set[str]:
@@ -154,7 +158,7 @@ def _references(token: "Token") -> Iterator[Reference]:
 
 def _of_tag(name: str, attributes: str) -> Iterator[Reference]:
     values = {
-        key.lower(): html.unescape("".join(forms)) for key, *forms in _ATTRIBUTE.findall(attributes)
+        key.lower(): unescaped("".join(forms)) for key, *forms in _ATTRIBUTE.findall(attributes)
     }
     if target := values.get("href" if name == "a" else "src"):
         yield Reference(0, target.strip(), name != "a", values.get("alt", values.get("caption")))

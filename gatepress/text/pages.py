@@ -1,14 +1,13 @@
 """What a reader sees in a page, and how it is compared with what was written."""
 
 import codecs
-import html
 import re
 import unicodedata
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import decode, encoding_of
+from gatepress.text.decoding import decode, encoding_of, unescaped
 from gatepress.text.wording import quoted
 
 if TYPE_CHECKING:
@@ -37,7 +36,7 @@ def normalise(text: str) -> str:
 
 def holds(text: str, wanted: str, *, whole_words: bool = False) -> bool:
     """Whether normalised `text` has `wanted`, which may be written with entities."""
-    forms = {normalise(wanted), normalise(html.unescape(wanted))}
+    forms = {normalise(wanted), normalise(unescaped(wanted))}
     if whole_words:
         return any(re.search(rf"(?<!\w){re.escape(form)}(?!\w)", text) for form in forms)
     return any(form in text for form in forms)
@@ -113,7 +112,7 @@ class Page:
 
     def _text(self, left_out: str) -> str:
         if not self.is_html:
-            return normalise(html.unescape(self.source))
+            return normalise(unescaped(self.source))
         return normalise(_text_of(self._parse(), left_out))
 
     def _parse(self) -> "LexborHTMLParser":

@@ -4,31 +4,39 @@ Whatever a generator might drop or rewrite is cut out, and cuts the stretch in t
 some prose, but what is left can all be demanded of the page.
 """
 
-import html
 import re
 import unicodedata
 
+from gatepress.text.decoding import unescaped
+from gatepress.text.enclosures import Enclosure, replace_enclosed
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")
 PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", ".qmd", ".org")
 _SHORTEST = 3
-_SPAN = r"[\s\S]{0,20000}?"
 
+# Comments, mathematics, and the elements and shortcodes that may not show what they enclose.
+_ENCLOSURES = (
+    Enclosure("<!--", "-->"),
+    Enclosure(
+        r"<((?i:script|style|template|noscript|svg|head|title|textarea|iframe|video|audio|pre)"
+        r"|[A-Z][\w.]*)\b(?![^<>]{0,2000}/>)",
+        r"</([\w.]+)\s*>",
+    ),
+    Enclosure(r"\{\{[<%]\s*([\w/-]+)\b", r"\{\{[<%]\s*/\s*([\w/-]+)\s*[>%]\}\}"),
+    Enclosure(r"\{%-?\s*(\w+)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
+    Enclosure(r"\$\$", r"\$\$"),
+    Enclosure(r"\\\(", r"\\\)"),
+    Enclosure(r"\\\[", r"\\\]"),
+)
 # Compiled on first use, since `validate` has no need of it.
-_MARKUP = "(?m)" + (
+_MARKUP = "(?m:{})".format(
     "|".join(
         (
             r"(?P<ticks>`{1,4})[^\n]{0,2000}?(?P=ticks)_{0,2}",
-            rf"<!--{_SPAN}-->",
-            # Elements, components and shortcodes that may not show what they enclose.
-            r"<(?P<tag>(?i:script|style|template|noscript|svg|head|title|textarea|iframe|video|audio|pre)"
-            rf"|[A-Z][\w.]*)\b(?![^<>]{{0,2000}}/>){_SPAN}</(?P=tag)\s*>",
-            rf"\{{\{{[<%]\s*(?P<code>[\w/-]+)\b{_SPAN}\{{\{{[<%]\s*/\s*(?P=code)\s*[>%]\}}\}}",
-            rf"\{{%-?\s*(?P<block>\w+)\b{_SPAN}\{{%-?\s*end(?P=block)\s*-?%\}}",
             r"\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,2000}\}){0,2000}\}){0,2000}\}",
             r"</?[A-Za-z!?](?:\"[^\"]{0,2000}\"|\{[^{}]{0,2000}\}|[^<>\"{]){0,2000}>",
-            rf"\$\${_SPAN}\$\$|\$[^$\n]{{1,500}}\$|\\\({_SPAN}\\\)|\\\[{_SPAN}\\\]",
+            r"\$[^$\n]{1,500}\$",
             r"!\[(?:[^\[\]]|\[[^\[\]]{0,500}\]){0,2000}(?=\])",
             r"\[\[[^\]\n]{0,500}\]\]|\[[\^!@][^\]\n]{0,500}\]|\[(?:TOC|toc|[xX ])\]",
             r"\]\((?:[^()]|\([^()]{0,500}\)){0,2000}\)|\]\[[^\]\n]{0,500}\]|[\[\]|]",
@@ -61,7 +69,8 @@ def stretches(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
     if not path.lower().endswith(_HTML_SUFFIXES):
         body = without_code_blocks(body)
         body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)
-    return _trimmed(html.unescape(re.sub(_MARKUP, "\n", _DEFINITION.sub("", body))))
+    body = replace_enclosed(_DEFINITION.sub("", body), _ENCLOSURES, _MARKUP, lambda _: "\n")
+    return _trimmed(unescaped(body))
 
 
 def new_prose(path: str, text: str, earlier: str) -> list[str]:

@@ -11,6 +11,15 @@ def without_colours(text: str) -> str:
     return _ESCAPE_SEQUENCE.sub("", text)
 
 
+def place_among_colours(text: str, place: int) -> int:
+    """Where a place in `without_colours(text)` lies in `text`."""
+    for found in _ESCAPE_SEQUENCE.finditer(text):
+        if found.start() >= place:
+            break
+        place += len(found[0])
+    return place
+
+
 def printable(text: str) -> str:
     """Text that can neither steer a terminal nor break an XML file."""
     text = without_colours(text).replace("\r\n", "\n").replace("\r", "\n")

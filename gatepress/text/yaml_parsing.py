@@ -11,8 +11,11 @@ from gatepress.text.wording import quoted
 from gatepress.text.yaml_nodes import DEPTH_LIMIT, Broken, Mapping, Node, Scalar, Sequence
 
 NODE_LIMIT = 1_000_000
+# One node may be megabytes long, so a count of nodes alone does not bound what aliases make.
+_TEXT_LIMIT = 50_000_000
 _TOO_DEEP = ("nesting is deeper than the limit of 50.", "Flatten it.")
 _QUOTE_IT = "Put the whole value in quotes."
+_TAGGED = ('YAML takes a leading "!" for a tag, and drops it.', _QUOTE_IT)
 
 
 def parse(text: str) -> Node:
@@ -27,13 +30,17 @@ def parse(text: str) -> Node:
             "Remove it.",
             line=text.count("\n", 0, max(text.find(chr(code)), 0)) + 1,
         ) from None
+    except UnicodeDecodeError:  # libyaml lets a tag's %-escapes spell what Python cannot decode.
+        tag = re.search(r"(?m)(?:!|^%TAG )[^!\n]*%[0-9A-Fa-f]{2}", text)
+        line = text.count("\n", 0, tag.start() if tag else 0) + 1
+        raise BadValue(*_TAGGED, line=line) from None
 
 
 class _Builder:
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[Node, int, int]] = {}
-        self._count = 0
+        self._anchors: dict[str, tuple[Node, int, int, int]] = {}
+        self._count = self._characters = 0
         self._deepest = 0
 
     def document(self) -> Node:
@@ -52,7 +59,8 @@ class _Builder:
                 root = node
         return root
 
-    def _grow(self, nodes: int, depth: int, line: int) -> None:
+    def _grow(self, nodes: int, characters: int, depth: int, line: int) -> None:
+        self._characters += characters
         self._count += nodes
         self._deepest = max(self._deepest, depth)
         if depth > DEPTH_LIMIT:
@@ -63,13 +71,20 @@ class _Builder:
                 "Use fewer aliases.",
                 line=line,
             )
+        if self._characters > _TEXT_LIMIT:
+            raise BadValue(
+                "aliases expand to more than the limit of 50 million characters.",
+                "Use fewer aliases.",
+                line=line,
+            )
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), depth, line)
         count_before, deepest_before, self._deepest = self._count, self._deepest, 0
-        self._grow(1, depth, line)
+        characters_before = self._characters
+        self._grow(1, len(getattr(event, "value", "")), depth, line)
         node: Node
         if isinstance(event, yaml.ScalarEvent):
             plain = not event.style and event.tag is None
@@ -80,9 +95,10 @@ class _Builder:
         else:
             node = _mapping(line, list(self._children(depth)))
         if event.tag not in (None, "tag:yaml.org,2002:str"):
-            node = Broken(line, 'YAML takes a leading "!" for a tag, and drops it.', _QUOTE_IT)
+            node = Broken(line, *_TAGGED)
         if event.anchor:
-            self._anchors[event.anchor] = (node, self._count - count_before, self._deepest - depth)
+            size = (self._count - count_before, self._characters - characters_before)
+            self._anchors[event.anchor] = (node, *size, self._deepest - depth)
         self._deepest = max(self._deepest, deepest_before)
         return node
 
@@ -97,8 +113,8 @@ class _Builder:
                 f"*{anchor} is an alias of no finished anchor above it.",
                 f"Define &{anchor} earlier, outside this value. For text, use quotes.",
             )
-        node, size, height = self._anchors[anchor]
-        self._grow(size, depth + height, line)
+        node, nodes, characters, height = self._anchors[anchor]
+        self._grow(nodes, characters, depth + height, line)
         return node
 
 
@@ -117,14 +133,20 @@ def _mapping(line: int, children: list[Node]) -> Node:
             own.values[key.text] = Broken(key.line, message, "Keep only one of them.")
         else:
             own.values[key.text], own.key_lines[key.text] = value, key.line
+    if not merged:
+        return own
+    sources = [own]
     for source in merged:
         if isinstance(source, Broken):
             return source
         if not isinstance(source, Mapping):
             return Broken(source.line, '"<<" merges only mappings.', "Give it a mapping's alias.")
-        own.values = source.values | own.values
-        own.key_lines = source.key_lines | own.key_lines
-    return own
+        sources.append(source)
+    whole = Mapping(line, {}, {})
+    for source in reversed(sources):
+        whole.values |= source.values
+        whole.key_lines |= source.key_lines
+    return whole
 
 
 _SYNTAX_HINTS = (

@@ -4,7 +4,7 @@ from collections import deque
 from pathlib import Path
 
 from gatepress.files import MIB
-from gatepress.text.wording import printable
+from gatepress.text.wording import counted, printable
 from gatepress.trace.masking import Masker, StreamMasker
 from gatepress.trace.store import writing
 
@@ -41,7 +41,8 @@ class Log:
             self.flush()
             end = b"".join(self._end)
             if dropped := self._dropped + max(len(end) - KEPT_AT_EACH_END, 0):
-                note = f"\n[{dropped} bytes left out: a log keeps its first and last 5 MiB]\n"
+                size = counted(dropped, "byte")
+                note = f"\n[{size} left out: a log keeps its first and last 5 MiB]\n"
                 self._write(note.encode())
             self._write(end[-KEPT_AT_EACH_END:])
 

@@ -12,7 +12,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from gatepress.text.decoding import decode, encoding_of
-from gatepress.text.wording import without_colours
+from gatepress.text.wording import place_among_colours, without_colours
 from gatepress.trace.events import Sealed
 from gatepress.trace.model import Source
 
@@ -21,6 +21,8 @@ MASK = "***"
 _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'<>]{0,256}:)[^\s/\"<>]{1,1024}(?=@)")
 _URL_TOKEN = re.compile(r"(https?://)[^\s/:@\"'<>]{1,1024}(?=@)")
 _LONGEST_URL_START = 1300
+_UNFINISHED_COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|\][^\x07\x1b\n]*\x1b?)?\Z")
+_MOST_HELD_FOR_COLOURS = 100_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # A shorter piece of a secret would match ordinary text.
 _SHORTEST_PIECE = 8
@@ -137,8 +139,13 @@ class Masker:
         return self.found_in(content.decode(errors="surrogateescape") + decode(content, "replace"))
 
     def text(self, text: str) -> str:
-        if self._pattern and "\x1b" in text and self.found_in(plain := without_colours(text)):
-            text = plain  # grep colours its matches, also within a secret.
+        if "\x1b" in text:  # grep colours its matches, also within a secret or a URL.
+            plain = without_colours(text)
+            if (masked := self._masked(plain)) != plain:
+                return masked
+        return self._masked(text)
+
+    def _masked(self, text: str) -> str:
         if self._pattern and ("…" in text or self.found_in(text)):
             names = self._cut | self._names
             text = self._pattern.sub(lambda found: _label(names[found[0]]), text)
@@ -176,18 +183,29 @@ class Masker:
 
     def safe_cut(self, text: str) -> int:
         """How much of a stream's start can be masked without seeing what comes next."""
+        if "\x1b" in text:
+            plain = _UNFINISHED_COLOUR.sub("", without_colours(text))
+            cut = place_among_colours(text, self._safe_cut(plain))
+            if len(text) - cut < _MOST_HELD_FOR_COLOURS:
+                return cut
+        return self._safe_cut(text)
+
+    def _safe_cut(self, text: str) -> int:
         cut = max(text.rfind("\n"), text.rfind("\r")) + 1
         reach = max([_LONGEST_URL_START, *map(len, self._names)])
         if len(text) - cut > 4 * reach:
             cut = len(text) - reach
             if (url := text.rfind("://", cut - reach, cut + 2)) >= 0:
-                cut = url - len("https")
-        moved = True
-        while moved:
-            starts = [_start_across(form, text, cut) for form in self._names]
-            moved = min(starts, default=cut) < cut
-            cut = min(starts, default=cut)
-        return cut
+                # No further back than its scheme, or the cut might split the URL before it.
+                cut = url - next((len(s) for s in ("https", "http") if text.endswith(s, 0, url)), 0)
+        start = min((_start_across(form, text, cut) for form in self._names), default=cut)
+        if self._pattern and start < cut:
+            # Only a match that masking will take counts. A secret such as "0000" lies across
+            # every place in a row of zeros, which would be held whole however long it grew.
+            for found in self._pattern.finditer(text):
+                if found.end() > start:
+                    return min(found.start(), start)
+        return start
 
 
 def _hide_in_url(found: re.Match[str]) -> str:

@@ -69,6 +69,8 @@ def _uses(source: str) -> tuple[_Use, ...]:
         raise BadValue(message, f"Correct it. {RAW_HINT}", line=error.lineno) from None
     except RecursionError:
         raise BadValue("the expression nests too deeply.", "Simplify it.") from None
+    except (ValueError, SyntaxError):  # Jinja leaves it to Python to read a number.
+        raise BadValue("the expression has a number that cannot be read.", "Correct it.") from None
     own = _JINJA_OWN | set(sandbox.globals)
     excused: set[int] = set()
     uses = []
@@ -104,7 +106,6 @@ def _uses(source: str) -> tuple[_Use, ...]:
 
 def _judge(use: _Use, visible: Visible, in_file: bool) -> BadValue | None:
     root, key = use.root, use.key
-    hyphenated = [name for name in visible.every_step if (key or root) in name.split("-")[:-1]]
     if key is None:
         if root in _ROOTS or root == visible.also:
             return None
@@ -122,7 +123,7 @@ def _judge(use: _Use, visible: Visible, in_file: bool) -> BadValue | None:
         return None
     if key in visible.every_step:
         return BadValue(f'the step "{key}" has not run by then.', "Move it earlier.", line=use.line)
-    if hyphenated:
+    if hyphenated := [name for name in visible.every_step if key in name.split("-")[:-1]]:
         remedy = f"Write steps['{hyphenated[0]}']."
         return BadValue(f"steps.{hyphenated[0]} is a subtraction.", remedy, line=use.line)
     return BadValue(f'there is no step "{key}".', suggest(key, visible.every_step), line=use.line)
