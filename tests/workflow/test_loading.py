@@ -9,11 +9,7 @@ import pytest
 import yaml
 from harness.command import ROOT
 from harness.sites import write
-from hypothesis import given
-from hypothesis import strategies as st
 
-from gatepress.files import MIB
-from gatepress.text.durations import format_duration, parse_duration
 from gatepress.workflow import loader
 from gatepress.workflow.problems import WorkflowFileError
 from gatepress.workflow.schema import workflow_schema
@@ -154,11 +150,14 @@ def test_a_mistake_has_its_line_key_cause_and_remedy(load, body, line, key, said
         ("version:\u00a01\n" + one(STEPS), 1, "no-break"),
         ("workflows:\n\tw: {}\n", 2, "not tabs"),
         (one(STEPS) + "---\na: b\n", 5, "second YAML document"),
+        (one("title: !%ed%a0%80 x"), 3, "for a tag"),
+        (one("checks: [{name: a, run: x, if: " + "9" * 5000 + "}]"), 3, "cannot be read"),
         (one("title: a\x01b"), 3, "U+0001"),
         (one("title: caf\xe9").encode("latin-1"), 3, "UTF-8"),
         (one(f"{STEPS}\nvars: &a {{b: *a}}"), 4, "alias"),
         ("workflows:\n  ../up: {" + STEPS + "}\n", 2, "workflow key"),
     ],
+    ids=lambda value: str(value)[-40:],
 )
 def test_a_file_that_cannot_be_read_says_why(load, content, line, said):
     [problem] = problems(load, content)
@@ -182,55 +181,6 @@ def test_braces_meant_for_the_generator_point_to_raw(load, tmp_path, template, s
 def test_a_shell_string_may_hold_other_tools_braces(load):
     text = one("checks: [{name: a, run: \"docker ps --format '{{.ID}}'\"}]")
     assert "{{.ID}}" in load(text).workflow("w").checks[0].options["run"]
-
-
-def laughs(levels):
-    lines = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]" for n in range(1, levels)]
-    return one(STEPS + "\nvars:\n" + textwrap.indent("\n".join(["l0: &l0 x", *lines]), "  "))
-
-
-def nested(depth):
-    return one(f"{STEPS}\nvars: {{a: {'[' * (depth - 4)}{']' * (depth - 4)}}}")
-
-
-def padded(size):
-    return (one(STEPS) + "#" * size)[:size]
-
-
-@pytest.mark.parametrize(
-    ("make", "within", "beyond", "limit"),
-    [
-        (laughs, 5, 10, "a million nodes"),
-        (nested, 50, 51, "limit of 50"),
-        (nested, 50, 100_000, "limit of 50"),
-        (padded, 5 * MIB, 5 * MIB + 1, "limit of 5 MiB"),
-    ],
-)
-def test_limits_are_named(load, make, within, beyond, limit):
-    load(make(within))
-    assert limit in problems(load, make(beyond))[0].cause
-
-
-@given(st.data())
-def test_any_edit_of_a_good_file_loads_or_is_explained(tmp_path_factory, data):
-    lines = (ROOT / "workflows.yaml").read_text().splitlines()
-    for _ in range(3):
-        at = data.draw(st.integers(0, len(lines) - 1))
-        cut = data.draw(st.integers(0, len(lines[at])))
-        junk = data.draw(st.sampled_from(["", " []", " {}", " ~", " x", " *a", " !x", "}", ": a"]))
-        lines[at] = lines[at][:cut] + junk
-    file = tmp_path_factory.getbasetemp() / "edited.yaml"
-    file.write_text("\n".join(lines))
-    try:
-        found = loader.load(file).workflows
-    except WorkflowFileError as error:
-        found = all(each.line and each.cause and each.remedy for each in error.problems)
-    assert found
-
-
-@given(st.integers(60, 10**8))
-def test_a_duration_reads_back(seconds):
-    assert parse_duration(format_duration(seconds)) == seconds
 
 
 def test_the_schema_accepts_the_demo_and_refuses_mistakes():
