@@ -1,5 +1,6 @@
 """Tells a file that this attempt wrote from one that an earlier attempt left."""
 
+import time
 from pathlib import Path
 
 
@@ -19,8 +20,11 @@ class AttemptWindow:
         self._failed: list[tuple[int, int]] = []
 
     def now(self) -> int:
-        self._marker.touch()
-        return self._marker.stat().st_ctime_ns
+        try:
+            self._marker.touch()
+            return self._marker.stat().st_ctime_ns
+        except OSError:  # A step that needs the state folder meets this too, and reports it.
+            return time.time_ns()
 
     def disown(self, since: int) -> None:
         """What was written since then is the work of a step that failed."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.engine import destinations, endings
-from gatepress.engine.run import Run, judged
+from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git.command import settings_as_env
 from gatepress.kinds.base import Verdict
@@ -122,15 +122,17 @@ class Attempts(Struct):
         before = state_before(run, self.phase)
         call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
         began = run.window.now()
-        verdict = judged(call, lambda: self._work(call))
+        verdict = run.judged(call, lambda: self._work(call))
         pause = self._pause(verdict, number)
         handed_over = verdict.result == "inconclusive" and step.fallback is not None
         forgiven = verdict.stops and pause is None and self.optional and not handed_over
         if verdict.stops and self.alone:
             run.window.disown(began)
         undo = verdict.stops and (pause is not None or handed_over or forgiven)
-        verdict = judged(call, lambda: self._tidy(verdict, undo))
-        if forgiven:
+        if (trouble := run.judged(call, partial(self._tidy, verdict, undo))).stops:
+            # What could not be undone would go into the draft with the next step's work.
+            verdict, pause = trouble, None
+        elif forgiven:
             verdict.result = "warn"
             verdict.outputs = rendering.Nulls(verdict.outputs)
         if self.item:
@@ -150,10 +152,12 @@ class Attempts(Struct):
         if run.site and self.alone and self.phase == "checks":
             run.site.draft.watch_drafted()
         may_be_undone = step.retries or self.optional or step.fallback
-        if may_be_undone and self._may_undo() and self.phase != "draft":
+        if may_be_undone and self._may_undo():
             assert run.site
-            run.site.draft.note_leftovers()
-            run.site.draft.note_ignored()
+            if self.phase != "draft":
+                run.site.draft.note_leftovers()
+                run.site.draft.note_ignored()
+            run.site.draft.save_leftovers()
         timeout = timeout_of(step, self.phase)
         return kind.run(context(run, call, step, names, timeout, self.deadline))
 
@@ -168,10 +172,13 @@ class Attempts(Struct):
         return bool(self.run.site) and self.alone and self.phase in ("setup", "draft", "checks")
 
     def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
-        """Undo the attempt's changes, or take them into the draft. A last failure's are kept."""
-        site = self.run.site
+        """Undo the attempt's changes, or take them into the draft. A last failure's are kept.
+
+        What it gives is the verdict on the tidying alone.
+        """
+        site, done = self.run.site, Verdict("pass", "The worktree is in order.")
         if not (site and self.run.plan.kind_of(self.step, self.phase).writes_files):
-            return verdict
+            return done
         if undo and self._may_undo():
             site.draft.undo()
         elif self.phase == "draft":
@@ -181,4 +188,4 @@ class Attempts(Struct):
             verdict.evidence = verdict.evidence | {"changed": paths[:100]}
             if paths and verdict.result == "pass" and not any(p in verdict.message for p in paths):
                 verdict.message += f" It changed {listed(paths, 3)}."
-        return verdict
+        return done

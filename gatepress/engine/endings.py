@@ -1,5 +1,7 @@
 """How a run ends: its outcome, its failure's classes, its summary and its exit code."""
 
+import errno
+import re
 import signal
 import traceback
 from typing import Literal
@@ -64,9 +66,12 @@ def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, Fault):
         return Verdict.of(error)
     if isinstance(error, OSError):
-        remedy = "Check that path, its permissions and the free disk space."
-        message = sentence(files.describe(error))
-        return Verdict("fail", message, remedy=remedy, point="tool_execution")
+        verdict = Verdict("fail", sentence(files.describe(error)), point="tool_execution")
+        verdict.remedy = "Check that path, its permissions and the free disk space."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            verdict.remedy = "Free some disk space, and run again."
+            verdict.recoverability = "safe_to_retry"
+        return verdict
     return Verdict(
         "fail",
         sentence(f"Gatepress itself failed: {type(error).__name__}: {error}"),
@@ -96,6 +101,14 @@ def failed(trace: Trace, step: str, phase: str, verdict: Verdict) -> Ending:
     ending = Ending("failed", summary, f"{step} {how}.", failure)
     ending.condemns = verdict.condemns and verdict.result == "fail"
     return ending
+
+
+def by_resuming(remedy: str, run_id: str) -> str:
+    """For a run with a push or an approval: a new one would skip the slot, or publish another."""
+    if "gatepress resume" in remedy:
+        return remedy
+    mending = re.sub(r",? (?:and|then) run again(?=\.)", "", remedy)
+    return f"{sentence(mending)} To go on: gatepress resume {run_id}"
 
 
 def interrupted(trace: Trace, step: str, number: int) -> Ending:

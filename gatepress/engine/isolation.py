@@ -98,6 +98,7 @@ def _take(run: Run, call: Call, address: str, branch: str) -> Place:
 
 def _recovered_worktree(run: Run, holder: Repository, place: Place, call: Call) -> Worktree:
     run.repository, worktree = holder, Worktree(holder, place.folder)
+    run.worktree = worktree
     if cleared := worktree.recover():
         call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
     run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(holder, call))
@@ -127,12 +128,12 @@ def reset_site(run: Run, ground: Ground, commit: str, call: Call, base: str | No
     """Put the worktree at `commit`, with an empty draft on `base` (by default, that commit)."""
     worktree, repo, policy = ground.worktree, run.plan.repo, run.workflow.commit
     assert repo
-    worktree.reset(commit, offline=ground.remote is None)
+    run.site = None  # Its files are about to go, and expressions must not see them.
+    globs = rendering.setting(policy, "paths", run.names()) if policy else []
+    worktree.reset(commit, globs, offline=ground.remote is None)
     for path in repo.copy:
         if not worktree.bring_over(path):
             call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
-    run.site = None  # Its files are gone, and expressions must not see them.
-    globs = rendering.setting(policy, "paths", run.names()) if policy else []
     run.site = site = Site(Draft(worktree, base or commit, globs), ground.remote)
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace

@@ -6,7 +6,7 @@ from typing import Any
 from gatepress.engine import isolation, settling
 from gatepress.engine.isolation import Ground
 from gatepress.engine.progress import Role
-from gatepress.engine.run import Run, judged
+from gatepress.engine.run import Run
 from gatepress.engine.settling import record_push
 from gatepress.errors import Fault
 from gatepress.git import checkout
@@ -25,7 +25,7 @@ def push(
     """Gives the verdict, and whether it failed only because the branch had moved."""
     base = site.draft.base
     call = run.begin_call("push", "push", "git", f"{ground.remote} was at {base[:7]}.")
-    verdict = judged(call, lambda: (work or _publish)(run, ground, call))
+    verdict = run.judged(call, lambda: (work or _publish)(run, ground, call))
     call.finish(verdict.result, verdict.message, verdict.evidence)
     return verdict, verdict.stops and ground.tip != base
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from gatepress.engine import endings
+from gatepress.engine import endings, mishaps
 from gatepress.engine.attempt_window import AttemptWindow
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan
@@ -16,6 +16,7 @@ from gatepress.engine.progress import read_progress
 from gatepress.engine.spans import Spans
 from gatepress.errors import RecordError, Stopped
 from gatepress.git.repository import Repository
+from gatepress.git.worktree import Worktree
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.site import Site
 from gatepress.process.children import Children
@@ -54,6 +55,7 @@ class Run:
         self.rules_changed = False
         self.spans: Spans | None = None
         self.repository: Repository | None = None
+        self.worktree: Worktree | None = None
         self.veto: endings.Veto | None = None
         self.vetoed = False
         self.set_aside: list[str] = []
@@ -151,11 +153,28 @@ class Run:
         """One of the engine's own steps, by default named after its phase. Failing ends the run."""
         name = name or phase
         call = self.begin_call(name, phase, uses or ("git" if self.plan.repo else phase), before)
-        verdict = judged(call, lambda: work(call))
+        verdict = self.judged(call, lambda: work(call))
         call.finish(verdict.result, verdict.message, verdict.evidence)
         if verdict.stops:
             raise endings.failed(self.recorder.head, name, phase, verdict)
         return verdict
+
+    def judged(self, call: Call, work: Callable[[], Verdict]) -> Verdict:
+        """The work's verdict, with any error of its own turned into a failed one."""
+        try:
+            verdict = work()
+        except Stopped as stopped:
+            call.finish(
+                "inconclusive",
+                "The run was stopped.",
+                {"signal": stopped.signal, "cancelled": not stopped.signal},
+            )
+            raise
+        except RecordError:
+            raise
+        except Exception as error:
+            verdict = endings.verdict_of(error)
+        return mishaps.explained(verdict, call.phase, self.scratch, self.worktree)
 
     @contextmanager
     def failing_as(self, phase: str) -> Iterator[None]:
@@ -170,20 +189,3 @@ class Run:
 
     def _secrets_of(self, step: Step | None) -> list[str]:
         return self.workflow.secrets + (step.secrets if step else [])
-
-
-def judged(call: Call, work: Callable[[], Verdict]) -> Verdict:
-    """The work's verdict, with any error of its own turned into a failed one."""
-    try:
-        return work()
-    except Stopped as stopped:
-        call.finish(
-            "inconclusive",
-            "The run was stopped.",
-            {"signal": stopped.signal, "cancelled": not stopped.signal},
-        )
-        raise
-    except RecordError:
-        raise
-    except Exception as error:
-        return endings.verdict_of(error)

@@ -9,15 +9,15 @@ from gatepress.engine import drafting, endings, foresight, learning, phases, rep
 from gatepress.engine.endings import Ending
 from gatepress.engine.run import Run
 from gatepress.engine.tries import MOST_AUTOMATIC_RESUMES
-from gatepress.errors import RecordError, Stopped
+from gatepress.errors import GatepressError, RecordError, Stopped
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import sentence
 from gatepress.trace import events, sharing, store
-from gatepress.trace.model import Trace
+from gatepress.trace.model import Trace, may_have_pushed
 
 
 def carry(run: Run) -> Trace:
-    recorder = run.recorder
+    recorder, conclusion = run.recorder, None
     try:
         try:
             conclusion = run.progress.conclusion or _conclude(run, _ending_of(run))
@@ -27,7 +27,7 @@ def carry(run: Run) -> Trace:
         _finish(run, conclusion)
         return recorder.trace()
     except RecordError as error:
-        return _unrecorded(run, error)
+        return _unrecorded(run, error, conclusion)
     finally:
         recorder.close()
 
@@ -58,20 +58,17 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
         run.last_call.link("trace", store.TRACE_FILE)
     failure, published = ending.failure, bool(run.progress.pushes("done"))
     awaited = run.progress.may_be_proposed or (run.progress.approved and not published)
-    if (
-        failure
-        and awaited
-        and ending.outcome == "failed"
-        and "gatepress resume" not in failure.next
-    ):
-        failure.next = f"{sentence(failure.next)} To go on: gatepress resume {run.id}"
+    if failure and ending.outcome == "failed" and (awaited or published or run.progress.unsettled):
+        failure.next = endings.by_resuming(failure.next, run.id)
     if failure and run.progress.pinned and not published:
         scope = run.recorder.head.scope
         folder = scope.worktree if scope.checkout == "none" else scope.repo
         command = shlex.join(["git", "-C", str(folder), "show", drafting.pin_ref(run)])
         if sharing.current.worker:  # Its clone is on that machine alone.
             command = f"gatepress show {run.id} --export DIR"
-        failure.next = f"{sentence(failure.next)} The draft is kept: {command}"
+        # A full stop after a command would be copied with it.
+        lead = f"{failure.next} —" if failure.next.endswith(run.id) else sentence(failure.next)
+        failure.next = f"{lead} The draft is kept: {command}"
     elif run.repository and ending.outcome != "waiting":
         with suppress(Stopped, OSError):
             if run.progress.pinned:
@@ -103,16 +100,32 @@ def _finish(run: Run, conclusion: events.Concluded) -> None:
             (run.recorder.folder / store.CANCEL_FILE).unlink()
 
 
-def _unrecorded(run: Run, error: RecordError) -> Trace:
-    """The journal could not be written, so the run stopped where it was."""
-    if run.recorder.head.finished_at:
-        return run.recorder.trace()
-    verdict = Verdict("fail", error.message, remedy=error.remedy, recoverability="safe_to_retry")
-    ending = endings.failed(run.recorder.head, run.last_step, "draft", verdict)
-    last = events.RunFinished("failed", ending.summary, ending.failure)
-    reporting.report_unrecorded(run.plan, error, run.stop)
-    try:
-        run.recorder.emit(last)
-    except RecordError:
-        return run.recorder.unrecorded(last)
-    return run.recorder.trace()
+def _unrecorded(run: Run, error: RecordError, conclusion: events.Concluded | None) -> Trace:
+    """The trace could not be written, so the run stopped where it was.
+
+    No ending is journalled, even if that one line would fit. The run then reads as interrupted,
+    and is taken up with its draft, its approval and whatever it has yet to observe. Only a worker
+    tries to end it, since its job is over and someone may be waiting for the outcome.
+    """
+    recorder, remedy = run.recorder, error.remedy
+    if recorder.head.finished_at:
+        return recorder.trace()
+    ends_it = bool(sharing.current.worker and not conclusion)
+    can_go_on = not ends_it or may_have_pushed(recorder.head) or run.progress.approved
+    if can_go_on and recorder.folder.is_dir() and not run.plan.dry_run:
+        remedy = endings.by_resuming(remedy, run.id)
+    if conclusion:
+        summary = f"{conclusion.summary} {error.message} {remedy}"
+        last = events.RunFinished(conclusion.outcome, summary, conclusion.failure)
+        told = GatepressError(summary)
+    else:
+        verdict = Verdict("fail", error.message, remedy=remedy, recoverability="safe_to_retry")
+        ending = endings.failed(recorder.head, run.last_step, "draft", verdict)
+        last = events.RunFinished("failed", ending.summary, ending.failure)
+        told = GatepressError(ending.summary, remedy)
+    reporting.report_unrecorded(run.plan, told, run.stop)
+    if ends_it:
+        with suppress(RecordError):
+            recorder.emit(last)
+            return recorder.trace()
+    return recorder.unrecorded(last)

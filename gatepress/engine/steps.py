@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gatepress.engine import attempts, endings
 from gatepress.engine.attempts import Attempts, Item
-from gatepress.engine.run import Run, judged
+from gatepress.engine.run import Run
 from gatepress.errors import BadValue
 from gatepress.kinds import registry
 from gatepress.kinds.base import Verdict
@@ -246,7 +246,7 @@ def run_automatic(run: Run, moment: registry.Moment, only: str | None = None) ->
         call = run.begin_call(name, phase, name, attempts.state_before(run, phase))
         timeout = timeout_of(step, phase)
         context = attempts.context(run, call, step, {}, timeout, time.monotonic() + timeout)
-        verdict = judged(call, partial(registry.load(address)().run, context))
+        verdict = run.judged(call, partial(registry.load(address)().run, context))
         call.finish(verdict.result, verdict.message, verdict.evidence)
         group.append(Decided(step, name, verdict, {name: [verdict.result]}))
     conclude(run, phase, group)

@@ -208,7 +208,7 @@ class Turn:
         trace = runner.carry(run)
         with suppress(OSError):
             self._place.ledger.end_survivors()
-        if not is_unfinished(trace):
+        if run.recorder.has_ending and not is_unfinished(trace):
             self._recent.forget(run.id)
         if run.progress.request:
             self._recent.flag_awaiting_merge(trace.outcome == "waiting")

@@ -1,5 +1,6 @@
 """Reads git's complaints about a remote, and says what to do about them."""
 
+import os
 import re
 
 from gatepress.errors import Fault
@@ -21,12 +22,46 @@ _NEVER_CONNECTED = re.compile(
     re.IGNORECASE,
 )
 _CUT_OFF = re.compile(r"hung up|unexpected disconnect|RPC failed|remote failure|Broken pipe")
+_LOCKED = r"(?m)^{}.*Unable to create '(.*\.lock)': File exists"
+_NO_ROOM = r"(?m)^{}.*(?:No space left on device|Disk quota exceeded|Out of diskspace)"
+_SPEAKER = {False: "(?!remote:)", True: "remote:"}
+
+
+def lock_in(said: str, *, on_remote: bool = False) -> str | None:
+    """The lock file that git found in its way."""
+    found = re.search(_LOCKED.format(_SPEAKER[on_remote]), said)
+    return os.path.normpath(found[1]) if found else None
+
+
+def lacked_room(said: str, *, on_remote: bool = False) -> bool:
+    return bool(re.search(_NO_ROOM.format(_SPEAKER[on_remote]), said))
+
+
+def hindrance(answer: Answer, url: str) -> Fault | None:
+    """A refusal by the remote's machine, and not by its rules."""
+    if lock := lock_in(answer.err, on_remote=True):
+        message = f"{url} could not take the push: it has the lock {lock}."
+        remedy = f"Remove {lock} on the remote unless a git is at work there, and run again."
+    elif lacked_room(answer.err, on_remote=True):
+        message = f"{url} could not take the push: {answer.complaint}"
+        remedy = "Free some disk space on the remote, and run again."
+    else:
+        return None
+    return Fault(
+        message,
+        remedy,
+        point="external_service",
+        recoverability="safe_to_retry",
+        evidence=answer.evidence(),
+    )
 
 
 def nothing_was_sent(answer: Answer) -> bool:
     """Whether a failed push that gave no verdict on the branch surely changed nothing."""
     if answer.code is None or answer.code < 0:
         return False
+    if answer.err.startswith("fatal: cannot change to"):  # The worktree is gone.
+        return True
     if _DENIED.search(answer.err) or _ABSENT.search(answer.err):
         return True
     if _CUT_OFF.search(answer.err + answer.text):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
@@ -9,12 +10,13 @@ from gatepress import files
 from gatepress.errors import Fault
 from gatepress.git.changes import Change, as_pathspecs, changed_paths, nul_joined, read_changes
 from gatepress.git.status import Status, read_status
-from gatepress.git.worktree import Worktree
+from gatepress.git.worktree import WHOLE_SITE, Worktree
 from gatepress.text.wording import listed
 
 Fingerprint = tuple[int, ...] | None
 
 _MOST_HASHED = 500
+_MOST_SAVED = 64 * files.MIB
 _OURSELVES = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -41,6 +43,8 @@ class Draft:
         self._as_drafted: dict[str, Fingerprint] = {}
         self._leftovers: dict[str, Fingerprint] = {}
         self._digests: dict[str, bytes | None] = {}
+        self._tracked_leftovers: list[str] = []
+        self._saved: dict[str, tuple[Fingerprint, bytes]] = {}
         self._ignored: dict[str, Fingerprint] = {}
 
     @property
@@ -55,7 +59,24 @@ class Draft:
         new = [path for path in paths if path not in self._leftovers]
         self._leftovers = self._fingerprints(paths)
         self._digests = {path: self._digest(path) for path in paths[:_MOST_HASHED]}
+        self._tracked_leftovers = [path for path in paths if not status.entries[path].untracked]
         return new
+
+    def save_leftovers(self) -> None:
+        """Before a step that may be undone: git has no copy of what setup or a check left."""
+        self._saved, room = {}, _MOST_SAVED
+        for path in dict.fromkeys([*self._tracked_leftovers, *self._digests]):
+            if path not in self._leftovers:
+                continue
+            file, found = self.worktree.root / path, self._fingerprint(path)
+            with suppress(OSError):
+                if found is None:
+                    self._saved[path] = (None, b"")
+                elif stat.S_ISLNK(found[0]):
+                    self._saved[path] = (found, os.fsencode(os.readlink(file)))
+                elif stat.S_ISREG(found[0]) and found[1] <= room:
+                    self._saved[path] = (found, file.read_bytes())
+                    room -= found[1]
 
     def note_ignored(self) -> None:
         self._ignored = self._fingerprints(self._ignored_in_scope())
@@ -99,6 +120,7 @@ class Draft:
             elif path not in self._leftovers and path not in self._ignored:
                 self._remove(path)
         self._check_out(restore)
+        self._bring_back_leftovers()
         self.note_leftovers()
         self.note_ignored()
 
@@ -193,7 +215,7 @@ class Draft:
             )
             later = git.must(*ours, f"{earlier}..{self.base}", "--").fields
             # A glob for the whole site would take today's checks back too.
-            content = [glob for glob in self.globs if glob not in ("**", "**/*", ".")]
+            content = [glob for glob in self.globs if glob not in WHOLE_SITE]
             later += changed_paths(git, earlier, self.base, content) if content else []
             git.with_env(GIT_LITERAL_PATHSPECS="1").must(
                 *("reset", "-q", earlier, "--pathspec-from-file=-", "--pathspec-file-nul"),
@@ -253,6 +275,21 @@ class Draft:
 
     def is_tracked(self, path: str) -> bool:
         return bool(self.worktree.git.must("ls-files", "-z", "--", f":(literal){path}").out)
+
+    def _bring_back_leftovers(self) -> None:
+        for path, (then, content) in self._saved.items():
+            file = self.worktree.root / path
+            if self._fingerprint(path) == then:
+                continue
+            files.remove(file)
+            if then:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                if stat.S_ISLNK(then[0]):
+                    file.symlink_to(os.fsdecode(content))
+                else:
+                    file.write_bytes(content)
+                    file.chmod(stat.S_IMODE(then[0]))
+        self._saved = {}
 
     def _check_out(self, paths: list[str]) -> None:
         if paths:

@@ -143,6 +143,8 @@ class RemoteBranch(Struct):
     def refusal(self, push: Push) -> Fault:
         """Why a push failed although the branch had not moved."""
         answer = push.answer
+        if fault := diagnosis.hindrance(answer, self.url):
+            return fault
         if push.status == "rejected":
             remedy = f"Allow this identity to push to {self.branch}, or meet the remote's rule."
             if _PROTECTED.search(push.rejection + answer.err):

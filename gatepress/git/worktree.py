@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gatepress import files
@@ -24,6 +25,7 @@ _WHOLE = dict.fromkeys(
 _UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
 _NO_PUSH = "/only-gatepress-pushes-after-the-checks"
 _READY = "gatepress-ready"
+WHOLE_SITE = ("**", "**/*", ".")
 
 
 class Worktree:
@@ -31,7 +33,7 @@ class Worktree:
         self.repository = repository
         self.name = f"gatepress-{files.short_hash(repository.common_dir, folder)}"
         self.root = folder / self.name
-        self.uses_lfs = self._guarding = False
+        self.uses_lfs = self._guarding = self._in_use = False
         self._admin = repository.common_dir / "worktrees" / self.name
 
     @property
@@ -43,6 +45,11 @@ class Worktree:
     def plumbing(self) -> Git:
         """For our own moves, which are none of the site's hooks' business."""
         return self.git.configured(NO_HOOKS)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether it was removed or broken after this run had made it ready."""
+        return self._in_use and not self._is_sound()
 
     def recover(self) -> list[str]:
         """Clear what a crash left in our worktree, and name it. The caller holds the lock.
@@ -59,14 +66,19 @@ class Worktree:
             files.remove(path)
         return [path.name for path in debris]
 
-    def reset(self, commit: str, *, offline: bool = False) -> None:
-        """Make the files those of `commit`, plus whatever git ignores."""
+    def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> None:
+        """Make the files those of `commit`, plus whatever git ignores outside `globs`.
+
+        Among the content, an ignored file could let a build pass that the host's would not.
+        """
+        self._in_use = False
         self._require_lfs(commit)
         switch = ("checkout", "-q", "--force", "--detach", commit, "--")
         if not self._is_sound() or self.plumbing.ask(*switch).code != 0:
             self._create(commit)
             self.plumbing.must(*switch)
-        self.plumbing.must("clean", "-q", "-ffd")
+        self._in_use = True
+        self.plumbing.must("clean", "-q", "-ffd", *_unignoring(globs))
         if (self.root / ".gitmodules").exists():
             self._update_submodules(offline)
 
@@ -172,3 +184,13 @@ class Worktree:
                 settings[key.removesuffix("path") + "url"] = str(checkout / path)
                 settings["protocol.file.allow"] = "always"
         return settings
+
+
+def _unignoring(globs: Sequence[str]) -> Iterator[str]:
+    """git does not look into an ignored folder that no glob names, so `**/*.md` spares
+    `node_modules`. A glob for the whole site would spare nothing, and is left out."""
+    for glob in map(os.path.normpath, globs):
+        if glob not in WHOLE_SITE:
+            yield f"--exclude=!/{glob}"
+            if not {*"*?["} & {*glob}:  # It may name a folder.
+                yield f"--exclude=!/{glob}/**"

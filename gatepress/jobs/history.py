@@ -91,6 +91,8 @@ class History(Kind, kw_only=True):
         for trace in _newest_first(step, own):
             for attempt in reversed(trace.steps):
                 with suppress(KeyError, TypeError, ValueError):
+                    if attempt.evidence["until"] > clock.stamp():
+                        continue  # Its clock ran ahead, and nothing would be given until then.
                     if attempt.name == step.call.name and _was_delivered(trace):
                         until = datetime.fromisoformat(attempt.evidence["until"])
                         return until, attempt.evidence["pending"]

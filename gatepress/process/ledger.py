@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from gatepress.process import groups
@@ -15,8 +16,8 @@ class Ledger:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self._path, self._lead = path, ""
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 
     def starting(self, grace: float) -> str:
         mark = os.urandom(8).hex()
@@ -24,10 +25,12 @@ class Ledger:
         return mark
 
     def started(self, mark: str, group: int) -> None:
-        self._write(f"group {mark} {group} {time.time()}")
+        with suppress(OSError):  # The mark is enough, and a full disk must not cut a push short.
+            self._write(f"group {mark} {group} {time.time()}")
 
     def ended(self, mark: str) -> None:
-        self._write(f"end {mark}")
+        with suppress(OSError):
+            self._write(f"end {mark}")
 
     def end_survivors(self) -> list[int]:
         """End every recorded group that still lives, and give their ids."""
@@ -50,11 +53,20 @@ class Ledger:
         os.close(self._descriptor)
 
     def _write(self, line: str) -> None:
-        os.write(self._descriptor, f"{line}\n".encode())
+        # After a write that failed, half a line may be there to swallow this one.
+        unwritten = f"{self._lead}{line}\n".encode()
+        try:
+            while unwritten:
+                unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+        except OSError as error:
+            self._lead = "\n"
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
 
     def _unfinished(self) -> dict[str, tuple[float, int | None, float]]:
         children: dict[str, tuple[float, int | None, float]] = {}
-        for line in self._path.read_text(errors="replace").split("\n")[:-1]:
+        # Not by its path: the folder may have been removed, and the children still live.
+        content = os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)
+        for line in content.decode(errors="replace").split("\n")[:-1]:
             try:
                 match line.split():
                     case ["start", mark, grace]:

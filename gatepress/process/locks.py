@@ -67,7 +67,10 @@ class Place:
             return None
         self._held = True
         os.ftruncate(self._lock, 0)
-        os.pwrite(self._lock, f"{holder} (process {os.getpid()})".encode(), 0)
+        try:
+            os.pwrite(self._lock, f"{holder} (process {os.getpid()})".encode(), 0)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(self.folder)) from None
         survivors = self.ledger.end_survivors()
         files.remove(self.scratch)
         self.scratch.mkdir()

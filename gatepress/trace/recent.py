@@ -84,11 +84,12 @@ class Recent:
                 self.forget(name)
             elif isinstance(trace := _load(folder), Trace) and trace.finished_at:
                 file, content = folder / store.TRACE_FILE, store.encode(trace)
-                with suppress(OSError):
-                    if trace.outcome != "interrupted" and file.read_bytes() != content:
+                with suppress(OSError):  # While the disk is full, the reminder stays.
+                    stale = not file.exists() or file.read_bytes() != content
+                    if trace.outcome != "interrupted" and stale:
                         files.replace_atomically(file, content)
-                if not is_unfinished(trace):
-                    self.forget(name)
+                    if not is_unfinished(trace):
+                        self.forget(name)
 
     def flag_awaiting_merge(self, awaiting: bool) -> None:
         with suppress(OSError):

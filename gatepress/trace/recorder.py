@@ -22,6 +22,7 @@ class Recorder:
         self.folder = folder
         self.masker = masker
         self.history = journal.earlier
+        self.has_ending = False  # In the journal and in trace.json both.
         self._journal = journal
         self.listeners = [listener]
         self._lock = threading.RLock()
@@ -84,6 +85,7 @@ class Recorder:
             if isinstance(event, events.RunFinished):
                 self._journal.sync()
                 self._snapshot()
+                self.has_ending = True
             elif isinstance(event, events.RunResumed) or (
                 isinstance(event, events.CallStarted) and time.monotonic() >= self._next_snapshot
             ):

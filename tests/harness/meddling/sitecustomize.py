@@ -32,6 +32,75 @@ if wanted := os.environ.get("TEST_DIE"):
 
     Journal.append = append_or_die
 
+if place := os.environ.get("TEST_PAUSE"):
+    import time
+
+    import msgspec
+
+    from gatepress.trace.journal import Journal
+
+    gate, _, words = place.partition("\n")
+    write_line = Journal.append
+
+    def append_and_pause(journal, event):
+        """At the first line with all these words, until the test removes the folder `paused`."""
+        write_line(journal, event)
+        text, paused = msgspec.json.encode(event).decode(), os.path.join(gate, "paused")
+        if all(word in text for word in words.split()) and not os.path.exists(gate):
+            os.makedirs(paused)
+            while os.path.exists(paused):
+                time.sleep(0.01)
+
+    Journal.append = append_and_pause
+
+if full_file := os.environ.get("TEST_FULL"):
+    import errno
+    import sys
+
+    # While that link exists, nothing can be made or written in the folder that it leads to.
+    real_open, opened = os.open, {}
+
+    def refuse_if_full(path):
+        is_on = os.path.islink(full_file) and isinstance(path, str | os.PathLike)
+        if is_on and os.path.abspath(path).startswith(os.readlink(full_file)):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), os.fspath(path))
+
+    def audit(event, args):
+        if event == "open" and isinstance(args[0], str | os.PathLike):
+            if args[2] & os.O_TRUNC or (args[2] & os.O_CREAT and not os.path.exists(args[0])):
+                refuse_if_full(args[0])
+        elif event == "os.mkdir" and not os.path.exists(args[0]):
+            refuse_if_full(args[0])
+
+    def open_and_note(path, *args, **options):
+        descriptor = real_open(path, *args, **options)
+        opened[descriptor] = (path, os.fstat(descriptor).st_ino)
+        return descriptor
+
+    def refusing(write):
+        def write_or_refuse(descriptor, *args):
+            path, inode = opened.get(descriptor, (None, None))
+            if inode == os.fstat(descriptor).st_ino:
+                try:
+                    refuse_if_full(path)
+                except OSError as error:  # The kernel's error for a write names no file.
+                    raise OSError(error.errno, error.strerror) from None
+            return write(descriptor, *args)
+
+        return write_or_refuse
+
+    def without_room(path, measure=os.statvfs):
+        disk = measure(path)
+        try:
+            refuse_if_full(path)
+        except OSError:
+            return os.statvfs_result((*disk[:3], 0, 0, *disk[5:]))
+        return disk
+
+    sys.addaudithook(audit)
+    os.statvfs = without_room
+    os.open, os.write, os.pwrite = open_and_note, refusing(os.write), refusing(os.pwrite)
+
 if offset_file := os.environ.get("TEST_CLOCK"):
     from gatepress import clock
 
