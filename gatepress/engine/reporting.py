@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -78,7 +79,10 @@ def _notify(run: Run, entry: Notify, trace: Trace, stop: Stop, url: str, call: C
     verdict = Verdict("pass", f"Sent to {entry.url_env}.")
     body = ""
     if entry.template:
-        names = run.names() | {"trace": msgspec.to_builtins(trace)}
+        names = _masked(run.names(), call.masker)
+        names["trace"] = msgspec.to_builtins(trace) | call.masker.data(
+            msgspec.to_builtins({"summary": trace.summary, "failure": trace.failure})
+        )
         try:
             body = rendering.template_file(run.plan.project, entry.template, names)
         except BadValue as error:
@@ -89,6 +93,18 @@ def _notify(run: Run, entry: Notify, trace: Trace, stop: Stop, url: str, call: C
     verdict.evidence = {"title": title, "body": call.save("report", "message.txt", body.encode())}
     notifications.notify(url, title, body, bad=_is_bad(trace), stop=stop)
     return verdict
+
+
+def _masked(value: Any, masker: Masker) -> Any:
+    """Before a template sees it, since a filter could leave a secret in a form that is not known.
+
+    Each mapping keeps its type, so a skipped step's outputs stay null.
+    """
+    if isinstance(value, dict):
+        return type(value)({masker.data(k): _masked(v, masker) for k, v in value.items()})
+    if isinstance(value, list):
+        return [_masked(each, masker) for each in value]
+    return masker.data(value)
 
 
 def _is_bad(trace: Trace) -> bool:

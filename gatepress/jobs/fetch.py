@@ -29,7 +29,8 @@ def download(step: StepContext, url: str, headers: Mapping[str, str]) -> Respons
         ) from None
     if 200 <= response.status < 300:
         return response
-    start = shortened(printable(response.body[:2000].decode(errors="replace")))
+    masked = step.call.masker.file(response.body)  # Before the cut, which may fall in a secret.
+    start = shortened(printable(masked[:2000].decode(errors="replace")))
     fault = Fault(
         f"{url} answered {response.status}.",
         "Check the URL.",

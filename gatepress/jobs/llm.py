@@ -14,7 +14,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Destination, TemplateFile, doc
 from gatepress.kinds.speaking import Speaker
 from gatepress.models.answers import tidied
-from gatepress.text.front_matter import read_post
+from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.trace import messages, store
 from gatepress.trace.messages import Message
@@ -63,7 +63,10 @@ class Llm(Speaker, kw_only=True):
         with suppress(BadValue):
             text = with_fields(text + "\n", self.fields)
         text = tidied(text)
-        if (post := read_post(text)).head and not post.body.strip():
+        post = read_post(text)
+        # A JSON object reads as front matter, and may be just what was asked for.
+        is_data = text.startswith("{") and not (self.to or "").lower().endswith(MARKDOWN_SUFFIXES)
+        if post.head and not (post.body.strip() or is_data):
             empty = f"The answer of {self.model} is empty, but for its front matter."
             raise Fault(empty, "Change the prompt, or give the step `retries`.", evidence=evidence)
         if self.to:
