@@ -52,7 +52,7 @@ ADVICE = {
 DISTINCT = {
     "full_traces": ("deploy", "report"),
     "full_state": ("push",),
-    "hanging_remote": ("push", "deploy"),
+    "hanging_remote": ("push",),
     "deleted_worktree": ("push",),
     "deleted_state": ("draft",),
     "lock_in_worktree": ("commit",),

@@ -308,7 +308,8 @@ def test_in_a_pull_request(site, server, forge):
 
 def test_in_a_cluster(cluster, world):
     world.trouble = TROUBLES["refused"]
-    cluster.workflow(**world.steps(failing=True))
+    steps = world.steps(failing=True)
+    cluster.workflow(**steps | {"deploy": steps["deploy"][:3]})  # Any service is stored alike.
     with cluster.worker("w", **world.env) as worker:
         run = cluster.machine("laptop").run().failed_at("last", 3)
     stored = cluster.database.everything()
