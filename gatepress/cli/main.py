@@ -98,7 +98,7 @@ def _prepare() -> None:
     if sys.getfilesystemencoding() != "utf-8":
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     # Start-up makes many objects and no garbage, so collecting during it only costs time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(700_000)
 
 
 def _main(command: click.Command, name: str) -> NoReturn:

@@ -157,7 +157,7 @@ class Attempts(Struct):
             if self.phase != "draft":
                 run.site.draft.note_leftovers()
                 run.site.draft.note_ignored()
-            run.site.draft.save_leftovers()
+            run.site.draft.leftovers.save()
         timeout = timeout_of(step, self.phase)
         return kind.run(context(run, call, step, names, timeout, self.deadline))
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from gatepress import __version__
 from gatepress.net.client import BODY_LIMIT, is_same_origin
+from gatepress.text.wording import shortened
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page, Request
@@ -67,7 +68,7 @@ def _look(browser: "Browser", order: Order) -> Seen:
     page = browser.new_page(viewport={"width": _WIDTH, "height": _HEIGHT}, user_agent=agent)
     page.set_default_timeout(order.seconds * 1000)
     seen, documents = Seen(), []
-    page.on("pageerror", lambda error: seen.script_errors.append(error.message[:300]))
+    page.on("pageerror", lambda error: seen.script_errors.append(shortened(error.message, 300)))
     page.on("response", lambda answer: documents.append(answer))
 
     def failed(request: "Request") -> None:
@@ -143,7 +144,9 @@ def _main() -> None:
                 executable_path=order.program, args=["--disable-quic"]
             )
         except Error as error:
-            seen = Seen(error=f"Chromium does not start: {error.message[:300]}", lasting=True)
+            seen = Seen(
+                error=f"Chromium does not start: {shortened(error.message, 300)}", lasting=True
+            )
         else:
             try:
                 seen = _look(browser, order)

@@ -19,10 +19,12 @@ class FreshProse:
             and only in (None, change.path)
             and change.path.lower().endswith(prose.PROSE_SUFFIXES)
         ]
-        names = [change.new_blob for change in changes]
+        # A new file is whole in its patch, unless git took it for binary.
+        known = {c.new_blob: c.added_text for c in changes if c.action == "add" and not c.is_binary}
+        names = [change.new_blob for change in changes if change.new_blob not in known]
         names += [change.old_blob for change in changes if change.action == "modify"]
-        blobs = site.draft.worktree.repository.read_blobs(names)
-        texts = {name: decode(blob, "replace") for name, blob in zip(names, blobs, strict=True)}
+        blobs = zip(names, site.draft.worktree.repository.read_blobs(names), strict=True)
+        texts = {name: decode(blob, "replace") for name, blob in [*known.items(), *blobs]}
         self._old = {
             change.path: [prose.letters(s) for s in prose.stretches(change.path, text)]
             for change in changes

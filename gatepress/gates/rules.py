@@ -1,6 +1,5 @@
 """The added text has no phrase that a remembered rule forbids."""
 
-import html
 import re
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,7 +7,7 @@ from itertools import groupby
 from gatepress.git.changes import Change
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.text.decoding import decode
+from gatepress.text.decoding import decode, unescaped
 from gatepress.text.pages import normalise
 from gatepress.text.prose import PROSE_SUFFIXES
 from gatepress.text.wording import counted, quoted
@@ -88,7 +87,7 @@ def _line_with(phrase: str, lines: list[tuple[int, str]]) -> int | None:
 def _plain(text: str, *, strip: bool) -> str:
     if strip:
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), _BREAK.sub(" ", text))
-        text = html.unescape(_MARKUP.sub("", text))
+        text = unescaped(_MARKUP.sub("", text))
     # A dash stays a dash, so that a rule can forbid the long one and not the hyphen.
     pieces = re.split("(\u2013|\u2014)", text.casefold())
     kept = (

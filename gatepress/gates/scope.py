@@ -1,6 +1,9 @@
 """The draft changes only what the workflow allows, and the checks leave it alone."""
 
+import re
+
 from gatepress.git.changes import changed_paths
+from gatepress.git.draft import Draft
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.text.wording import counted, listed
@@ -15,7 +18,7 @@ class Scope(Kind):
         site = step.site
         assert site
         draft = site.draft
-        inside = changed_paths(draft.worktree.git, draft.base, draft.tree, draft.globs)
+        inside = _inside(draft)
         who = "A git hook" if site.changed_by_hook else "The draft"
         evidence = {
             "tree": draft.tree,
@@ -53,6 +56,15 @@ class Scope(Kind):
             return Verdict("fail", " ".join(messages), evidence, remedy=" ".join(remedies))
         changed = counted(len(draft.changes), "file")
         return Verdict("pass", f"{changed} changed, none outside commit.paths.", evidence)
+
+
+def _inside(draft: Draft) -> set[str]:
+    """git judges the globs, unless all of the draft is plainly under folders such as `posts/**`."""
+    folders = tuple(glob[:-2] for glob in draft.globs if re.fullmatch(r"(?:[\w-]+/)+\*\*", glob))
+    paths = {change.path for change in draft.changes}
+    if all(path.startswith(folders) for path in paths):
+        return paths
+    return changed_paths(draft.worktree.git, draft.base, draft.tree, draft.globs)
 
 
 class DraftUntouched(Kind):

@@ -39,6 +39,12 @@ class Change(Struct):
         lines = self.patch.removesuffix(b"\n\\ No newline at end of file\n").removesuffix(b"\n")
         return lines.rpartition(b"\n")[2].startswith(b"+")
 
+    @property
+    def added_text(self) -> bytes:
+        return "".join(f"{line}\n" for _, line in self.added_lines()).encode(
+            errors="surrogateescape"
+        )
+
     def added_words(self) -> Counter[bytes]:
         words = {b"+": Counter[bytes](), b"-": Counter[bytes]()}
         for line in self.patch.partition(b"\n@@ ")[2].split(b"\n"):

@@ -1,22 +1,17 @@
 """The draft: what the draft steps changed in the worktree, apart from what other tools left."""
 
-import hashlib
 import os
-import stat
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from gatepress import files
 from gatepress.errors import Fault
 from gatepress.git.changes import Change, as_pathspecs, changed_paths, nul_joined, read_changes
+from gatepress.git.leftovers import Fingerprint, Leftovers, fingerprints
 from gatepress.git.status import Status, read_status
 from gatepress.git.worktree import WHOLE_SITE, Worktree
 from gatepress.text.wording import listed
 
-Fingerprint = tuple[int, ...] | None
-
-_MOST_HASHED = 500
-_MOST_SAVED = 64 * files.MIB
 _OURSELVES = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -25,11 +20,7 @@ _OURSELVES = {
 
 
 class Draft:
-    """HEAD stays at `base`, and the index holds `tree`.
-
-    Leftovers are known by their size and times, so that a large `vendor/` is never hashed. A few
-    small ones are also known by content, since a formatter may rewrite them unchanged.
-    """
+    """HEAD stays at `base`, and the index holds `tree`."""
 
     def __init__(self, worktree: Worktree, base: str, globs: Sequence[str]) -> None:
         self.worktree = worktree
@@ -41,10 +32,8 @@ class Draft:
         self.swept_in: list[str] = []
         self._altered: set[str] = set()
         self._as_drafted: dict[str, Fingerprint] = {}
-        self._leftovers: dict[str, Fingerprint] = {}
-        self._digests: dict[str, bytes | None] = {}
-        self._tracked_leftovers: list[str] = []
-        self._saved: dict[str, tuple[Fingerprint, bytes]] = {}
+        self.leftovers = Leftovers(worktree.root)
+        self._not_ignored: set[str] = set()
         self._ignored: dict[str, Fingerprint] = {}
 
     @property
@@ -56,27 +45,11 @@ class Draft:
         status = self._status()
         drafted = {change.path for change in self.changes}
         paths = [path for path in _unstaged(status) if path not in drafted]
-        new = [path for path in paths if path not in self._leftovers]
-        self._leftovers = self._fingerprints(paths)
-        self._digests = {path: self._digest(path) for path in paths[:_MOST_HASHED]}
-        self._tracked_leftovers = [path for path in paths if not status.entries[path].untracked]
+        new = [path for path in paths if path not in self.leftovers]
+        self.leftovers.replace(
+            paths, [each for each in paths if not status.entries[each].untracked]
+        )
         return new
-
-    def save_leftovers(self) -> None:
-        """Before a step that may be undone: git has no copy of what setup or a check left."""
-        self._saved, room = {}, _MOST_SAVED
-        for path in dict.fromkeys([*self._tracked_leftovers, *self._digests]):
-            if path not in self._leftovers:
-                continue
-            file, found = self.worktree.root / path, self._fingerprint(path)
-            with suppress(OSError):
-                if found is None:
-                    self._saved[path] = (None, b"")
-                elif stat.S_ISLNK(found[0]):
-                    self._saved[path] = (found, os.fsencode(os.readlink(file)))
-                elif stat.S_ISREG(found[0]) and found[1] <= room:
-                    self._saved[path] = (found, file.read_bytes())
-                    room -= found[1]
 
     def note_ignored(self) -> None:
         self._ignored = self._fingerprints(self._ignored_in_scope())
@@ -84,12 +57,13 @@ class Draft:
     def capture(self) -> bool:
         """Take what has changed into the draft. Ignored files come too, for `scope` to find."""
         status = self._status(keep_index=True)
-        swept = [p for p, e in status.entries.items() if e.staged and self._is_leftover(p)]
+        swept = [p for p, e in status.entries.items() if e.staged and self.leftovers.is_as_left(p)]
         if swept:  # A step's `git add -A` must not turn setup's leftovers into the draft.
             self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1").must(
                 *("reset", "-q", self.tree, "--pathspec-from-file=-", "--pathspec-file-nul"),
                 stdin=nul_joined(swept),
             )
+        self._not_ignored = {path for path, entry in status.entries.items() if entry.untracked}
         touched = self._touched(status)
         self.dirty_submodules = [
             path
@@ -101,8 +75,7 @@ class Draft:
         if touched:
             staging = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             self.worktree.plumbing.must(*staging, stdin=nul_joined(touched))
-            for path in touched:
-                self._leftovers.pop(path, None)
+            self.leftovers.discard(touched)
         elif self._index_is_draft(status):
             return False
         before = self.tree
@@ -117,10 +90,10 @@ class Draft:
             entry = status.entries.get(path)
             if entry and not entry.untracked:
                 restore.append(path)
-            elif path not in self._leftovers and path not in self._ignored:
+            elif path not in self.leftovers and path not in self._ignored:
                 self._remove(path)
         self._check_out(restore)
-        self._bring_back_leftovers()
+        self.leftovers.bring_back()
         self.note_leftovers()
         self.note_ignored()
 
@@ -137,8 +110,10 @@ class Draft:
         """The drafted files that did not stay as drafted, and the other files that changed."""
         drafted = {change.path for change in self.changes}
         paths = _unstaged(self._status())
-        left = [path for path in paths if path not in drafted and not self._is_leftover(path)]
-        self._leftovers |= self._fingerprints(left)
+        left = [
+            path for path in paths if path not in drafted and not self.leftovers.is_as_left(path)
+        ]
+        self.leftovers.add(left)
         return sorted(self._altered | drafted.intersection(paths)), left
 
     def adopt(self, tree: str) -> None:
@@ -147,6 +122,7 @@ class Draft:
 
     def restore(self, tree: str) -> None:
         """Make `tree`, which stands on the same base, the draft."""
+        self._not_ignored = set()
         self.worktree.plumbing.must("read-tree", "--reset", "-u", tree)
         self.adopt(tree)
 
@@ -174,13 +150,14 @@ class Draft:
                 ),
                 stdin=nul_joined(drafted),
             )
+            self._not_ignored = set()
             self.adopt(self.worktree.plumbing.must("write-tree").text)
 
     def reopen(self, tree: str) -> None:
         """Take a commit back, leaving its `tree` staged and its files as committed."""
         self.adopt(tree)
-        untouched = (p for p, then in self._leftovers.items() if then == self._fingerprint(p))
-        self.swept_in = sorted({change.path for change in self.changes}.intersection(untouched))
+        self.swept_in = sorted(filter(self.leftovers.is_untouched, (c.path for c in self.changes)))
+        self._not_ignored = set()
         altered = _unstaged(self._status())
         self._check_out(
             [c.path for c in self.changes if c.path in altered and c.action != "delete"]
@@ -258,7 +235,7 @@ class Draft:
     def ignore_rules(self) -> dict[str, str]:
         """For each added file that git would ignore, the rule as `file:line:pattern`."""
         added = [f"./{change.path}" for change in self.changes if change.action == "add"]
-        if not added:
+        if all(path[2:] in self._not_ignored for path in added):  # As `git status` has just said.
             return {}
         asking = ("check-ignore", "--no-index", "-v", "-z", "--stdin")
         found = self.worktree.git.ask(*asking, stdin=nul_joined(added)).fields
@@ -275,21 +252,6 @@ class Draft:
 
     def is_tracked(self, path: str) -> bool:
         return bool(self.worktree.git.must("ls-files", "-z", "--", f":(literal){path}").out)
-
-    def _bring_back_leftovers(self) -> None:
-        for path, (then, content) in self._saved.items():
-            file = self.worktree.root / path
-            if self._fingerprint(path) == then:
-                continue
-            files.remove(file)
-            if then:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                if stat.S_ISLNK(then[0]):
-                    file.symlink_to(os.fsdecode(content))
-                else:
-                    file.write_bytes(content)
-                    file.chmod(stat.S_IMODE(then[0]))
-        self._saved = {}
 
     def _check_out(self, paths: list[str]) -> None:
         if paths:
@@ -313,23 +275,9 @@ class Draft:
         return staged == {c.path: f"{c.mode} {c.new_blob}" for c in self.changes}
 
     def _touched(self, status: Status) -> list[str]:
-        paths = [path for path in _unstaged(status) if not self._is_leftover(path)]
+        paths = [path for path in _unstaged(status) if not self.leftovers.is_as_left(path)]
         ignored = self._fingerprints(self._ignored_in_scope())
         return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
-
-    def _is_leftover(self, path: str) -> bool:
-        if path not in self._leftovers:
-            return False
-        if self._leftovers[path] == self._fingerprint(path):
-            return True
-        return (digest := self._digests.get(path)) is not None and digest == self._digest(path)
-
-    def _digest(self, path: str) -> bytes | None:
-        file = self.worktree.root / path
-        with suppress(OSError):
-            if file.is_file() and file.stat().st_size <= files.MIB:
-                return hashlib.sha256(file.read_bytes()).digest()
-        return None
 
     def _ignored_in_scope(self) -> list[str]:
         if not self.globs:
@@ -338,14 +286,7 @@ class Draft:
         return self.worktree.git.must(*listing, *as_pathspecs(self.globs)).fields
 
     def _fingerprints(self, paths: Iterable[str]) -> dict[str, Fingerprint]:
-        return {path: self._fingerprint(path) for path in paths}
-
-    def _fingerprint(self, path: str) -> Fingerprint:
-        try:
-            found = os.lstat(self.worktree.root / path)
-        except OSError:
-            return None
-        return (found.st_mode, found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
+        return fingerprints(self.worktree.root, paths)
 
     def _remove(self, path: str) -> None:
         target = self.worktree.root / path

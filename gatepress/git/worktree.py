@@ -194,3 +194,5 @@ def _unignoring(globs: Sequence[str]) -> Iterator[str]:
             yield f"--exclude=!/{glob}"
             if not {*"*?["} & {*glob}:  # It may name a folder.
                 yield f"--exclude=!/{glob}/**"
+    # Installs stay, also under a glob such as `site/**`.
+    yield from (f"--exclude=**/{name}/" for name in ("node_modules", ".venv"))

@@ -114,7 +114,7 @@ def _place(url: str) -> str:
 
 def _raw(response: Response) -> str:
     """Cloudflare's answers hold the project's secrets, under `env_vars`."""
-    text = response.body[:4000].decode(errors="replace").partition("env_vars")[0]
+    text = response.body[:100_000].decode(errors="replace").partition("env_vars")[0]
     return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
 
 

@@ -7,7 +7,6 @@ import gc
 import signal
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -23,8 +22,10 @@ from gatepress.schedule.log import Log
 from gatepress.schedule.messages import Order
 from gatepress.schedule.run_log import RunLog
 from gatepress.text.wording import counted
+from gatepress.workflow import expressions
 from gatepress.workflow.model import Workflow
 from gatepress.workflow.project import Project
+from gatepress.workflow.shapes import fields_of
 
 
 def prepare(stop: Stop) -> None:
@@ -36,9 +37,13 @@ def prepare(stop: Stop) -> None:
     with suppress(OSError):  # When memory runs out, Linux should kill a run and not the daemon.
         Path("/proc/self/oom_score_adj").write_text("500")
     load_library()
-    import_module("gatepress.workflow.expressions")
+    expressions.render_url("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
     for _, _, kind in registry.everything():
         kind.warm_up()
+        fields_of(kind)
+    for gates in registry.AUTOMATIC.values():
+        for address in gates.values():
+            registry.load(address)
     gc.freeze()
 
 

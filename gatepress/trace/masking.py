@@ -84,8 +84,11 @@ def _encodings(value: str) -> Iterator[str]:
     for encoded in (quote(raw), quote(raw, safe=""), quote_plus(raw)):
         yield encoded
         yield re.sub("%..", lambda escape: escape[0].lower(), encoded)
-    yield json.dumps(value)[1:-1]
-    yield json.dumps(value, ensure_ascii=False)[1:-1]
+    for text in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
+        yield text
+        yield text.replace("/", "\\/")  # As PHP does.
+        for signs in ("<>&", "<>&'"):  # As Go does, and Jinja's `tojson`.
+            yield text.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in signs})
     yield value.replace("'", "'\"'\"'")  # As shlex.join shows it in a command.
     yield (escaped := html.escape(value))
     yield html.escape(value, quote=False)
@@ -147,11 +150,22 @@ class Masker:
 
     def _masked(self, text: str) -> str:
         if self._pattern and ("…" in text or self.found_in(text)):
-            names = self._cut | self._names
-            text = self._pattern.sub(lambda found: _label(names[found[0]]), text)
+            text = "".join(self._pieces(text, self._pattern))
         if "@" in text and "://" in text:
             text = _URL_TOKEN.sub(_hide_in_url, _URL_PASSWORD.sub(_hide_in_url, text))
         return text
+
+    def _pieces(self, text: str, pattern: re.Pattern[str]) -> Iterator[str]:
+        """A secret that begins inside another is masked too, or its tail would show."""
+        names, done, last = self._cut | self._names, 0, None
+        found = pattern.search(text)
+        while found:
+            name = names[found[0]]
+            if found.start() >= done or (found.end() > done and name != last):
+                yield text[done : found.start()] + _label(name)
+                done, last = found.end(), name
+            found = pattern.search(text, found.start() + 1 if len(self._values) > 1 else done)
+        yield text[done:]
 
     def file(self, content: bytes) -> bytes:
         if encoding_of(content) != "utf-8" and self.found_in(text := decode(content, "replace")):

@@ -11,6 +11,7 @@ from gatepress.kinds.options import PROJECT_FILE
 from gatepress.kinds.registry import PHASES
 from gatepress.text import yaml_nodes
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar
+from gatepress.text.yaml_parsing import NODE_LIMIT
 from gatepress.workflow.convert import Converter, Mention, join
 from gatepress.workflow.model import Key, Workflow
 from gatepress.workflow.problems import Problem
@@ -51,6 +52,10 @@ class FileReader:
         if not entries.values and not converter.problems:
             remedy = "Add one under `workflows:`, as `KEY: {repo: …, draft: …, commit: …}`."
             converter.complain(entries.line, "workflows", "there is no workflow.", remedy)
+        if _size(defaults) * len(entries.values) > NODE_LIMIT:
+            cause = "given to every workflow, they pass the limit of a million nodes."
+            converter.complain(defaults.line, "defaults", cause, "Split the file.")
+            return {}
         workflows = {}
         for name, node in entries.values.items():
             converter.value(Scalar(entries.key_lines[name], name), shape_of(Key), "workflows")
@@ -138,6 +143,12 @@ class FileReader:
                 check(
                     mention, placed.earlier, shared + placed.secrets, "item" if has_item else None
                 )
+
+
+def _size(node: Node) -> int:
+    if isinstance(node, Mapping):
+        return 1 + sum(1 + _size(each) for each in node.values.values())
+    return 1 + sum(map(_size, getattr(node, "items", ())))
 
 
 def _publishing_faults(workflow: Workflow) -> Iterator[tuple[str, str, str]]:

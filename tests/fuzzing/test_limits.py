@@ -164,3 +164,10 @@ def test_a_request_to_the_server(site):
     )
     assert (at.status, "soon" in at.text) == (400, True)
     assert (past.status, "limit of 256 KiB" in past.text) == (413, True)
+
+
+def test_defaults_count_once_for_each_workflow(site):
+    many = "".join(f"  w{n}: {{}}\n" for n in range(2000))
+    text = f"defaults:\n  vars: {{a: [{'x,' * 600}]}}\nworkflows:\n{many}"
+    write(site.project, {"workflows.yaml": text})
+    assert "limit of a million nodes" in site.gatepress("validate").err

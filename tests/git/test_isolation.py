@@ -266,3 +266,10 @@ def test_repo_copy_refuses_what_could_be_published_and_keeps_no_stale_copy(site)
 def test_edits_are_seen_where_git_is_told_not_to_look(site):
     git(site.checkout, "config", "core.ignoreStat", "true")
     site.workflow(draft=[step("edit", "echo More >> content/index.md")]).run().ended("success")
+
+
+def test_an_install_inside_commit_paths_survives_and_other_ignored_files_do_not(site):
+    leave = "cd content; mkdir -p node_modules public; touch node_modules/a public/b"
+    look = step("look", f"ls content/*/* || true; {leave}")
+    site.workflow(draft=NEXT_DAY, setup=[look]).run().ended("success")
+    assert site.run().evidence("look")["output_tail"] == "content/node_modules/a"

@@ -121,3 +121,15 @@ def test_a_secret_that_is_shortened_coloured_or_escaped_is_masked():
     assert masker.text("correct \x1b[31mhorse\x1b[0m <battery> staple") == "***KEY***"
     assert masker.found_in("correct horse &lt;battery&gt; staple") == ["KEY"]
     assert masker.found_in("correct …") == []
+
+
+@pytest.mark.parametrize(
+    "form", [r"a\u0026b/c'd-9f8e", r"a&b\/c'd-9f8e", r"a\u0026b/c\u0027d-9f8e"]
+)
+def test_a_secret_is_masked_as_other_json_writers_escape_it(form):
+    assert Masker({"KEY": "a&b/c'd-9f8e"}).text(f"<{form}>") == "<***KEY***>"
+
+
+def test_secrets_that_overlap_are_both_masked():
+    masker = Masker({"A": "north-wind", "B": "wind-and-rain"})
+    assert masker.text("(north-wind-and-rain)") == "(***A******B***)"
