@@ -14,7 +14,7 @@ from harness.sites import Site, step, write
 from benchmarks.measuring import seconds, timed
 
 PAIRS, SLOTS = 30, 15
-LIBRARIES = "import click, msgspec, git, jinja2.sandbox, httpcore, selectolax.lexbor, sys;"
+LIBRARIES = "import click, msgspec, git, httpcore, selectolax.lexbor, sys;"
 LIBRARIES += "sys.modules['httpx._main'] = None; import httpx"
 SCRIPT = Path(__file__).with_suffix(".sh")
 POST = "# Day {{ steps.day.next }}\n\nThe notes of day {{ steps.day.next }}.\n"
@@ -55,19 +55,27 @@ def beside(pairs):
 
 
 def _from_cold(folder):
-    with hosted(folder / "ours") as (ours, _), hosted(folder / "script") as (theirs, host):
+    with (
+        hosted(folder / "ours") as (ours, _),
+        hosted(folder / "filtered") as (filtered, _),
+        hosted(folder / "script") as (theirs, host),
+    ):
+        write(filtered.project, {"post.j2": POST.replace(" }}", " | int }}")})
         rounds = [
             (
                 timed([BIN / "run-workflow", "post"], ours.project),
                 timed([sys.executable, "-c", LIBRARIES], ours.project),
+                timed([BIN / "run-workflow", "post"], filtered.project),
                 timed(["sh", SCRIPT, host.url], theirs.checkout),
             )
             for _ in range(PAIRS + 1)
         ][1:]
         assert len(ours.subjects) == len(theirs.subjects) == PAIRS + 1
-    result = beside([(run[0], script[0]) for run, _, script in rounds])
+    result = beside([(run[0], script[0]) for run, _, _, script in rounds])
     yield "One publish, beside the shell script", result, "4 times"
-    floor = beside([(imports[0] + script[0], script[0]) for _, imports, script in rounds])
+    result = beside([(run[0], script[0]) for _, _, run, script in rounds])
+    yield "The same with a filter in its template, which loads Jinja", result, "4 times"
+    floor = beside([(imports[0] + script[0], script[0]) for _, imports, _, script in rounds])
     yield "Importing its libraries and then running the script, beside the script", floor, "none"
 
 

@@ -17,9 +17,9 @@ from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import inside
 from gatepress.kinds.registry import Phase
 from gatepress.kinds.surroundings import Surroundings
+from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import listed
-from gatepress.workflow import rendering
-from gatepress.workflow.convert import has_expression
+from gatepress.workflow import lookups, rendering
 from gatepress.workflow.model import Step
 
 _KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
@@ -70,7 +70,7 @@ def warm_up(run: Run) -> None:
 
     def load() -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
-            if has_expression(str(run.workflow.draft)):
+            if not all(map(lookups.is_simple, _drafts_texts(run))):
                 import_module("gatepress.workflow.expressions")
             for kind in kinds:
                 kind.warm_up()
@@ -78,6 +78,14 @@ def warm_up(run: Run) -> None:
     load_library()
     sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
     threading.Thread(target=load, daemon=True).start()
+
+
+def _drafts_texts(run: Run) -> Iterator[str]:
+    for step in run.workflow.draft:
+        yield from (each for each in step.options.values() if isinstance(each, str))
+        for name in filter(None, map(step.options.get, ("template", "prompt"))):
+            with suppress(BadValue):
+                yield read_typed_file(run.plan.project / str(name))
 
 
 def _rendered(run: Run, step: Step, phase: Phase) -> Iterator[Kind]:

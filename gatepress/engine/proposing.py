@@ -13,7 +13,6 @@ from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.forges.base import Forge, Request
-from gatepress.forges.known import FORGES
 from gatepress.git.changes import keeps
 from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.base import Verdict
@@ -39,6 +38,8 @@ def branch_of(run: Run, base: RemoteBranch) -> RemoteBranch:
 
 
 def _forge(run: Run, remote_url: str | None, patience: float = _PATIENCE) -> Forge:
+    from gatepress.forges.known import FORGES
+
     policy, names = run.workflow.commit, run.names()
     assert policy
     assert policy.forge

@@ -37,7 +37,7 @@ def prepare(stop: Stop) -> None:
     with suppress(OSError):  # When memory runs out, Linux should kill a run and not the daemon.
         Path("/proc/self/oom_score_adj").write_text("500")
     load_library()
-    expressions.render_url("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
+    expressions.url_pieces("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
     for _, _, kind in registry.everything():
         kind.warm_up()
         fields_of(kind)

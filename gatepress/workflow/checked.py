@@ -44,7 +44,7 @@ class Checked:
     def __init__(self, file: Path, text: str) -> None:
         self._file, self._text, self._began = file, text, time.time_ns()
         self._memo = files.state_home() / "checked" / files.short_hash(file)
-        self._digest = files.short_hash(text, sys.executable, *_code_versions())
+        self._digest = files.short_hash(text, sys.prefix, *_code_versions())
 
     def recall(self) -> Project | None:
         with suppress(OSError, msgspec.MsgspecError, ValueError):

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -125,22 +124,17 @@ def evaluate(source: str, names: Names) -> Any:
 def render(source: str, names: Names) -> Any:
     """Text, unless `source` is exactly one expression, which keeps its type."""
     if (single := _SINGLE.fullmatch(source)) and "}}" not in single[1]:
-        return evaluate(single[1].strip(), names)
+        inner = single[1]
+        if not (inner.endswith("}") and inner.count("}") > inner.count("{")):  # As in `{{ a }}}`.
+            return evaluate(inner.strip(), names)
     with _explained(source):
         return _template(source, False).render(names)
 
 
-def render_url(source: str, names: Names) -> str:
-    """Values after the host are percent-encoded, so that a `?` or `#` in one stays text."""
+def url_pieces(source: str, names: Names) -> list[str]:
+    """Its own text and the values, by turns."""
     with _explained(source):
-        pieces = re.split(f"[{_OPEN}{_CLOSE}]", _template(source, True).render(names))
-    url = ""
-    for index, piece in enumerate(pieces):
-        if index % 2 and re.match(r"[^/]*//[^/?#]*[/?#]", url):
-            safe = "%" if re.search("[?#]", url) else "%/:@+,="
-            piece = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", piece), safe, errors="replace")
-        url += piece
-    return url
+        return re.split(f"[{_OPEN}{_CLOSE}]", _template(source, True).render(names))
 
 
 def render_file(project: Path, name: str, names: Names) -> str:

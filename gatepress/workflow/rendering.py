@@ -1,17 +1,21 @@
 """Renders a step's options, and checks the result against the same types as the file.
 
-Jinja is imported only when there is something to render.
+Jinja is imported only when there is more to do than look names up.
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import msgspec
 
 from gatepress.errors import BadValue
 from gatepress.kinds.options import SHELL, URL
+from gatepress.text.decoding import read_typed_file
 from gatepress.text.yaml_nodes import Mapping, from_data
+from gatepress.workflow import lookups
 from gatepress.workflow.convert import Converter, has_expression
 from gatepress.workflow.shapes import Shape, fields_of
 
@@ -40,6 +44,9 @@ def uses_item(source: str | None) -> bool:
 
 
 def template_file(project: Path, name: str, names: Names) -> str:
+    with suppress(BadValue):  # Jinja's turn names the file with the fault.
+        if pieces := lookups.pieces(read_typed_file(project / name), names):
+            return "".join(map(str, pieces))
     from gatepress.workflow import expressions
 
     return expressions.render_file(project, name, names)
@@ -85,11 +92,31 @@ def _render(value: Any, shape: Shape, names: Names, key: str) -> Any:
         return [part for item in items for part in (item if isinstance(item, list) else [item])]
     if shape.format_name == SHELL or not has_expression(value):
         return value
-    from gatepress.workflow import expressions
-
     try:
-        if shape.format_name == URL:
-            return expressions.render_url(value, names)
-        return expressions.render(value, names)
+        return url(value, names) if shape.format_name == URL else text(value, names)
     except BadValue as error:
         raise BadValue(f"{key}: {error.message}", error.remedy) from None
+
+
+def text(source: str, names: Names) -> Any:
+    if pieces := lookups.pieces(source, names):
+        is_alone = pieces[::2] in (["", ""], ["", "\n"])
+        return pieces[1] if is_alone else "".join(map(str, pieces))
+    from gatepress.workflow import expressions
+
+    return expressions.render(source, names)
+
+
+def url(source: str, names: Names) -> str:
+    """Values after the host are percent-encoded, so that a `?` or `#` in one stays text."""
+    if not (pieces := lookups.pieces(source, names)):
+        from gatepress.workflow import expressions
+
+        pieces = expressions.url_pieces(source, names)
+    whole = ""
+    for index, piece in enumerate(map(str, pieces)):
+        if index % 2 and re.match(r"[^/]*//[^/?#]*[/?#]", whole):
+            safe = "%" if re.search("[?#]", whole) else "%/:@+,="
+            piece = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", piece), safe, errors="replace")
+        whole += piece
+    return whole

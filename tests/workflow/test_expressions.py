@@ -1,10 +1,11 @@
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatepress.errors import BadValue
-from gatepress.workflow.expressions import render, render_file, render_url
+from gatepress.workflow import expressions, lookups, rendering
+from gatepress.workflow.expressions import render, render_file
 
 NAMES = {
     "steps": {"feed": {"items": [1, 2], "none": None}},
@@ -72,7 +73,7 @@ def test_a_template_can_include_another(tmp_path):
 
 def test_a_value_in_a_url_stays_text():
     source = "{{ vars.site }}/{{ 'a b/c?d#e 100%' }}?q={{ 'x&y=z' }}"
-    assert render_url(source, NAMES) == "https://a.test/b/a%20b/c%3Fd%23e%20100%25?q=x%26y%3Dz"
+    assert rendering.url(source, NAMES) == "https://a.test/b/a%20b/c%3Fd%23e%20100%25?q=x%26y%3Dz"
 
 
 @given(st.text())
@@ -80,3 +81,23 @@ def test_the_yaml_filter_reads_back_any_text(text):
     assert yaml.safe_load("title: " + render("{{ text | yaml }}", {"text": text})) == {
         "title": text
     }
+
+
+BITS = [
+    "{{ vars.a }}",
+    "{{vars.n}}",
+    "{{ vars.items }}",
+    "{{ item }}",
+    "{{ vars.no }}",
+    "{{ vars.yes }}",
+]
+BITS += [*"{}%#-\n\r\x0b\u2028 a/", "{{", "}}", "{##", "{% raw %}"]
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(BITS), max_size=6).map("".join), st.text(max_size=5))
+def test_a_lookup_gives_what_jinja_would(source, value):
+    names = {"vars": {"a": value, "n": 7, "items": "{{ 1 }}", "yes": True}, "item": "x"}
+    if pieces := lookups.pieces(source, names):
+        assert rendering.text(source, names) == expressions.render(source, names)
+        assert list(map(str, pieces)) == expressions.url_pieces(source, names)
