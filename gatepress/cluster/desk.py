@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -29,7 +29,6 @@ from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace, has_open_request
 from gatepress.workflow import loader
 
-T = TypeVar("T")
 _GLANCE = 0.1
 
 

@@ -66,6 +66,8 @@ class _Errand:
                 traces = self._perform()
                 if _stop.signal:
                     return "again"
+                if self.writer.left_a_run_open and self._order.action == "attend":
+                    return "pass"
                 self._watcher.reply(Done([trace.run_id for trace in traces]))
             except _NotHere:
                 return "pass"
@@ -97,8 +99,10 @@ class _Errand:
         return True
 
     def _is_last_resort(self) -> bool:
+        return self._all_have_tried([*self._order.passed_by, self._given.member])
+
+    def _all_have_tried(self, passed_by: list[int]) -> bool:
         """Every living worker has passed it on, and a deploy has had some seconds to arrive."""
-        passed_by = [*self._order.passed_by, self._given.member]
         return len(passed_by) >= 3 and set(liveness.workers(self._database)) <= set(passed_by)
 
     def _lacking(self) -> str:
@@ -138,7 +142,9 @@ class _Errand:
             if not self._is_last_resort():
                 raise _NotHere
 
-        requests.attend(plan, due, _stop, self._watcher, on_obstacle=or_pass_on)
+        # A job that goes round is reported once, when it is clear that no worker can do it.
+        tells = self._is_last_resort() and not self._all_have_tried(self._order.passed_by)
+        requests.attend(plan, due, _stop, self._watcher, or_pass_on, tells=tells)
 
     def _plan(self) -> Plan:
         if not (start := self._order.start):

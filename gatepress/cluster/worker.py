@@ -173,7 +173,7 @@ class _Worker:
         while len(self._working) < self._concurrency and not self._stop.signal:
             if any(map(_is_suspect, self._working.values())):
                 return
-            if self._may_be_jobs and not self._in_hand:
+            while self._may_be_jobs and not self._in_hand:  # News may come with the answer.
                 self._may_be_jobs = False
                 self._in_hand += filter(None, [self._queue.take(self._member.id)])
             if not self._in_hand or (self._working and _is_suspect(self._in_hand[0])):

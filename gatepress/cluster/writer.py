@@ -73,7 +73,7 @@ ON CONFLICT (run_id, name) DO UPDATE SET content = excluded.content"""
 class Writer(Mirror):
     def __init__(self, database: Database, project: Path, home: Path, job: Job, stop: Stop) -> None:
         super().__init__(database, project, home)
-        self.is_fenced = False
+        self.is_fenced = self.left_a_run_open = False
         self._key, self._stop = job.order.key, stop
         self._ours = {"key": self._key, "job": job.id, "attempt": job.attempt}
         self._outbox: Outbox | None = None
@@ -134,6 +134,7 @@ class Writer(Mirror):
             outbox = self._outbox
             assert outbox
             outbox.folder = folder
+            self.left_a_run_open = not isinstance(event, events.RunFinished)
             match event:
                 case events.ArtifactSaved() if event.artifact.sha256:
                     outbox.add([event.artifact.path_or_url])

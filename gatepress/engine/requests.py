@@ -52,9 +52,11 @@ def attend(
     stop: Stop,
     watcher: Watcher,
     on_obstacle: Callable[[str], None] = lambda _: None,
+    *,
+    tells: bool = True,
 ) -> None:
     """A daemon's or a worker's errand: finish what is unfinished, then do whatever is due."""
-    with _turn(plan, stop, watcher) as turn:
+    with _turn(plan, stop, watcher, tells=tells) as turn:
         _pick_up(turn, plan, stop)
         for reason in filter(None, (reason for _, reason in turn.left)):
             on_obstacle(reason)
@@ -63,13 +65,15 @@ def attend(
 
 
 @contextmanager
-def _turn(plan: Plan, stop: Stop, watcher: Watcher) -> Iterator[Turn]:
+def _turn(plan: Plan, stop: Stop, watcher: Watcher, *, tells: bool = True) -> Iterator[Turn]:
+    """`tells`: the owner is notified of a fault that leaves no trace."""
     try:
         with Turn(plan.project, plan.key, stop, watcher, dry_run=plan.dry_run) as turn:
             turn.take()
             yield turn
     except GatepressError as error:
-        reporting.report_unrecorded(plan, error, stop)
+        if tells:
+            reporting.report_unrecorded(plan, error, stop)
         raise
 
 

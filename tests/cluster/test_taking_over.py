@@ -190,6 +190,21 @@ def test_a_worker_that_lacks_a_secret_or_a_disk_leaves_the_run_to_one_that_has_i
         sound.wait_for("run_finished", run_id=run_id, outcome="success")
 
 
+def test_a_slot_that_no_worker_can_begin_is_reported_once_and_kept(cluster, clock, server):
+    cluster.env |= clock.set("2026-03-01T03:00:00Z") | {"MONITOR": f"{server.url}/ping"}
+    server.routes["*"] = Reply("OK")
+    with cluster.workflow(schedule="0 4 * * *", ping={"url_env": "MONITOR"}).daemon("d"):
+        wait_for(lambda: cluster.database.rows("TABLE schedules"))
+        [(cluster_id,)] = cluster.database.rows("SELECT cluster_id || '-' || tableoid FROM version")
+        write(cluster.site.root / "machines/sick/state", {f"records-{cluster_id}/traces": ""})
+        with cluster.worker("sick") as sick:
+            clock.set(SLOT)
+            sick.wait_for("error", 4)
+    assert [request.path for request in server.requests] == ["/ping/fail"]
+    with cluster.worker("sound"):
+        published_once(cluster)
+
+
 def test_a_run_that_freezes_under_a_living_worker_is_taken_over(site, database):
     cluster = Cluster(site, database, silence=0.7)
     with cluster.workflow(checks=[step("build", site.once("kill -STOP $PPID"))]).worker("w"):
