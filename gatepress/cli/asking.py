@@ -79,3 +79,9 @@ def no_runs(file: Path, key: str | None) -> str:
     known = traces.workflow_keys()
     others = f" {suggest(key, known)}" if key and known and key not in known else ""
     return f"No runs{f' of {key}' if key else ''} in {traces.root}.{others}"
+
+
+def warn_of_unknown(file: Path, key: str | None) -> None:
+    """Beside empty JSON. It is no error, since a workflow has no traces until its first run."""
+    if key and key not in Store(output.project_folder(file)).workflow_keys():
+        output.say(no_runs(file, key), to_stderr=True)

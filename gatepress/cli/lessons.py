@@ -24,7 +24,10 @@ from gatepress.workflow.model import Workflow
 @click.command(epilog=output.examples("lessons notes"))
 @click.argument("key", required=False, shell_complete=completing.keys)
 @click.option(
-    "--export", metavar="KEY", help="Write KEY's checklist to skills/KEY/SKILL.md, and print it."
+    "--export",
+    metavar="KEY",
+    shell_complete=completing.keys,
+    help="Write KEY's checklist to skills/KEY/SKILL.md, and print it.",
 )
 @output.common_options
 def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> None:
@@ -39,6 +42,7 @@ def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> N
         return
     found, promoted = every_lesson(file, key), {rule.lesson: rule.id for rule in memory.rules}
     if as_json:
+        asking.warn_of_unknown(file, key)
         output.print_json(
             [msgspec.to_builtins(each) | {"promoted_as": promoted.get(each.id)} for each in found]
         )

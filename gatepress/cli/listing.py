@@ -70,6 +70,7 @@ def list_runs(
 
     document = asking.ask(file, question)
     if as_json:
+        asking.warn_of_unknown(file, wanted.key)
         with suppress(OSError):
             click.echo(document)
         return
@@ -83,6 +84,10 @@ def list_runs(
         output.say("There are older runs: see --limit and --until.", to_stderr=True)
 
 
+def _dry(row: dict[str, Any]) -> str:
+    return "Dry run: " if row["dry_run"] and row["outcome"] != "dry_run" else ""
+
+
 def _print(rows: list[dict[str, Any]]) -> None:
     key_width = max((len(row["workflow_key"]) for row in rows), default=0)
     outcome_width = max((len(row["outcome"]) for row in rows), default=0)
@@ -91,5 +96,5 @@ def _print(rows: list[dict[str, Any]]) -> None:
         output.emit(
             printable(f"{row['run_id']}  {start:%a %H:%M}  {row['workflow_key']:{key_width}}  ")
             + output.painted(row["outcome"], outcome_width)
-            + printable(f"  {shortened(row['summary'], 120)}")
+            + printable(f"  {_dry(row)}{shortened(row['summary'], 120)}")
         )

@@ -79,7 +79,9 @@ def add(
 
 
 @memory.command(
-    epilog=output.examples('memory promote 4f2a --text "Keep lines under 100 characters"')
+    epilog=output.examples(
+        'memory promote failure-5d1c09aa --text "Keep lines under 100 characters"'
+    )
 )
 @click.argument("lesson")
 @click.option("--text", help="The rule in your own words.")
@@ -100,7 +102,11 @@ def promote(
     from gatepress.cli.lessons import every_lesson
 
     known = every_lesson(file)
-    found = [each for each in known if lesson and each.id.startswith(lesson)]
+    found = [
+        each
+        for each in known
+        if lesson and lesson in (each.id[: len(lesson)], each.id.rpartition("-")[2][: len(lesson)])
+    ]
     if len(found) != 1:
         cause = f'"{lesson}" fits several lessons.' if found else f'There is no lesson "{lesson}".'
         raise UsageError(cause, suggest(lesson, [each.id for each in found or known]))

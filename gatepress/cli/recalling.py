@@ -52,7 +52,8 @@ def list_rules(workflow: str | None, category: Category | None, file: Path, as_j
     else:
         output.say(
             "\n".join(map(_line, rules))
-            or "There is no such rule. Make one with `gatepress memory add`."
+            or f"There is no {'such rule' if workflow or category else 'rule yet'}. "
+            "Make one with `gatepress memory add`."
         )
 
 

@@ -32,6 +32,7 @@ def stats(key: str | None, since: str | None, file: Path, as_json: bool) -> None
     key = key and printable(key)
     found = asking.ask(file, partial(gather, key, asking.moment("--since", since), memory.rules))
     if as_json:
+        asking.warn_of_unknown(file, key)
         output.print_json(found)
     elif found.runs:
         output.emit("\n".join(_lines(found)))

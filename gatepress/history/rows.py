@@ -10,7 +10,7 @@ from gatepress.history import signatures
 from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.recent import is_unfinished
 
-VERSION = 1
+VERSION = 2
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
@@ -116,7 +116,7 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
             )
         ],
         "failures": [(began, failure.step, *classes)]
-        if failure and trace.outcome in ("failed", "reverted")
+        if failure and trace.outcome in ("failed", "reverted") and not trace.dry_run
         else [],
         "troubles": [
             (sign,) for sign in {each.sign for each in troubles if each and not trace.dry_run}

@@ -124,5 +124,5 @@ def _doubts(found: Findings, has_posts: bool) -> list[str]:
         doubts.append("The host: `deploy` is commented out, so no deploy is awaited.")
     elif host.lacks:
         doubts.append(f"What {host.name}'s gate needs ({host.lacks}): `deploy` is commented out.")
-    doubts.append("A post's URL, which its file's name does not tell: `probes` is commented out.")
+    doubts.append("A post's URL, which the site's settings may change: `probes` is commented out.")
     return doubts

@@ -51,13 +51,14 @@ class Checked:
             memo = msgspec.json.decode(self._memo.read_bytes(), type=_Memo)
             if memo.digest == self._digest and memo.inputs == self._versions(list(memo.inputs)):
                 body = msgspec.json.decode(memo.body, type=_Body)
-                return Project(self._file, **msgspec.structs.asdict(body))
+                if not self._has_secret(body.secret_names):
+                    return Project(self._file, **msgspec.structs.asdict(body))
+            self._memo.unlink()
         return None
 
     def keep(self, project: Project) -> Project:
         """Not a file with a password, which is to be nowhere else, nor one that uses plug-ins."""
-        secrets = filter(None, map(os.environ.get, project.secret_names))
-        if re.search(r"://[^/\s]*@", self._text) or any(each in self._text for each in secrets):
+        if self._has_secret(project.secret_names):
             return project
         uses = {
             (phase, each.uses)
@@ -78,6 +79,10 @@ class Checked:
                 self._write(project, inputs)
         return project
 
+    def _has_secret(self, names: list[str]) -> bool:
+        values = filter(None, map(os.environ.get, names))
+        return bool(re.search(r"://[^/\s]*@", self._text)) or any(v in self._text for v in values)
+
     def _write(self, project: Project, inputs: dict[str, str]) -> None:
         body = _Body(*(getattr(project, name) for name in _Body.__struct_fields__))
         memo = _Memo(self._digest, inputs, msgspec.Raw(msgspec.json.encode(body)))
@@ -97,6 +102,7 @@ class Checked:
 
 def _code_versions() -> Iterator[int]:
     package = os.path.dirname(os.path.dirname(__file__))
+    yield os.stat(os.path.dirname(msgspec.__path__[0])).st_ctime_ns  # Any library's upgrade.
     for folder in _JUDGES:
         with os.scandir(os.path.join(package, folder)) as entries:
             yield max(each.stat().st_ctime_ns for each in entries if each.is_file())

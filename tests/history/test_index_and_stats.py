@@ -135,3 +135,15 @@ def test_the_newest_of_many_runs_are_noted_and_any_other_change_voids_the_note(s
     assert list(Store(site.project).folders("post")) == sorted(folder.iterdir(), reverse=True)
     (folder / "20990101-000000-000000000").mkdir()
     assert next(Store(site.project).folders()).name.startswith("2099")
+
+
+def test_a_failed_dry_run_is_not_taken_for_a_failed_night(site):
+    night(nightly(site), "BAD", "--dry-run").failed_at("lint")
+    assert "Dry run: lint failed" in site.gatepress("list").out
+    assert site.gatepress("stats", "--json").json["failures"] == []
+
+
+@pytest.mark.parametrize("command", ["list", "stats", "lessons"])
+def test_a_mistyped_key_is_named_beside_json(site, command):
+    night(nightly(site), "Good")
+    assert 'Did you mean "post"?' in site.gatepress(command, "psot", "--json").err

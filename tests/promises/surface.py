@@ -1,16 +1,25 @@
 """What programs may rely on, one fact a line. `make promises` adds new facts to `surface.txt`."""
 
 import inspect
+import itertools
+import re
 import tempfile
 import tomllib
+import typing
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import msgspec
 
 from gatepress import plugin
 from gatepress.cli.main import root
+from gatepress.cluster import orders
+from gatepress.engine import endings
+from gatepress.engine.plan import Foregone, Plan
 from gatepress.kinds import registry
+from gatepress.trace import events, messages
+from gatepress.trace.model import Effect, Outcome
 from gatepress.trace.schema import trace_schema
 from gatepress.web.address import settings_for
 from gatepress.web.api import Api
@@ -24,6 +33,7 @@ from gatepress.workflow.shapes import fields_of
 
 HERE = Path(__file__).parent
 FILE = HERE / "surface.txt"
+INTERNAL = {"GATEPRESS_CHILD", "GATEPRESS_BROWSER_ORDER"}
 
 
 def _commands(command=root, path="gatepress"):
@@ -74,6 +84,31 @@ def _trace():
             yield from (f"trace {name}.{key} may be {value}" for value in field.get("enum", ()))
 
 
+def _journal():
+    for line in typing.get_args(events.Event):
+        yield from _stored(f"journal {line.__struct_config__.tag}", line)
+    for struct in (events.Sealed, events.Checkpoint, messages.Message, Plan, Foregone):
+        yield from _stored(f"journal {struct.__name__}", struct)
+    for struct in (orders.Order, orders.Claim, orders.Start):
+        yield from _stored(f"queue {struct.__name__}", struct)
+
+
+def _stored(label, struct):
+    """A new field needs a default, since what is stored lacks it."""
+    fields = msgspec.structs.fields(struct)
+    yield f"{label} requires {sorted(each.encode_name for each in fields if each.required)}"
+    yield from (f"{label} {each.encode_name}" for each in fields)
+
+
+def _process():
+    source = "".join(file.read_text() for file in (HERE.parents[1] / "gatepress").rglob("*.py"))
+    names = set(re.findall(r'"(GATEPRESS_[A-Z_]+)"', source)) - INTERNAL
+    yield from (f"variable {name}" for name in names)
+    for outcome, pushed in itertools.product(typing.get_args(Outcome), ("failed", "done")):
+        trace = SimpleNamespace(outcome=outcome, effects=[Effect("push", "", pushed)])
+        yield f"exit {endings.exit_code(trace, 15)} for {outcome}, with a push {pushed}"
+
+
 def _routes():
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder, "workflows.yaml"))
@@ -107,7 +142,7 @@ def _package():
 
 
 def today():
-    parts = (_commands, _workflow_file, _trace, _routes, _python, _package)
+    parts = (_commands, _workflow_file, _trace, _journal, _process, _routes, _python, _package)
     return {line for part in parts for line in part()}
 
 

@@ -209,3 +209,7 @@ def test_a_file_is_checked_again_when_anything_that_it_depends_on_changes(site):
     assert "cannot be loaded" in site.gatepress("validate").err
     site.workflow(repo={"url": "https://bot:hunter22@example.com/site"})
     assert b"hunter22" not in remembered()
+    site.workflow(secrets=["KEY"], vars={"typed": "hunter22"})
+    assert b"hunter22" in remembered()
+    site.env["KEY"] = "hunter22"
+    assert b"hunter22" not in remembered()
