@@ -56,9 +56,8 @@ def show(
         output.print_json(attempts if step else trace)
     elif html or export:
         wrote = " and ".join(str(path) for path in (html, export) if path)
-        output.say(
-            f"Wrote {wrote}. It has the steps' commands and verdicts: read it before you share it."
-        )
+        holds = "logs and drafts" if export else "commands and verdicts"
+        output.say(f"Wrote {wrote}. It has the steps' {holds}: read it before you share it.")
     else:
         lines = explaining.step(attempts) if step else explaining.run(trace, folder)
         output.emit("\n".join(lines))
@@ -68,7 +67,9 @@ def _export(folder: Path, target: Path) -> None:
     import shutil
 
     try:
-        if files.names_in(target) or target.resolve().is_relative_to(folder):
+        if target.resolve().is_relative_to(folder):
+            raise UsageError(f"--export: {target} is inside the run.", "Name a folder elsewhere.")
+        if files.names_in(target):
             raise UsageError(f"--export: {target} is not empty.", "Name a new folder.")
         left_out = shutil.ignore_patterns(store.CANCEL_FILE, ".*")
         shutil.copytree(folder, target, symlinks=True, ignore=left_out, dirs_exist_ok=True)

@@ -126,7 +126,7 @@ class Database:
 
     def _connected(self) -> Connection:
         # An idle connection with something to read has most likely been closed by the server.
-        if (idle := self._connection) and select.select([idle.fileno()], [], [], 0)[0]:
+        if (idle := self._connection) and _is_readable(idle.fileno()):
             try:
                 idle.execute("SELECT 1")
             except psycopg.Error:
@@ -143,3 +143,8 @@ class Database:
                 raise
             self._connection, self.connected_at = connection, time.monotonic()
         return self._connection
+
+
+def _is_readable(descriptor: int) -> bool:
+    (poll := select.poll()).register(descriptor, select.POLLIN)
+    return bool(poll.poll(0))

@@ -45,16 +45,14 @@ def due_in_daemon(plan: Plan, since: datetime | None, awake_since: datetime) -> 
 def due_when_claimed(
     plan: Plan, slot: datetime, since: datetime, on_time: bool, has_successor: bool
 ) -> Due:
-    """For a slot from a cluster's queue. One that waited too long is missed, with those after
-    it."""
+    """For a slot from a cluster's queue. If it waited too long, any successor reports it."""
     recent = Recent(plan.project, plan.key)
     for _, found in recent.runs_of(slot):  # An earlier attempt at this job began it.
         if isinstance(found, RecordError) or found.trigger.kind in ("schedule", "catch_up"):
             return Due()
     accounted = recent.last_slot(since) if plan.workflow.schedule else None
-    if plan.foregone or (clock.now() - slot).total_seconds() <= max(
-        plan.workflow.catch_up, ON_TIME
-    ):
+    late = (clock.now() - slot).total_seconds()
+    if plan.foregone or late <= max(plan.workflow.catch_up, ON_TIME):
         wanted = plan.at(slot, "schedule" if on_time else "catch_up")
         return Due(_gap(plan, accounted, _before(slot)) if accounted else None, wanted)
     return Due(_gap(plan, accounted, slot) if accounted and not has_successor else None)
