@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-model lint docs promises fuzz bench
+.PHONY: demo test test-all test-model lint docs promises fuzz bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal $(ARGS)
+
+test-all:
+	EVERY_CELL=1 $(MAKE) test
 
 # Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
 test-model: $(VENV)/.installed-dev

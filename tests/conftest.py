@@ -12,18 +12,18 @@ from harness.sites import GIT_CONFIG, Site
 from hypothesis import HealthCheck, settings
 
 IN_CI = bool(os.environ.get("CI"))
-# The engine's behaviour is the same in a cluster.
+# The engine's behaviour is the same in a cluster. The quick suite holds it to that where runs are
+# stored and taken up again, and `make test-all` everywhere.
 ON_BOTH_STORES = (
-    "git/",
+    "git/test_pushing",
     "reports/test_history",
-    "reports/test_notify",
     "resume/",
-    "review/",
+    "review/test_manual_review",
     "schedule/test_slots",
-    "steps/",
-    "content/test_repair",
-    "content/test_llm",
 )
+if os.environ.get("EVERY_CELL"):
+    ON_BOTH_STORES += ("content/test_llm", "content/test_repair", "git/", "reports/test_notify")
+    ON_BOTH_STORES += ("review/", "steps/")
 
 settings.register_profile(
     "quick",

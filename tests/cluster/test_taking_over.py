@@ -205,8 +205,7 @@ def test_a_slot_that_no_worker_can_begin_is_reported_once_and_kept(cluster, cloc
         published_once(cluster)
 
 
-def test_a_run_that_freezes_under_a_living_worker_is_taken_over(site, database):
-    cluster = Cluster(site, database, silence=0.7)
+def test_a_run_that_freezes_under_a_living_worker_is_taken_over(site, cluster):
     with cluster.workflow(checks=[step("build", site.once("kill -STOP $PPID"))]).worker("w"):
         run = cluster.machine("laptop").run().ended("success")
     assert len(run.attempts("build")) == 2

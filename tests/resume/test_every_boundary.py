@@ -44,6 +44,8 @@ def test_a_kill_at_any_boundary_publishes_once(tmp_path, server, dirty, shard):
     lines = [json.loads(line) for line in (whole.folder / "events.jsonl").read_text().splitlines()]
     # Between two lines, the clean checkout dies as late as it can and the dirty one as early.
     kills = [("after", line) if dirty else ("before", line + 1) for line in range(1, len(lines))]
+    if not os.environ.get("EVERY_CELL"):  # Each boundary once, by one checkout or the other.
+        kills = kills[dirty::2]
     effects = [line["seq"] for line in lines if line["type"] == "effect"]
     kills += [("before" if dirty else "after", line) for line in effects]
     for where, line in kills[shard::SHARDS]:

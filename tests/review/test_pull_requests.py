@@ -95,6 +95,7 @@ def test_a_lost_answer_opens_no_second_request(site, forge):
     assert len(forge.requests) == 1
 
 
+@pytest.mark.files_only
 def test_of_two_machines_one_opens_the_request(site, forge):
     hold = Hold(site)
     site.workflow(commit=forge.commit(), checks=[step("slow", hold.shell)])
@@ -125,6 +126,7 @@ def test_cancel_closes_the_request(site, forge):
     assert forge.requests[0]["state"] == "closed"
 
 
+@pytest.mark.files_only
 def test_a_bad_token_is_found_before_drafting_or_ends_the_wait(site, forge):
     run = site.run(env={"TOKEN": "expired-token"}).failed_at("isolate")
     assert run.classes == ("permission_auth", "blocked_on_auth", "no_file_changed")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from datetime import datetime, timedelta
 
 if wanted := os.environ.get("TEST_DIE"):
@@ -129,7 +130,7 @@ if os.environ.get("TEST_SKIP_PAUSES"):
     Stop.sleep = skip
     time.monotonic = lambda: monotonic() + skipped[0]
 
-if silence := os.environ.get("TEST_SILENCE"):
+if (silence := os.environ.get("TEST_SILENCE")) and "gatepress.cluster.survey" not in sys.orig_argv:
     from gatepress.cluster import liveness
 
     liveness.SILENCE = float(silence)
