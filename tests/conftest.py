@@ -15,15 +15,13 @@ IN_CI = bool(os.environ.get("CI"))
 # The engine's behaviour is the same in a cluster. The quick suite holds it to that where runs are
 # stored and taken up again, and `make test-all` everywhere.
 ON_BOTH_STORES = (
-    "git/test_pushing",
     "reports/test_history",
     "resume/",
     "review/test_manual_review",
-    "schedule/test_slots",
 )
 if os.environ.get("EVERY_CELL"):
     ON_BOTH_STORES += ("content/test_llm", "content/test_repair", "git/", "reports/test_notify")
-    ON_BOTH_STORES += ("review/", "steps/")
+    ON_BOTH_STORES += ("review/", "schedule/test_slots", "steps/")
 
 settings.register_profile(
     "quick",

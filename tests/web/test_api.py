@@ -162,7 +162,8 @@ def test_a_second_start_is_refused_and_a_run_can_be_cancelled_or_outlive_the_ser
 
 def test_health_metrics_and_a_slot_that_nothing_ran(site, clock):
     nightly(site, schedule="0 4 * * *")
-    runs = [night(site, words, env=clock.set("2026-03-01T04:00Z")) for words in ("BAD", "One")]
+    clock.set("2026-03-01T04:00Z")
+    runs = [night(site, words, env=clock.env) for words in ("BAD", "One")]
     served = Served(site, env=clock.set("2026-03-02T08:00Z"))
     assert served.get("/healthz").json == {"status": "ok"}
     families = text_string_to_metric_families(served.get("/metrics").text)
