@@ -25,7 +25,8 @@ class RunLog:
         match event:
             case events.RunStarted():
                 self._run_id, kind, slot = event.run_id, event.trigger.kind, event.trigger.slot
-                self.write("run_started", f"Started for {slot} ({kind}).", trigger=kind, slot=slot)
+                message = f"Started for {slot} ({kind})." if slot else f"Started ({kind})."
+                self.write("run_started", message, trigger=kind, slot=slot)
             case events.RunResumed():
                 self._run_id = event.run_id
                 self.write("run_resumed", "Taken up again.")

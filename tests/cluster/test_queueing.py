@@ -97,6 +97,7 @@ def test_a_worker_whose_project_differs_says_so(cluster):
         write(cluster.site.project, {"post.j2": "# Hello again\n", "gates/new.sh": "true"})
         run = cluster.workflow(draft=draft, title="New").machine("laptop").run().ended("success")
     assert run.evidence("worker")["differences"] == ["the workflow", "gates/", "post.j2"]
+    assert worker.said("run_started")[0]["message"] == "Started (manual)."
     assert "worker warned" in run.trace["summary"]
     assert "post.j2" in worker.said("project_differs")[0]["message"]
 
