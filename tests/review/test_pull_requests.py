@@ -158,6 +158,7 @@ def test_a_review_comes_before_the_request(site, forge):
     resume(site).ended("success")
 
 
+@pytest.mark.files_only  # A cluster's daemon runs nothing.
 def test_the_daemon_carries_on_a_run_that_it_did_not_start(site, forge):
     with Daemon(site) as daemon:
         site.run().ended("waiting", 4)
