@@ -16,7 +16,7 @@ from gatepress.errors import Away, RecordError, UsageError
 from gatepress.process.stopping import Stop
 
 T = TypeVar("T")
-Connection = psycopg.Connection[tuple[Any, ...]]
+Connection = schema.Connection
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 # A server that vanishes without a word is noticed in seconds. The URL's own settings win.

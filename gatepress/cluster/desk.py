@@ -65,8 +65,7 @@ class ClusterDesk(requests.Desk):
         # The run may be redrafted while this waits in the queue.
         answer["patch"] = answer.get("patch") or awaited
         order = self._about(trace, folder, "review")
-        start = journal.first_event(folder)
-        masker = Masker(Environment(start.secret_names if start else []).secrets)
+        masker = requests.masker_of(folder)
         order.review = answer | {"feedback": masker.data(answer.get("feedback"))}
         return self._ask(order, partial(requests.review, **answer), project, folder, stop, watcher)
 

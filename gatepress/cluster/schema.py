@@ -18,10 +18,6 @@ _LOCK = 0x6761746570726573
 Connection = psycopg.Connection[tuple[Any, ...]]
 
 
-class OtherSchema(UsageError):
-    pass
-
-
 def ensure(connection: Connection, shown: str, migrates: bool) -> str:
     """Any command may create the tables, but not all may migrate them.
 
@@ -37,17 +33,17 @@ def ensure(connection: Connection, shown: str, migrates: bool) -> str:
         found = _version(connection)
     assert found
     if found[0] > wanted[0]:
-        raise OtherSchema(
+        raise UsageError(
             f"{shown} has the newer schema {found[0]}; this Gatepress reads schema {wanted[0]}.",
             "Upgrade Gatepress on this machine.",
         )
     if found[1] > wanted[1]:
-        raise OtherSchema(
+        raise UsageError(
             f"{shown} has the schema of a newer Procrastinate ({found[1]}).",
             "Upgrade Procrastinate on this machine.",
         )
     if found[:2] < wanted:
-        raise OtherSchema(
+        raise UsageError(
             f"{shown} has an older schema than this Gatepress reads.",
             "Start a daemon or a worker of this release, which migrates it.",
         )

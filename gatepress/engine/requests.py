@@ -149,9 +149,14 @@ def require_feedback(feedback: str | None) -> None:
         raise UsageError("There is no feedback to remember.", "Give some, or do not ask for that.")
 
 
-def remember_feedback(project: Path, folder: Path, feedback: str, watcher: Watcher) -> None:
+def masker_of(folder: Path) -> Masker:
+    """For the run's secrets, as far as this process has them."""
     start = journal.first_event(folder)
-    text = Masker(Environment(start.secret_names if start else []).secrets).text(feedback)
+    return Masker(Environment(start.secret_names if start else []).secrets)
+
+
+def remember_feedback(project: Path, folder: Path, feedback: str, watcher: Watcher) -> None:
+    text = masker_of(folder).text(feedback)
     rule = Rule("", text, "preference", folder.parent.name, runs=[folder.name])
     watcher.notice(f"Remembered as {Memory(project).add(rule).file}.")
 
