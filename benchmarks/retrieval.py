@@ -4,10 +4,10 @@ import json
 import os
 from pathlib import Path
 
-from gatepress.history.memory import retrieval
-from gatepress.history.memory.meaning import DEFAULT_MODELS
-from gatepress.history.memory.rules import Rule
-from gatepress.process.stopping import Stop
+from gatepress.memory import retrieval
+from gatepress.memory.embeddings import DEFAULT_MODELS
+from gatepress.memory.rules import Rule
+from gatepress.process.stop import Stop
 from gatepress.workflow.model import Memory
 
 PAIRS = json.loads(Path(__file__).with_name("retrieval.json").read_text(encoding="utf-8"))

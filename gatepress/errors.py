@@ -35,7 +35,7 @@ class RecordError(GatepressError):
     """The trace cannot be written or read, so nothing more may be done."""
 
 
-class Away(GatepressError):
+class DatabaseDown(GatepressError):
     """A cluster's database does not answer now, and may later."""
 
 
@@ -69,7 +69,7 @@ class BadValue(Fault):
         return BadValue(f"{place}: {self.message}", self.remedy)
 
 
-class Doubt(Fault):
+class DoctorWarning(Fault):
     """What `doctor` warns of: it may stop a run, and need not."""
 
 

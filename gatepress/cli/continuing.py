@@ -9,7 +9,7 @@ from gatepress import cluster
 from gatepress.cli import completing, output, watching
 from gatepress.engine import endings, requests
 from gatepress.engine.turns import Watcher
-from gatepress.process.stopping import Stop, stop_on_signals
+from gatepress.process.stop import Stop, stop_on_signals
 from gatepress.trace.model import Trace
 from gatepress.trace.store import Store
 

@@ -12,7 +12,7 @@ from gatepress.demo import host, project
 from gatepress.engine import endings, requests
 from gatepress.engine.plan import make_plan
 from gatepress.errors import Stopped
-from gatepress.process.stopping import stop_on_signals
+from gatepress.process.stop import stop_on_signals
 from gatepress.trace.store import Store
 
 

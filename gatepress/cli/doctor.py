@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from gatepress.cli import completing, output
-from gatepress.doctor.examination import examine
-from gatepress.process.stopping import stop_on_signals
+from gatepress.doctor.checks import examine
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted, printable
 from gatepress.workflow import loader
 

@@ -9,7 +9,7 @@ from gatepress.cli import completing, output
 from gatepress.engine import evaluating
 from gatepress.engine.evaluating import Replayed
 from gatepress.engine.plan import check_plans, make_plan
-from gatepress.process.stopping import stop_on_signals
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted, listed, printable
 from gatepress.trace import events
 from gatepress.trace.model import Trace

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from gatepress.trace import journal, sharing, store
+from gatepress.trace import backend, journal, store
 from gatepress.trace.model import Attempt
 
 _PAUSE = 0.1
@@ -20,7 +20,7 @@ def growing(folder: Path, step: str | None, *, follow: bool) -> Iterator[tuple[A
     while True:
         alive = follow and journal.has_writer(folder)
         if follow:
-            sharing.current.fetch(folder)
+            backend.current.fetch(folder)
         if size != (size := (folder / journal.FILE_NAME).stat().st_size if follow else 0):
             attempts = [a for a in store.load(folder).steps if step in (None, a.name, a.call_id)]
         for attempt in attempts:

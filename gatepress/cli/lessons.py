@@ -13,9 +13,9 @@ from gatepress.cli import asking, completing, output
 from gatepress.errors import UsageError
 from gatepress.history import lessons as learned
 from gatepress.history import skills
-from gatepress.history.memory.rules import Memory
+from gatepress.memory.rules import Memory
 from gatepress.text.wording import listed, printable
-from gatepress.trace import sharing
+from gatepress.trace import backend
 from gatepress.trace.model import Lesson, Trace
 from gatepress.trace.store import Store
 from gatepress.workflow.model import Workflow
@@ -76,7 +76,7 @@ def every_lesson(file: Path, key: str | None = None) -> list[Lesson]:
 
 def _histories(file: Path, only: str | None) -> Iterator[tuple[list[Trace], Workflow | None]]:
     project, defined = output.joined_project(file), asking.workflows_if_readable(file) or {}
-    sharing.current.refresh(None if only is None else [only])
+    backend.current.refresh(None if only is None else [only])
     for key in Store(project).workflow_keys():
         if only in (None, key):
             recent = learned.recent(

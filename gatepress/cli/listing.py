@@ -11,7 +11,7 @@ import msgspec
 
 from gatepress.cli import asking, completing, output
 from gatepress.errors import BlastRadius, Point, Recoverability
-from gatepress.history.finding import Filter, find
+from gatepress.history.search import Filter, find
 from gatepress.text.wording import printable, shortened
 from gatepress.trace.model import Outcome
 

@@ -7,8 +7,8 @@ import click
 
 from gatepress.cli import asking, output, recalling
 from gatepress.errors import UsageError, suggest
-from gatepress.history.memory import retrieval
-from gatepress.history.memory.rules import Memory, Rule
+from gatepress.memory import retrieval
+from gatepress.memory.rules import Memory, Rule
 from gatepress.trace.model import Category
 
 _forbid = click.option(

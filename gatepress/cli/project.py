@@ -9,8 +9,7 @@ from gatepress.cli import output
 from gatepress.text.schedules import Once, parse_schedule
 from gatepress.text.wording import counted, listed
 from gatepress.workflow import loader
-from gatepress.workflow.problems import Problem, WorkflowFileError
-from gatepress.workflow.project import Project
+from gatepress.workflow.project import Problem, Project, WorkflowFileError
 
 
 @click.command(epilog=output.examples("validate --file site/workflows.yaml"))
@@ -35,13 +34,13 @@ def _lapsed_schedules(project: Project) -> list[Problem]:
             parse_schedule(workflow.schedule, workflow.timezone) if workflow.schedule else None
         )
         if isinstance(schedule, Once):
-            from gatepress.trace import sharing
+            from gatepress.trace import backend
             from gatepress.trace.recent import Recent
 
             lapsed = (clock.now() - schedule.slot).total_seconds() > workflow.catch_up
             if lapsed:
                 cluster.join(project.folder)
-                sharing.current.refresh([key])
+                backend.current.refresh([key])
             if lapsed and Recent(project.folder, key).last_slot() != schedule.slot:
                 cause = f'"{workflow.schedule}" has passed without a run, and can never fire.'
                 line, remedy = project.schedule_lines[key], "Give a time to come, or remove it."

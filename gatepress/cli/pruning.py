@@ -7,11 +7,11 @@ import click
 
 from gatepress.cli import asking, completing, output
 from gatepress.errors import BadValue, UsageError, suggest
-from gatepress.history import pruning
-from gatepress.process.stopping import stop_on_signals
+from gatepress.history.prune import prune as remove_old
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import counted, listed
-from gatepress.trace import sharing
+from gatepress.trace import backend
 from gatepress.trace.store import Store
 from gatepress.workflow.model import Prune
 
@@ -38,7 +38,7 @@ def prune(
     holds. Unfinished runs, runs that a rule cites, and the run of the latest slot always stay.
     """
     project, workflows = output.joined_project(file), asking.workflows_if_readable(file)
-    sharing.current.refresh()
+    backend.current.refresh()
     keys = Store(project).workflow_keys()
     if key is not None and key not in {*keys, *(workflows or ())}:
         raise UsageError(f'There are no runs of "{key}".', suggest(key, keys))
@@ -51,7 +51,7 @@ def prune(
     own = {name: each.prune for name, each in (workflows or {}).items() if given == Prune()}
     settings = {name: own.get(name) or given for name in ([key] if key else keys)}
     with stop_on_signals() as stop:
-        pruned = pruning.prune(
+        pruned = remove_old(
             project, settings, workflows, stop, dry_run=dry_run, progress=asking.Progress()
         )
     for trouble in pruned.troubles:

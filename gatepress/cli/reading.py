@@ -12,7 +12,7 @@ from gatepress.cli import completing, explaining, following, output
 from gatepress.cli.watching import label
 from gatepress.errors import UsageError, suggest
 from gatepress.text.wording import printable
-from gatepress.trace import sharing, store
+from gatepress.trace import backend, store
 from gatepress.trace.model import Attempt, Trace
 
 
@@ -100,7 +100,7 @@ def logs(run: str, step: str | None, follow: bool, file: Path, as_json: bool) ->
     """Print the output of RUN's commands, or of one STEP's."""
     folder, trace = find_run(file, run)
     follow = follow and trace.outcome == "running"
-    sharing.current.wait_out_outages(partial(output.say, to_stderr=True))
+    backend.current.wait_out_outages(partial(output.say, to_stderr=True))
     if follow and as_json:
         for _ in following.growing(folder, step, follow=True):
             pass

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from gatepress.cli import asking, output
 from gatepress.errors import Fault, UsageError
-from gatepress.history.memory import retrieval
-from gatepress.history.memory.rules import CATEGORIES, Memory, Rule
 from gatepress.kinds.options import web_address
-from gatepress.process.stopping import stop_on_signals
+from gatepress.memory import retrieval
+from gatepress.memory.rules import CATEGORIES, Memory, Rule
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted, listed, quoted, shortened
 from gatepress.trace.model import Category
 from gatepress.workflow import model

@@ -11,7 +11,7 @@ from gatepress.cli import completing, output, watching
 from gatepress.engine import endings
 from gatepress.engine.plan import Plan, check_plans, make_plan
 from gatepress.errors import BadValue, UsageError
-from gatepress.process.stopping import stop_on_signals
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.text.wording import listed

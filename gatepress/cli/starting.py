@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from gatepress.cli import output
-from gatepress.process.stopping import stop_on_signals
-from gatepress.starter import findings, site, writing
+from gatepress.process.stop import stop_on_signals
+from gatepress.starter import findings, layout, site
 
 
 @click.command(epilog=output.examples("init ../blog"))
@@ -20,10 +20,10 @@ def init(folder: Path | None, repo: Path | None, file: Path, as_json: bool) -> N
     It reads the site's tracked files for its generator, tools and host. It runs none of them,
     overwrites nothing, and says what it could not tell.
     """
-    writing.refuse_existing(file)
+    layout.refuse_existing(file)
     with stop_on_signals() as stop:
         found = findings.examine(site.read_site((folder or repo or Path()).resolve(), stop))
-    made = writing.lay_out(file, found)
+    made = layout.lay_out(file, found)
     facts = {
         "site": str(found.site.root / found.site.folder),
         "generator": found.generator and found.generator.name,

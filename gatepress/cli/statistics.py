@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from gatepress.cli import asking, completing, output
-from gatepress.history.memory.rules import Memory
 from gatepress.history.statistics import GOOD, Effect, Spread, Statistics, gather
+from gatepress.memory.rules import Memory
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import counted, printable
 

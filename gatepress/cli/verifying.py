@@ -11,14 +11,13 @@ import click
 
 from gatepress.cli import asking, completing, output
 from gatepress.errors import Fault, UsageError
-from gatepress.git.command import Git
-from gatepress.git.lone import lone_git
+from gatepress.git.command import Git, standalone_git
 from gatepress.git.repository import fetch_commits, locate
-from gatepress.history import live, whereabouts
-from gatepress.history.proof import LIMITS, Proof
-from gatepress.process.stopping import stop_on_signals
+from gatepress.history import whereabouts
+from gatepress.history.verify import LIMITS, Verification, probe_again
+from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import printable
-from gatepress.trace import sharing
+from gatepress.trace import backend
 from gatepress.trace.model import Trace, may_have_pushed
 from gatepress.trace.store import Store
 
@@ -36,8 +35,12 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
     It exits 1 if something was changed, or if --live cannot see a page as the run saw it.
     """
     project = output.joined_project(file)
-    proof = Proof(folder := Store(project).find(run))
-    with stop_on_signals() as stop, lone_git(project, stop) as git, TemporaryDirectory() as scratch:
+    proof = Verification(folder := Store(project).find(run))
+    with (
+        stop_on_signals() as stop,
+        standalone_git(project, stop) as git,
+        TemporaryDirectory() as scratch,
+    ):
         if repo and not list(whereabouts.repositories(git, None, None, repo.resolve())):
             raise UsageError(
                 f"--repo: {repo} is not a git repository.", "Name the folder that holds .git."
@@ -53,7 +56,7 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
             remote = () if repo else _from_the_remote(trace, file, git, scratch)
             at_hand = (each.git for each in found)
             proof.compare_with(chain(at_hand, remote), must_have_it=bool(repo))
-            proof.checks += live.probe_again(trace, git.children) if probes else []
+            proof.checks += probe_again(trace, git.children) if probes else []
     sound = not any(each.result in ("fail", "inconclusive") for each in proof.checks)
     if as_json:
         output.print_json(
@@ -75,7 +78,7 @@ def verify(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool)
 
 def _from_the_remote(trace: Trace, file: Path, git: Git, scratch: str) -> Iterator[Git]:
     """A worker's clone is on another machine. The address is the workflow's, never the trace's."""
-    if not (sharing.current.is_shared and may_have_pushed(trace) and trace.scope.branch):
+    if not (backend.current.is_shared and may_have_pushed(trace) and trace.scope.branch):
         return
     workflow = (asking.workflows_if_readable(file) or {}).get(trace.workflow_key)
     if workflow and workflow.repo and workflow.repo.url:

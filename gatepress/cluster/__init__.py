@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gatepress.errors import Doubt, Fault, GatepressError, UsageError
+from gatepress.errors import DoctorWarning, Fault, GatepressError, UsageError
 from gatepress.text.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -31,10 +31,10 @@ def join(project: Path) -> None:
     if is_named():
         from gatepress.cluster.database import Database
         from gatepress.cluster.mirror import Mirror
-        from gatepress.trace import sharing
+        from gatepress.trace import backend
 
-        if not sharing.current.is_shared:
-            sharing.current = Mirror(Database(), project)
+        if not backend.current.is_shared:
+            backend.current = Mirror(Database(), project)
 
 
 def desk_for(project: Path, *, dry_run: bool = False) -> "Desk":
@@ -64,5 +64,5 @@ def health() -> str | None:
         raise Fault(error.message, error.remedy) from None
     state = f"{database.address.shown} has {counted(jobs, 'job')} at work or waiting"
     if not workers:
-        raise Doubt(f"{state}, and no worker is alive.", "Start one: gatepress worker")
+        raise DoctorWarning(f"{state}, and no worker is alive.", "Start one: gatepress worker")
     return f"{state}, and {counted(len(workers), 'worker')}: {listed(workers, 10)}."

@@ -13,7 +13,7 @@ from gatepress.cluster.queue import Queue
 from gatepress.cluster.writer import Writer
 from gatepress.engine.turns import Watcher
 from gatepress.errors import GatepressError, Stopped, UsageError
-from gatepress.process.stopping import GLANCE, LastWords, Stop
+from gatepress.process.stop import POLL_INTERVAL, GracePeriod, Stop
 from gatepress.trace import journal, store
 from gatepress.trace.model import Trace
 
@@ -29,7 +29,7 @@ def take_a_turn(
     watcher: Watcher,
 ) -> list[Trace]:
     database = mirror.database
-    database.wait_out_outages(LastWords(stop, 2), watcher.notice)
+    database.wait_out_outages(GracePeriod(stop, 2), watcher.notice)
     member = Member(queue := Queue(database))
     try:
         # Should we die, a worker is to finish what we began, and to begin nothing.
@@ -68,7 +68,7 @@ def _own_job(
             if not said:
                 said = True
                 watcher.notice(_what_is_ahead(queue.database, job_id, key))
-            stop.sleep(2 * GLANCE)
+            stop.sleep(2 * POLL_INTERVAL)
             member.beat()
     except Stopped:
         queue.withdraw(job_id)
@@ -90,7 +90,7 @@ def hand_to_a_worker(
 ) -> list[Trace]:
     database, queue = mirror.database, Queue(mirror.database)
     job_id = queue.put(order, lock)  # Not repeated after an outage, since it may have arrived.
-    database.wait_out_outages(LastWords(stop, 2), watcher.notice)
+    database.wait_out_outages(GracePeriod(stop, 2), watcher.notice)
     relay, last, said = _Relay(mirror, order.key, watcher), 0, ""
     began = time.monotonic()
     try:
@@ -110,7 +110,7 @@ def hand_to_a_worker(
                     news = "No worker is alive. Start one: gatepress worker"
                 if news != said:
                     watcher.notice(said := news)
-            stop.sleep(GLANCE)
+            stop.sleep(POLL_INTERVAL)
     except Stopped:
         if not queue.withdraw(job_id):
             watcher.notice("The worker goes on. To stop it: gatepress cancel RUN")

@@ -12,8 +12,9 @@ from psycopg.conninfo import conninfo_to_dict
 
 from gatepress.cluster import VARIABLE, schema
 from gatepress.cluster.address import Address
-from gatepress.errors import Away, RecordError, UsageError
-from gatepress.process.stopping import Stop
+from gatepress.errors import DatabaseDown, RecordError, UsageError
+from gatepress.process.polling import retry
+from gatepress.process.stop import Stop
 
 T = TypeVar("T")
 Connection = schema.Connection
@@ -31,7 +32,7 @@ _USUAL = {
 # A process that freezes inside a transaction must not keep its locks.
 _SESSION = f"SET search_path = {schema.NAME}; SET idle_in_transaction_session_timeout = '5s'"
 # Lost connection, rolled back, out of resources, shutting down; and a standby, an idle timeout.
-_PASSING = ("08", "40", "53", "57P", "58", "25006", "25P03")
+_TRANSIENT = ("08", "40", "53", "57P", "58", "25006", "25P03")
 _PAUSE = 0.5
 
 
@@ -45,7 +46,7 @@ class Database:
         self._lock = threading.RLock()
         self._connection: Connection | None = None
         self._patience: tuple[Stop, Callable[[str], None]] | None = None
-        self._said_away = False
+        self._said_down = False
         self.cluster_id = ""
         try:
             self._connected()
@@ -77,22 +78,24 @@ class Database:
 
     def call(self, work: Callable[[Connection], T]) -> T:
         """`work` may be repeated, even after it took effect, since the answer may be lost."""
-        while True:
+
+        def attempt(_: int) -> tuple[Any, float | None]:
             try:
-                answer = self._once(work)
-            except Away as away:
-                if not self._patience:
-                    raise
-                stop, notice = self._patience
-                if not self._said_away:
-                    self._said_away = True
-                    notice(f"{away.message} Nothing goes on until it is back.")
-                stop.sleep(_PAUSE)
-            else:
-                if self._said_away and self._patience:
-                    self._said_away = False
-                    self._patience[1]("The database is back.")
-                return answer
+                return self._once(work), None
+            except DatabaseDown as outage:
+                if not self._said_down:
+                    self._said_down = True
+                    notice(f"{outage.message} Nothing goes on until it is back.")
+                return None, _PAUSE
+
+        if not self._patience:
+            return self._once(work)
+        stop, notice = self._patience
+        answer: T = retry(attempt, stop)
+        if self._said_down:
+            self._said_down = False
+            notice("The database is back.")
+        return answer
 
     def check_schema(self) -> None:
         """A newer release may have migrated it since we connected."""
@@ -117,12 +120,12 @@ class Database:
             except psycopg.Error as error:
                 state, cause = error.sqlstate or "", self.address.explain(error)
                 is_lost = isinstance(error, psycopg.OperationalError) and not state
-                if not (is_lost or state.startswith(_PASSING)):
+                if not (is_lost or state.startswith(_TRANSIENT)):
                     remedy = "See the server's log, and the role's rights."
                     raise RecordError(f"The database refused: {cause}", remedy) from error
                 self.close()
                 message = f"The database {self.address.shown} is away: {cause}"
-                raise Away(message, "Try again when it is back.") from None
+                raise DatabaseDown(message, "Try again when it is back.") from None
 
     def _connected(self) -> Connection:
         # An idle connection with something to read has most likely been closed by the server.

@@ -23,19 +23,19 @@ from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan, given_variables
 from gatepress.engine.turns import Watcher, require_waiting
 from gatepress.errors import UsageError
-from gatepress.process.stopping import Stop
-from gatepress.trace import journal, sharing, store
+from gatepress.process.stop import Stop
+from gatepress.trace import backend, journal, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace, has_open_request
 from gatepress.workflow import loader
 
-_GLANCE = 0.1
+_POLL_INTERVAL = 0.1
 
 
 class ClusterDesk(requests.Desk):
     def __init__(self) -> None:
-        assert isinstance(sharing.current, Mirror)
-        self._mirror = sharing.current
+        assert isinstance(backend.current, Mirror)
+        self._mirror = backend.current
 
     def run(self, plan: Plan, stop: Stop, watcher: Watcher, *, latest: bool = False) -> list[Trace]:
         own = plan.workflow.vars
@@ -80,7 +80,7 @@ class ClusterDesk(requests.Desk):
             return requests.cancel(project, folder, stop, watcher)
         self._mirror.ask_to_cancel(folder)
         while journal.has_writer(folder):
-            stop.sleep(_GLANCE)
+            stop.sleep(_POLL_INTERVAL)
             self._mirror.ask_to_cancel(folder)
         self._mirror.fetch(folder)
         if not requests.needs_ending(trace := store.load(folder)):

@@ -22,7 +22,7 @@ from gatepress.engine.plan import Foregone, Plan, make_plan
 from gatepress.engine.tries import MOST_TRIES
 from gatepress.errors import GatepressError, Stopped, UsageError
 from gatepress.process import forking
-from gatepress.process.stopping import LastWords, Stop
+from gatepress.process.stop import GracePeriod, Stop
 from gatepress.schedule import errand
 from gatepress.schedule.log import Log
 from gatepress.schedule.run_log import RunLog
@@ -175,7 +175,7 @@ def _work(order: bytes, orphaned: threading.Event) -> str:
     log, work = RunLog(Log(given.as_json), given.job.order.key), None
     try:
         database = Database()
-        database.wait_out_outages(LastWords(_stop, 2), log.notice)
+        database.wait_out_outages(GracePeriod(_stop, 2), log.notice)
         work = _Errand(given, database, log)
         with suppress(Stopped):
             return work.do(orphaned)

@@ -16,10 +16,10 @@ from gatepress.cluster import copying, liveness
 from gatepress.cluster.database import Database
 from gatepress.errors import GatepressError
 from gatepress.process.locks import try_lock
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.trace import store
+from gatepress.trace.backend import Backend
 from gatepress.trace.recent import Recent
-from gatepress.trace.sharing import Sharing
 
 # Above the last one, and near the server's clock, so that it still grows after a restore.
 NEXT_REVISION = "greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)"
@@ -38,7 +38,7 @@ def _copying() -> Iterator[None]:
         ) from None
 
 
-class Mirror(Sharing):
+class Mirror(Backend):
     is_shared = True
 
     def __init__(self, database: Database, project: Path, home: Path | None = None) -> None:

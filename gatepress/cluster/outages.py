@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gatepress.errors import Away, RecordError
+from gatepress.errors import DatabaseDown, RecordError
 from gatepress.schedule.log import Log
 
 
@@ -16,7 +16,7 @@ class Outages:
     def outlasted(self) -> Iterator[None]:
         try:
             yield
-        except (Away, RecordError) as error:
+        except (DatabaseDown, RecordError) as error:
             if not self.is_on:
                 self._log.write("database_away", f"{error.message} Waiting for it.", "error")
             self.is_on = True

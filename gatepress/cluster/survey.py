@@ -15,8 +15,7 @@ from gatepress.git.repository import identity, locate
 from gatepress.schedule.messages import Entry, Survey
 from gatepress.workflow import loader, rendering
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.problems import Problem, WorkflowFileError
-from gatepress.workflow.project import Project
+from gatepress.workflow.project import Problem, Project, WorkflowFileError
 
 
 def needs_checkout(workflow: Workflow) -> bool:

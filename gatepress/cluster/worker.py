@@ -21,8 +21,8 @@ from gatepress.cluster.queue import CHANNEL, Queue
 from gatepress.engine.tries import MOST_TRIES
 from gatepress.errors import GatepressError
 from gatepress.process.forking import Fork, Forker
-from gatepress.process.locks import Place, state_folder
-from gatepress.process.stopping import Stop
+from gatepress.process.locks import LockedFolder, state_folder
+from gatepress.process.stop import Stop
 from gatepress.schedule.log import Log
 from gatepress.schedule.messages import Entry, Survey
 from gatepress.schedule.reloading import WorkflowFile
@@ -47,11 +47,11 @@ def serve(file: Path, concurrency: int, *, as_json: bool) -> None:
             place.release()
 
 
-def _own_state_folder() -> tuple[Place, Path]:
+def _own_state_folder() -> tuple[LockedFolder, Path]:
     """Workers of one machine share no lock, or a frozen one would hold up its replacement."""
     with state_folder():
         for number in count(1):
-            place = Place("worker", "worker", number)
+            place = LockedFolder("worker", "worker", number)
             if place.try_take("gatepress worker") is not None:
                 return place, files.state_home() if number == 1 else place.folder / "state"
             place.release()

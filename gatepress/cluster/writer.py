@@ -16,8 +16,8 @@ from gatepress.cluster.orders import Job
 from gatepress.cluster.outbox import Outbox
 from gatepress.errors import GatepressError, Stopped
 from gatepress.process.locks import try_lock
-from gatepress.process.stopping import GLANCE, Stop
-from gatepress.trace import events, messages, sharing, store
+from gatepress.process.stop import POLL_INTERVAL, Stop
+from gatepress.trace import backend, events, messages, store
 from gatepress.trace.model import Trace, has_open_request
 from gatepress.trace.recent import is_unfinished
 
@@ -82,9 +82,9 @@ class Writer(Mirror):
     @contextmanager
     def holding(self, also: Callable[[], None]) -> Iterator[None]:
         """The engine writes through us meanwhile. `also` is called often, on another thread."""
-        done, before = threading.Event(), sharing.current
+        done, before = threading.Event(), backend.current
         keeper = threading.Thread(target=self._keep_up, args=(done, also), daemon=True)
-        sharing.current = self
+        backend.current = self
         keeper.start()
         try:
             with ExitStack() as stack:
@@ -97,7 +97,7 @@ class Writer(Mirror):
                 yield
         finally:
             done.set()
-            sharing.current = before
+            backend.current = before
 
     def _take_files(self, descriptor: int) -> None:
         while True:
@@ -105,7 +105,7 @@ class Writer(Mirror):
                 fcntl.flock(turn, fcntl.LOCK_EX)
                 if try_lock(descriptor):
                     return self.copy_changes(self._key, will_write=True)
-            self._stop.sleep(GLANCE)
+            self._stop.sleep(POLL_INTERVAL)
 
     def runs_of_the_job(self) -> list[str]:
         """Those that an earlier attempt began or took up."""

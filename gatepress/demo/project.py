@@ -13,8 +13,8 @@ from gatepress.engine.environment import Environment
 from gatepress.errors import GatepressError, UsageError
 from gatepress.git.command import Git
 from gatepress.process.children import Children
-from gatepress.process.locks import Place
-from gatepress.process.stopping import Stop
+from gatepress.process.locks import LockedFolder
+from gatepress.process.stop import Stop
 from gatepress.workflow import loader
 from gatepress.workflow.project import Project
 
@@ -49,7 +49,7 @@ class Demo(Struct):
 def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
     try:
         project = _project_in(folder)
-        place = Place("demo", folder)
+        place = LockedFolder("demo", folder)
     except OSError as error:
         raise UsageError(
             f"The demo cannot be set up: {files.describe(error)}.",

@@ -16,13 +16,13 @@ from gatepress.git.command import settings_as_env
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.registry import Phase
-from gatepress.net.polling import pause_after
+from gatepress.process.polling import pause_after
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import zone_named
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.model import Failure
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step, timeout_of
 

@@ -5,9 +5,9 @@ from gatepress.engine.run import Run
 from gatepress.errors import Fault
 from gatepress.git import commits
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.site import Site
+from gatepress.kinds.context import Site
 from gatepress.text.wording import shortened
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Commit
 

@@ -47,7 +47,7 @@ class Ending(Exception):
         self.summary = summary
         self.why_skipped = why_skipped
         self.failure = failure
-        self.condemns = False
+        self.should_revert = False
 
 
 class Veto(Struct, frozen=True):
@@ -99,7 +99,7 @@ def failed(trace: Trace, step: str, phase: str, verdict: Verdict) -> Ending:
     how = "was inconclusive" if verdict.result == "inconclusive" else "failed"
     summary = f"{step} {how}{_after(trace)}: {shortened(failure.message, 300)}"
     ending = Ending("failed", summary, f"{step} {how}.", failure)
-    ending.condemns = verdict.condemns and verdict.result == "fail"
+    ending.should_revert = verdict.should_revert and verdict.result == "fail"
     return ending
 
 

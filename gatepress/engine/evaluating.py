@@ -14,8 +14,8 @@ from gatepress.engine.plan import Plan, Replay, given_variables
 from gatepress.engine.turns import Turn, Watcher
 from gatepress.errors import RecordError, UsageError
 from gatepress.history.drafts import KeptDraft, drafts_in
-from gatepress.process.stopping import Stop
-from gatepress.trace import events, journal, sharing, store
+from gatepress.process.stop import Stop
+from gatepress.trace import backend, events, journal, store
 from gatepress.trace.model import Trace
 
 
@@ -60,10 +60,10 @@ def _kept(
     plan: Plan, notice: Callable[[str], None]
 ) -> Iterator[tuple[Path, events.RunStarted, KeptDraft]]:
     """Newest first. A draft that was judged twice counts with its latest verdict."""
-    sharing.current.refresh([plan.key])
+    backend.current.refresh([plan.key])
     met: set[str | None] = set()
     for folder in store.Store(plan.project).folders(plan.key):
-        sharing.current.fetch(folder)
+        backend.current.fetch(folder)
         try:
             history = journal.read(folder).events
         except (RecordError, OSError) as error:

@@ -11,15 +11,13 @@ from gatepress import files
 from gatepress.engine import attempts, steps
 from gatepress.engine.run import Run
 from gatepress.errors import BadValue, Fault
-from gatepress.git.command import load_library
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import inside
+from gatepress.kinds.context import PreflightContext, inside
 from gatepress.kinds.registry import Phase
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import listed
-from gatepress.workflow import lookups, rendering
+from gatepress.workflow import rendering
 from gatepress.workflow.model import Step
 
 _KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
@@ -70,12 +68,11 @@ def warm_up(run: Run) -> None:
 
     def load() -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
-            if not all(map(lookups.is_simple, _drafts_texts(run))):
+            if not all(map(rendering.is_simple, _drafts_texts(run))):
                 import_module("gatepress.workflow.expressions")
             for kind in kinds:
                 kind.warm_up()
 
-    load_library()
     sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
     threading.Thread(target=load, daemon=True).start()
 
@@ -159,7 +156,7 @@ def _unmet_requirement(run: Run, phase: Phase, step: Step) -> Verdict | None:
     try:
         for kind in kinds:
             kind.require(
-                Surroundings.for_a_look(run.env(step), run.stop, remote.url, remote.branch)
+                PreflightContext.with_timeout(run.env(step), run.stop, remote.url, remote.branch)
             )
     except Fault as fault:
         return Verdict.of(fault)

@@ -16,10 +16,10 @@ from gatepress.git.remote import RemoteBranch
 from gatepress.git.repository import Repository
 from gatepress.git.worktree import Worktree
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.site import Site
-from gatepress.process.locks import Place
+from gatepress.kinds.context import Site
+from gatepress.process.locks import LockedFolder
 from gatepress.text.wording import counted, listed
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo
 
@@ -78,9 +78,9 @@ def _offline_ground(run: Run, own: Repository, base: str, call: Call) -> Ground:
     return Ground(_recovered_worktree(run, own, place, call), None, commit)
 
 
-def _take(run: Run, call: Call, address: str, branch: str) -> Place:
+def _take(run: Run, call: Call, address: str, branch: str) -> LockedFolder:
     purpose = "dry-run" if run.plan.dry_run else "site"
-    place = Place(f"{purpose}-{os.path.basename(address)}", purpose, address, branch)
+    place = LockedFolder(f"{purpose}-{os.path.basename(address)}", purpose, address, branch)
     run.cleanup.callback(place.release)
     survivors = place.take(
         f"run {run.id} of {run.plan.key}",
@@ -96,7 +96,7 @@ def _take(run: Run, call: Call, address: str, branch: str) -> Place:
     return place
 
 
-def _recovered_worktree(run: Run, holder: Repository, place: Place, call: Call) -> Worktree:
+def _recovered_worktree(run: Run, holder: Repository, place: LockedFolder, call: Call) -> Worktree:
     run.repository, worktree = holder, Worktree(holder, place.folder)
     run.worktree = worktree
     if cleared := worktree.recover():
@@ -191,6 +191,6 @@ def end_orphans(run: Run) -> None:
     """For a run that will not take the branch's lock again. A later holder has ended them."""
     worktree = run.recorder.masker.unseal(run.recorder.head.scope.worktree)
     if worktree and (Path(worktree).parent / "lock").exists():
-        place = Place("", folder=Path(worktree).parent)
+        place = LockedFolder("", folder=Path(worktree).parent)
         run.cleanup.callback(place.release)
         place.try_take(f"run {run.id} of {run.plan.key}")

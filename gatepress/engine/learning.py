@@ -11,13 +11,13 @@ from gatepress import files
 from gatepress.engine.run import Run
 from gatepress.errors import BadValue, Fault
 from gatepress.history import lessons
-from gatepress.history.memory import retrieval
-from gatepress.history.memory.rules import Memory
 from gatepress.kinds.base import Verdict
+from gatepress.memory import retrieval
+from gatepress.memory.rules import Memory
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events, store
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 
 STEP = "memory"
 

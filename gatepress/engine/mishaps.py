@@ -28,7 +28,7 @@ def explained(verdict: Verdict, phase: str, scratch: Path, worktree: Worktree | 
         remedy=found[1],
         point="tool_execution",
         recoverability="safe_to_retry",
-        condemns=False,
+        should_revert=False,
     )
 
 

@@ -23,8 +23,8 @@ from gatepress.engine.run import Run
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.registry import Phase
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.recent import BEHIND
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo
 
@@ -153,7 +153,7 @@ def _observe_or_condemn(run: Run) -> None:
         published = run.progress.pushes("done")
         # Until the deploy is confirmed, a wrong page may only be the old site's.
         wanted = run.workflow.on_failure == "revert" and reverting.is_deployed(run)
-        if not (wanted and published and ending.condemns and ending.failure):
+        if not (wanted and published and ending.should_revert and ending.failure):
             raise
         run.note(events.RevertBegun(published[0], ending.failure))
 

@@ -18,7 +18,7 @@ from gatepress.trace import events
 from gatepress.trace.model import Trigger, TriggerKind
 from gatepress.workflow.model import Repo, Step, Workflow
 from gatepress.workflow.project import Project
-from gatepress.workflow.steps import flaw_of
+from gatepress.workflow.steps import load_error_of
 
 
 class Foregone(Struct):
@@ -85,7 +85,7 @@ class Plan(Struct, kw_only=True):
         if kind is None:
             gone = f'The plug-in "{step.uses}" is gone.'
             raise Fault(gone, "Put it back, or change the step.", point="dependency_install")
-        if flaw := flaw_of(step.uses, kind):
+        if flaw := load_error_of(step.uses, kind):
             raise flaw
         return kind
 

@@ -17,9 +17,9 @@ from gatepress.git.changes import keeps
 from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.base import Verdict
 from gatepress.net.api import ApiError
-from gatepress.net.polling import Pace, poll
-from gatepress.trace import events, sharing
-from gatepress.trace.calls import Call
+from gatepress.process.polling import Pace, poll
+from gatepress.trace import backend, events
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 
 T = TypeVar("T")
@@ -193,7 +193,7 @@ def _open(run: Run, base: RemoteBranch, forge: Forge) -> Request:
     )
 
     def open_one() -> Request:
-        sharing.current.fence()
+        backend.current.fence()
         return forge.open(branch, base.branch, title, body)
 
     run.effect(STEP, STEP, branch, "unknown")
@@ -242,7 +242,7 @@ def withdraw(run: Run, base: RemoteBranch) -> None:
             call.finish("warn", f"{request.url} is already merged, and the site is unverified.", {})
             return
         if request and request.state == "open":
-            sharing.current.fence()
+            backend.current.fence()
             forge.close(request.number)
     except Fault as fault:
         call.finish("warn", f"Close the request from {branch} by hand: {fault.message}", {})

@@ -19,8 +19,8 @@ from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
 from gatepress.kinds.base import Verdict
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.model import Failure
+from gatepress.trace.recorder import Call
 from gatepress.workflow.model import Commit
 
 

@@ -12,8 +12,8 @@ from gatepress.errors import Fault
 from gatepress.git import checkout
 from gatepress.git.remote import Push, RemoteBranch
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.site import Site
-from gatepress.trace.calls import Call
+from gatepress.kinds.context import Site
+from gatepress.trace.recorder import Call
 
 MOST_MOVES = 5
 Evidence = dict[str, Any]

@@ -10,7 +10,7 @@ from gatepress.engine.run import Run
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import counted
 from gatepress.trace import journal
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 
 
 def judge(run: Run, ground: Ground, replay: Replay) -> endings.Ending:

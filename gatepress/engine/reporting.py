@@ -16,11 +16,11 @@ from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopp
 from gatepress.kinds.base import Verdict
 from gatepress.net import notifications
 from gatepress.net.notifications import Signal, Undelivered
-from gatepress.process.stopping import LastWords, Stop
+from gatepress.process.stop import GracePeriod, Stop
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import GOOD_OUTCOMES, EffectStatus, Trace
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Notify
 
@@ -29,14 +29,14 @@ _SECONDS_AFTER_A_SIGNAL = 2.0
 
 def report_start(run: Run) -> None:
     if run.plan.reports:
-        _ping(run, "start", LastWords(run.stop, 0))
+        _ping(run, "start", GracePeriod(run.stop, 0))
 
 
 def report_end(run: Run, trace: Trace) -> None:
     """`trace` has the ending. Each message is sent once in a run, however often it is resumed."""
     if not run.plan.reports:
         return
-    stop = LastWords(run.stop, _SECONDS_AFTER_A_SIGNAL)
+    stop = GracePeriod(run.stop, _SECONDS_AFTER_A_SIGNAL)
     for index, entry in enumerate(run.workflow.notify):
         if trace.outcome in entry.on:
             if url := run.environment.secrets.get(entry.url_env):
@@ -56,7 +56,7 @@ def report_unrecorded(plan: Plan, error: GatepressError, stop: Stop) -> None:
         return
     secrets, workflow = Environment(plan.secret_names).secrets, plan.workflow
     title, body = Masker(secrets).data([f"{plan.title}: failed", str(error)])
-    stop = LastWords(stop, _SECONDS_AFTER_A_SIGNAL)
+    stop = GracePeriod(stop, _SECONDS_AFTER_A_SIGNAL)
     for entry in workflow.notify:
         if "failed" in entry.on and entry.url_env in secrets:
             with suppress(Exception, Stopped):

@@ -14,8 +14,8 @@ from gatepress.engine.plan import Foregone, Plan
 from gatepress.engine.progress import read_progress
 from gatepress.engine.turns import Turn, Watcher, require_waiting
 from gatepress.errors import GatepressError, UsageError
-from gatepress.history.memory.rules import Memory, Rule
-from gatepress.process.stopping import GLANCE, Stop
+from gatepress.memory.rules import Memory, Rule
+from gatepress.process.stop import POLL_INTERVAL, Stop
 from gatepress.trace import events, journal, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace, has_open_request, may_have_pushed, push_is_unknown
@@ -218,7 +218,7 @@ def cancel(project: Path, folder: Path, stop: Stop, watcher: Watcher) -> Trace:
             request.touch()
     with Turn(project, trace.workflow_key, stop, watcher, dry_run=trace.dry_run) as turn:
         while is_open(trace) and not turn.try_take():
-            stop.sleep(GLANCE)
+            stop.sleep(POLL_INTERVAL)
             trace = store.load(folder)
         if is_open(trace := store.load(folder)):
             return turn.carry_on(folder, "cancel")

@@ -17,7 +17,7 @@ from gatepress.engine.tries import MOST_AUTOMATIC_RESUMES, MOST_HAND_OVERS, MOST
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
-from gatepress.trace import events, sharing
+from gatepress.trace import backend, events
 from gatepress.trace.masking import Masker
 from gatepress.workflow import loader
 
@@ -98,7 +98,7 @@ def veto(run: Run, flaw: str | None, intention: Intention) -> Veto | None:
 
 
 def _worn_out(progress: Progress) -> str | None:
-    if not sharing.current.worker:
+    if not backend.current.worker:
         is_over = progress.automatic_resumes >= MOST_AUTOMATIC_RESUMES
         return "It was resumed three times, and never ended." if is_over else None
     if progress.tries >= MOST_TRIES:

@@ -15,7 +15,7 @@ from gatepress.git.changes import literal_glob
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import shortened
 from gatepress.trace import events
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 
 STEP: Final = "revert"

@@ -4,7 +4,7 @@ from gatepress.engine import drafting, endings, handing_over, steps
 from gatepress.engine.isolation import Ground
 from gatepress.engine.run import Run
 from gatepress.git.changes import patch_id
-from gatepress.kinds.site import Site
+from gatepress.kinds.context import Site
 from gatepress.trace import events
 
 

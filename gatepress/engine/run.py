@@ -18,23 +18,27 @@ from gatepress.errors import RecordError, Stopped
 from gatepress.git.repository import Repository
 from gatepress.git.worktree import Worktree
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.site import Site
+from gatepress.kinds.context import Site
 from gatepress.process.children import Children
-from gatepress.process.locks import Place
-from gatepress.process.stopping import Stop
+from gatepress.process.locks import LockedFolder
+from gatepress.process.stop import Stop
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.model import EffectStatus, LoadedRule
-from gatepress.trace.recorder import Recorder
+from gatepress.trace.recorder import Call, Recorder
 from gatepress.workflow.model import Step
 from gatepress.workflow.rendering import Nulls
 
 
 class Run:
     def __init__(
-        self, plan: Plan, recorder: Recorder, environment: Environment, place: Place, stop: Stop
+        self,
+        plan: Plan,
+        recorder: Recorder,
+        environment: Environment,
+        place: LockedFolder,
+        stop: Stop,
     ) -> None:
         self.plan = plan
         self.workflow = plan.workflow

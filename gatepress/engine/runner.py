@@ -12,7 +12,7 @@ from gatepress.engine.tries import MOST_AUTOMATIC_RESUMES
 from gatepress.errors import GatepressError, RecordError, Stopped
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import sentence
-from gatepress.trace import events, sharing, store
+from gatepress.trace import backend, events, store
 from gatepress.trace.model import Trace, may_have_pushed
 
 
@@ -64,7 +64,7 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
         scope = run.recorder.head.scope
         folder = scope.worktree if scope.checkout == "none" else scope.repo
         command = shlex.join(["git", "-C", str(folder), "show", drafting.pin_ref(run)])
-        if sharing.current.worker:  # Its clone is on that machine alone.
+        if backend.current.worker:  # Its clone is on that machine alone.
             command = f"gatepress show {run.id} --export DIR"
         # A full stop after a command would be copied with it.
         lead = f"{failure.next} —" if failure.next.endswith(run.id) else sentence(failure.next)
@@ -76,7 +76,7 @@ def _conclude(run: Run, ending: Ending) -> events.Concluded:
             run.repository.tidy()
     may_go_on = ending.outcome in ("interrupted", "waiting") or awaited or run.progress.unsettled
     if run.progress.pinned and not may_go_on:
-        sharing.current.keep_draft(run.id, {})
+        backend.current.keep_draft(run.id, {})
     conclusion = events.Concluded(ending.outcome, ending.summary, failure)
     if ending.outcome not in ("interrupted", "waiting"):
         foresight.skip_the_rest(run, ending.why_skipped)
@@ -110,7 +110,7 @@ def _unrecorded(run: Run, error: RecordError, conclusion: events.Concluded | Non
     recorder, remedy = run.recorder, error.remedy
     if recorder.head.finished_at:
         return recorder.trace()
-    ends_it = bool(sharing.current.worker and not conclusion)
+    ends_it = bool(backend.current.worker and not conclusion)
     can_go_on = not ends_it or may_have_pushed(recorder.head) or run.progress.approved
     if can_go_on and recorder.folder.is_dir() and not run.plan.dry_run:
         remedy = endings.by_resuming(remedy, run.id)

@@ -5,8 +5,8 @@ from msgspec import Struct
 from gatepress.engine.progress import Role
 from gatepress.engine.run import Run
 from gatepress.git.remote import RemoteBranch
-from gatepress.trace.calls import Call
 from gatepress.trace.model import EffectStatus
+from gatepress.trace.recorder import Call
 
 
 class Finding(Struct):

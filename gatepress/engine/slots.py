@@ -10,7 +10,7 @@ from gatepress.engine.plan import Foregone, Plan
 from gatepress.errors import RecordError
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import ON_TIME, Schedule, parse_schedule, slot_name
-from gatepress.trace import sharing
+from gatepress.trace import backend
 from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
 from gatepress.trace.recent import Recent
 
@@ -128,7 +128,7 @@ def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
         more = "more than " if slots[-1] < last else ""
         what = f"{more}{len(slots)} slots, from {facts['first']} to {facts['last']}"
     cause = "this machine was off, asleep, or busy with an earlier run"
-    if sharing.current.worker:
+    if backend.current.worker:
         cause = "no daemon was up, or no worker was free in time"
     foregone = Foregone(
         "missed",

@@ -17,9 +17,9 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.registry import Phase
 from gatepress.text.wording import sentence
 from gatepress.trace import events
-from gatepress.trace.calls import Call
 from gatepress.trace.fold import worst
 from gatepress.trace.model import Result
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step, timeout_of
 
@@ -218,7 +218,7 @@ def _decide_one(trying: Attempts, ask_condition: bool) -> Decided:
 def _combine(step: Step, each: list[Decided]) -> Decided:
     result = worst(decided.verdict.result for decided in each)
     worst_ones = [decided for decided in each if decided.verdict.result == result]
-    decisive = max(worst_ones, key=lambda decided: decided.verdict.condemns)
+    decisive = max(worst_ones, key=lambda decided: decided.verdict.should_revert)
     ending = next((d for d in each if d.verdict.end_run and not decisive.verdict.stops), decisive)
     combined = Decided(step, ending.by, ending.verdict)
     for decided in each:

@@ -15,9 +15,9 @@ from gatepress.engine.run import Run
 from gatepress.engine.spans import spans_for
 from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.files import EVALUATIONS
-from gatepress.process.locks import Place, state_folder
-from gatepress.process.stopping import GLANCE, Stop
-from gatepress.trace import events, journal, sharing, store
+from gatepress.process.locks import LockedFolder, state_folder
+from gatepress.process.stop import POLL_INTERVAL, Stop
+from gatepress.trace import backend, events, journal, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import FORMAT, Intent, SourceRef, Trace
 from gatepress.trace.recent import SET_ASIDE_FILE, Recent, is_unfinished
@@ -49,7 +49,7 @@ class Turn:
         self.left: list[tuple[Trace, str | None]] = []
         purpose = "dry-workflow" if dry_run else "workflow"
         with state_folder():
-            self._place = Place(f"{purpose}-{key}", purpose, project, key)
+            self._place = LockedFolder(f"{purpose}-{key}", purpose, project, key)
 
     def __enter__(self) -> "Turn":
         return self
@@ -115,7 +115,7 @@ class Turn:
         if (trace := store.load(folder)).outcome == "running":  # Under another state folder.
             self._watcher.notice(f"Waiting for run {trace.run_id}.")
             while journal.has_writer(folder):
-                self._stop.sleep(GLANCE)
+                self._stop.sleep(POLL_INTERVAL)
             trace = store.load(folder)
         if not is_unfinished(trace):
             return None
@@ -146,7 +146,7 @@ class Turn:
         self, folder: Path, intention: Intention, review: Review | None = None
     ) -> Run | None:
         """None if the run is waiting, and what it waits for has not come."""
-        sharing.current.fetch(folder)
+        backend.current.fetch(folder)
         before = store.load(folder)
         with store.writing(folder):
             opened = journal.Journal(folder)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gatepress.errors import BadValue
 from gatepress.net.api import Api
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 
 _REMOTE = re.compile(
     r"(?:(?P<scheme>\w+)://)?(?:[^/]*@)?(?P<host>[^/:]+|\[[^]]+\])"

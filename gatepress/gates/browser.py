@@ -11,8 +11,7 @@ import msgspec
 from gatepress.errors import Fault
 from gatepress.gates import chromium
 from gatepress.gates.page import PageProbe, Sight
-from gatepress.kinds.context import Reach
-from gatepress.kinds.surroundings import Surroundings
+from gatepress.kinds.context import NetworkContext, PreflightContext
 from gatepress.net.client import Response, Unreachable
 from gatepress.text.pages import Page, normalise
 from gatepress.text.wording import shortened
@@ -34,13 +33,13 @@ class BrowserProbe(PageProbe):
     what is then shown, and keeps a screenshot. It needs the `browser` extra, and a Chromium or
     Chrome on `PATH` or in `GATEPRESS_CHROMIUM`."""
 
-    def require(self, where: Surroundings) -> None:
+    def require(self, where: PreflightContext) -> None:
         _find_chromium(where.env)
 
-    def diagnose(self, where: Surroundings) -> str:
+    def diagnose(self, where: PreflightContext) -> str:
         return f"Playwright is installed, and Chromium is {_find_chromium(where.env)}."
 
-    def see(self, step: Reach, looks: int) -> Sight:
+    def see(self, step: NetworkContext, looks: int) -> Sight:
         """Each look gives scripts longer to draw than the one before."""
         allowed = min(max(step.time_left, _SHORTEST_LOOK), _LONGEST_LOAD)
         settling = min(0.5 * 2 ** min(looks, 10), _LONGEST_SETTLING, max(step.time_left / 2, 0.5))

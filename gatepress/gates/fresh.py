@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gatepress.kinds.site import Site
+from gatepress.kinds.context import Site
 from gatepress.text import prose
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import read_post

@@ -8,13 +8,13 @@ from msgspec import Struct
 
 from gatepress.gates.fresh import FreshProse
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import Reach, StepContext
+from gatepress.kinds.context import NetworkContext, StepContext
 from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
 from gatepress.net.client import Response, Unreachable, load_libraries
 from gatepress.text import prose
 from gatepress.text.pages import Page, check_selector, holds
 from gatepress.text.wording import quoted, sentence, shortened
-from gatepress.trace.calls import Call
+from gatepress.trace.recorder import Call
 
 _CACHE_HEADERS = (
     "age",
@@ -84,7 +84,7 @@ class PageProbe(Kind, kw_only=True):
         ):
             yield "fresh", "without a `commit` there is no new prose.", "Use `contains` here."
 
-    def see(self, step: Reach, looks: int) -> Sight:
+    def see(self, step: NetworkContext, looks: int) -> Sight:
         response = step.get(self.url, self.headers)
         return Sight(response, Page(response.body, response.headers.get("content-type", "")))
 
@@ -121,7 +121,7 @@ class PageProbe(Kind, kw_only=True):
         return verdict
 
     @classmethod
-    def look_again(cls, evidence: Mapping[str, Any], reach: Reach) -> Verdict | None:
+    def look_again(cls, evidence: Mapping[str, Any], reach: NetworkContext) -> Verdict | None:
         """Without its headers: a trace from elsewhere must not choose where a secret goes."""
         wanted = defaultdict(list)
         for each in evidence["assertions"]:
@@ -183,7 +183,7 @@ class PageProbe(Kind, kw_only=True):
             verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
         elif failed:
             verdict.result, verdict.message = "fail", f"{self.url} {_describe(failed[0])}."
-            verdict.condemns = any(each["assertion"] != "fresh" for each in failed)
+            verdict.should_revert = any(each["assertion"] != "fresh" for each in failed)
             verdict.remedy = "Open the page, and compare it with the saved body and the probe."
         elif fresh and not fresh.by_file:
             where = "" if self.fresh is True else f" to {self.fresh}"

@@ -1,13 +1,13 @@
 """Calls the git command line through GitPython, unattended."""
 
 import functools
-import importlib.util
 import os
 import re
 import shlex
 import shutil
-import sys
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.errors import Fault
-from gatepress.process.children import PIPE, Children, Sink
+from gatepress.process.children import PIPE, Children, Ledger, Sink
+from gatepress.process.stop import Stop
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, sentence, shortened
 
@@ -54,6 +55,7 @@ NO_PROMPTS = {
 _ALWAYS = {"gc.auto": "0", "maintenance.auto": "false", "core.fsmonitor": "false"}
 _NOISE = ("hint:", "To ", "Done", "!\t", "error: failed to push some refs")
 _KEPT_STDERR = 65536
+_TIMEOUT = 60.0
 
 
 class Answer(Struct):
@@ -195,17 +197,28 @@ def _which_git(path: str) -> str | None:
 
 @functools.cache
 def load_library() -> Any:
-    """GitPython's command wrapper alone.
-
-    The package's own start-up runs git, raises without it, and loads an object model that we must
-    not use. So its modules are loaded under an empty package, which is then taken away again.
-    """
-    specs = [importlib.util.find_spec(name) for name in ("git", "gitdb") if name not in sys.modules]
-    emptied = {spec.name: importlib.util.module_from_spec(spec) for spec in specs if spec}
-    sys.modules.update(emptied)
+    """GitPython's command wrapper. Importing it runs git, so that is looked for first."""
+    program = _program()
     try:
-        from git.cmd import Git as Library
-    finally:
-        for name in [name for name in list(sys.modules) if name.split(".")[0] in emptied]:
-            del sys.modules[name]
-    return Library(os.sep)
+        import git
+    except ImportError as error:
+        message = sentence(f"{program} cannot be used: {shortened(str(error))}")
+        raise Fault(message, "Install git again.", point="dependency_install") from None
+    return git.Git(os.sep)
+
+
+@contextmanager
+def standalone_children(stop: Stop) -> Iterator[tuple[Children, Path]]:
+    """With a scratch folder, which holds their ledger."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        closing(Ledger(Path(scratch, "children"))) as ledger,
+    ):
+        yield Children(stop, ledger), Path(scratch)
+
+
+@contextmanager
+def standalone_git(folder: Path, stop: Stop) -> Iterator[Git]:
+    env = {k: v for k, v in os.environ.items() if k not in LOCATING_VARIABLES} | NO_PROMPTS
+    with standalone_children(stop) as (children, _):
+        yield Git(children, folder, env, _TIMEOUT, {"safe.bareRepository": "all"})

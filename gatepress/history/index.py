@@ -16,9 +16,9 @@ import msgspec
 
 from gatepress import files
 from gatepress.errors import RecordError
-from gatepress.history import rows
-from gatepress.trace import journal, sharing, store
-from gatepress.trace.listing import RUN_ID, Listing
+from gatepress.history import tables
+from gatepress.trace import backend, journal, store
+from gatepress.trace.store import RUN_ID, Listing
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]
@@ -39,7 +39,7 @@ class Index:
         self.damage: list[str] = []
 
     def ask(self, question: Callable[[sqlite3.Connection], T]) -> T:
-        sharing.current.refresh()
+        backend.current.refresh()
         for _ in range(2 if self._store.root.is_dir() else 0):
             try:
                 files.make_ignored_folder(self._file.parent)
@@ -57,10 +57,9 @@ class Index:
             database.execute("PRAGMA synchronous = NORMAL")
             version = database.execute("PRAGMA user_version").fetchone()[0]
             if version == 0:
-                database.executescript(
-                    f"BEGIN IMMEDIATE; {rows.SCHEMA} PRAGMA user_version = {rows.VERSION}; COMMIT"
-                )
-            elif version != rows.VERSION:
+                stamp = f"PRAGMA user_version = {tables.VERSION}"
+                database.executescript(f"BEGIN IMMEDIATE; {tables.SCHEMA} {stamp}; COMMIT")
+            elif version != tables.VERSION:
                 raise sqlite3.DatabaseError("another release made this index")
             self._update(database, keeps=file == self._file)
             self.damage = [
@@ -139,15 +138,15 @@ class Index:
                 yield name
 
     def _take_in(self, database: sqlite3.Connection, runs: list[tuple[str, str]]) -> None:
-        tables: dict[str, list[rows.Row]] = defaultdict(list)
+        rows: dict[str, list[tables.Row]] = defaultdict(list)
         for key, name in runs:
             if not os.path.lexists(folder := self._store.root / key / name):
                 continue
             version, unsettled, error = _files_version(str(folder)), True, None
             try:
                 trace = store.load(folder)
-                for table, found in rows.rows_of(trace).items():
-                    tables[table] += [(name, key, *row) for row in found]
+                for table, found in tables.rows_of(trace).items():
+                    rows[table] += [(name, key, *row) for row in found]
                 # A death leaves no mark on the files, so a run that seems to live is read again.
                 unsettled = trace.outcome == "running" or not version
             except RecordError as damage:
@@ -157,11 +156,11 @@ class Index:
                     f"Run {name} cannot be read: {damage}. Restore its "
                     "folder, or move it out of traces/."
                 )
-            tables["known"].append((key, name, version, unsettled, error))
+            rows["known"].append((key, name, version, unsettled, error))
         with database:
-            for table in (*rows.TABLES, "known"):
+            for table in (*tables.TABLES, "known"):
                 database.executemany(f"DELETE FROM {table} WHERE key = ? AND id = ?", runs)
-                if new := tables[table]:
+                if new := rows[table]:
                     database.executemany(
                         f"INSERT INTO {table} VALUES ({', '.join('?' * len(new[0]))})", new
                     )

@@ -1,5 +1,6 @@
 """Patterns that at least three runs confirm. It needs no model, and no index."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,17 +8,39 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from gatepress.errors import RecordError
-from gatepress.history import patterns, signatures
-from gatepress.history.patterns import Sign
+from gatepress.files import short_hash
+from gatepress.history import signatures
+from gatepress.kinds.registry import PHASES
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import sentence
 from gatepress.trace import journal, store
 from gatepress.trace.model import Lesson, Trace
-from gatepress.workflow.model import Workflow
+from gatepress.workflow.model import Workflow, timeout_of
 
 CONFIRMED_BY = 3
 STEADY_AFTER = 10
 WINDOW = 100
+_CLOSE_TO_TIMEOUT = 0.8
+
+
+class Observation(Struct):
+    """`text` goes on from "In N runs, ". A sign that must hold `always` is refuted by one run in
+    which it could have, and did not: that run gives it with `holds` false."""
+
+    kind: str
+    mark: str
+    text: str
+    change: str | None
+    rule: str
+    always: bool = False
+    holds: bool = True
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind}-{self.mark}"
 
 
 def recent(
@@ -43,7 +66,7 @@ def definition_of(project: Path, key: str, trace: Trace) -> Workflow | None:
 
 def of_run(project: Path, trace: Trace, workflow: Workflow) -> list[Lesson]:
     """A run that shows nothing reads no other, so that a quiet night pays nothing for this."""
-    own = [sign for sign in patterns.signs_of(trace, workflow) if sign.holds]
+    own = [sign for sign in observations_of(trace, workflow) if sign.holds]
     earlier = (each for each in recent(project, trace.workflow_key) if each.run_id != trace.run_id)
     stumbled = any(each.failed for each in signatures.judgements_of(trace))
     if not (own or stumbled):
@@ -56,11 +79,11 @@ def of_run(project: Path, trace: Trace, workflow: Workflow) -> list[Lesson]:
 def among(traces: list[Trace], workflow: Workflow | None) -> list[Lesson]:
     """`traces` are one workflow's, newest first."""
     runs: dict[str, dict[str, None]] = defaultdict(dict)
-    latest: dict[str, Sign] = {}
+    latest: dict[str, Observation] = {}
     refuted: set[str] = set()
     flaky = _flaky(traces)
     for trace in traces:
-        for sign in (*patterns.signs_of(trace, workflow), *flaky[trace.run_id]):
+        for sign in (*observations_of(trace, workflow), *flaky[trace.run_id]):
             if not sign.holds:
                 refuted.add(sign.id)
             elif sign.id not in refuted:
@@ -91,14 +114,14 @@ def clean_streak(traces: list[Trace]) -> list[Trace]:
     )
 
 
-def _lesson(trace: Trace, sign: Sign, newest_first: list[str]) -> Lesson:
+def _lesson(trace: Trace, sign: Observation, newest_first: list[str]) -> Lesson:
     text = f"In {'the last ' * sign.always}{len(newest_first)} runs, {sign.text}"
     return Lesson(
         sign.id, sign.kind, trace.workflow_key, text, sign.change, newest_first[::-1], sign.rule
     )
 
 
-def _flaky(traces: list[Trace]) -> dict[str, list[Sign]]:
+def _flaky(traces: list[Trace]) -> dict[str, list[Observation]]:
     passed: dict[tuple[str, str], list[Trace]] = defaultdict(list)
     failed: dict[tuple[str, str], list[Trace]] = defaultdict(list)
     for trace in traces:
@@ -118,9 +141,7 @@ def _flaky(traces: list[Trace]) -> dict[str, list[Sign]]:
             text = f"{gate} was flaky: it both failed and passed on one tree."
             change = f"Find what else {gate} depends on. Until then, give it `retries`."
             rule = f"The check {gate} is flaky: run it again before changing the draft."
-            signs[trace.run_id].append(
-                Sign("flaky", patterns.mark(trace, gate), text, change, rule)
-            )
+            signs[trace.run_id].append(Observation("flaky", mark(trace, gate), text, change, rule))
     return signs
 
 
@@ -132,12 +153,160 @@ def _steady(traces: list[Trace]) -> Iterator[Lesson]:
             "is steady enough to be a skill."
         )
         change = f"Write its checklist for an agent: gatepress lessons --export {key}"
-        sign = Sign(
+        sign = Observation(
             "steady",
-            patterns.mark(streak[0]),
+            mark(streak[0]),
             text,
             change,
             f"To do what {key} does, follow its checklist.",
             always=True,
         )
         yield _lesson(streak[0], sign, [each.run_id for each in streak])
+
+
+def mark(trace: Trace, *parts: object) -> str:
+    return short_hash(trace.workflow_key, *parts)[:8]
+
+
+def observations_of(trace: Trace, workflow: Workflow | None) -> list[Observation]:
+    """`workflow` is today's, so that a lesson which has been acted on goes away."""
+    found = [
+        *_failures(trace, workflow),
+        *_early_404s(trace, workflow),
+        *_checkout(trace),
+        *_missed(trace),
+    ]
+    if workflow:
+        found += [*_timeouts(trace, workflow), *_fallbacks(trace, workflow)]
+    return found
+
+
+def _failures(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
+    if (trouble := signatures.failure_of(trace)) and trace.failure:
+        change = trace.failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
+        if trouble.about_the_draft:
+            repair = (
+                ""
+                if workflow and workflow.repair
+                else " With `repair: 1`, a model or an agent may mend it in the run."
+            )
+            change = f"Promote this, so that the drafter is told before it writes.{repair}"
+        yield Observation(
+            "failure",
+            trouble.sign,
+            f"{trouble.step} failed alike: {sentence(trouble.what)}",
+            change,
+            _rule(trouble),
+        )
+    for trouble in signatures.repairs_of(trace) if trace.outcome != "failed" else ():
+        text = (
+            "the draft was sent back for the same fault in "
+            f"{trouble.step}: {sentence(trouble.what)}"
+        )
+        yield Observation(
+            "repair",
+            trouble.sign,
+            text,
+            "Promote this, or say it in the prompt, and save a round.",
+            _rule(trouble),
+        )
+
+
+def _rule(trouble: signatures.Trouble) -> str:
+    return f'Do not repeat what made the step "{trouble.step}" fail: {sentence(trouble.what)}'
+
+
+def _early_404s(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
+    met: set[str] = set()
+    for attempt in (each for each in trace.steps if each.phase == "probes"):
+        answers = attempt.evidence.get("answers")
+        if isinstance(answers, dict) and "404" in answers:
+            met.add(attempt.name)
+        if (
+            attempt.name in met
+            and attempt.result == "pass"
+            and attempt.evidence.get("status") != 404
+        ):
+            change = "Add a `deploy` gate, so that no probe is sent early: a CDN may cache the 404."
+            if workflow and workflow.deploy:
+                change = (
+                    "The deploy gate passes before the page is served. Add a "
+                    "`version_url` gate after it."
+                )
+            text = f"the probe {attempt.name} passed only after early 404s."
+            rule = "A 404 just after a push means that the deploy is not done: wait for it."
+            yield Observation("early-404", mark(trace, attempt.name), text, change, rule)
+
+
+def _timeouts(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
+    limits = {
+        each.name: timeout_of(each, phase)
+        for phase in PHASES
+        for step in workflow.steps(phase)
+        for each in step.with_fallbacks()
+    }
+    for attempt in trace.steps:
+        limit, took = limits.get(attempt.name, math.inf), attempt.duration_ms / 1000
+        if took >= _CLOSE_TO_TIMEOUT * limit and (
+            attempt.result == "pass" or attempt.evidence.get("timed_out")
+        ):
+            text = (
+                f"{attempt.name} took most of its timeout of "
+                f"{format_duration(limit)}, lately {format_duration(took)}."
+            )
+            change = (
+                f"Give {attempt.name} `timeout: "
+                f"{format_duration(math.ceil(2 * max(limit, took)))}`."
+            )
+            yield Observation(
+                "timeout",
+                mark(trace, attempt.name),
+                text,
+                change,
+                f"Allow {attempt.name} more than {format_duration(limit)}.",
+            )
+
+
+def _fallbacks(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
+    for step in workflow.every_step():
+        own = trace.verification.get(step.name) or next(
+            (s.result for s in reversed(trace.steps) if s.name == step.name), None
+        )
+        if step.fallback and own not in (None, "skipped"):
+            other = step.fallback.name
+            decided = own == "inconclusive" and any(
+                s.name == other and s.result != "skipped" for s in trace.steps
+            )
+            text = f"{step.name} was inconclusive, and its fallback {other} decided."
+            change = f"Mend what keeps {step.name} from judging, or put {other} in its place."
+            yield Observation(
+                "fallback",
+                mark(trace, step.name),
+                text,
+                change,
+                f"Rely on {other}: {step.name} cannot judge this site.",
+                True,
+                decided,
+            )
+
+
+def _checkout(trace: Trace) -> Iterator[Observation]:
+    if trace.scope.checkout != "none":
+        text = "the checkout was dirty, so it was never fast-forwarded, and falls behind."
+        change = "Commit or ignore what is left there, or give `repo.url` in place of `repo.path`."
+        rule = "The checkout always has unfinished work: never draft in it."
+        yield Observation(
+            "dirty", mark(trace), text, change, rule, True, trace.scope.checkout == "dirty"
+        )
+
+
+def _missed(trace: Trace) -> Iterator[Observation]:
+    if trace.outcome == "missed":
+        change = "Raise `catch_up`, or schedule it for when this machine is on."
+        yield Observation(
+            "missed",
+            mark(trace),
+            "slots were missed.",
+            change,
+            "The machine is often off at the scheduled time.",
+        )

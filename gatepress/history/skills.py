@@ -3,8 +3,8 @@
 import re
 
 from gatepress.history import lessons
-from gatepress.history.memory.retrieval import why_always
-from gatepress.history.memory.rules import Rule
+from gatepress.memory.retrieval import why_always
+from gatepress.memory.rules import Rule
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import counted, listed, rule_in_words, sentence, shortened
 from gatepress.trace.model import Attempt, Trace

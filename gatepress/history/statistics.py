@@ -10,7 +10,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gatepress.errors import BadValue
-from gatepress.history.memory.rules import Rule
+from gatepress.memory.rules import Rule
 from gatepress.text.dates import parse_date
 
 GOOD = ("success", "no_change")

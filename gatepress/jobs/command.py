@@ -9,25 +9,29 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+import msgspec
 from msgspec import field
 
 from gatepress import files
 from gatepress.errors import BadValue, Fault
-from gatepress.jobs.command_output import read_output
+from gatepress.files import MIB
 from gatepress.jobs.command_tools import tools_of
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import OUTPUT_LIMIT, PreflightContext, StepContext
 from gatepress.kinds.options import Argument, Environment, ShellCommand, SitePath, TemplateFile, doc
-from gatepress.kinds.surroundings import Surroundings
+from gatepress.text.decoding import decode
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, shortened
+from gatepress.text.yaml_nodes import is_too_deep
 from gatepress.trace.logs import Log
+from gatepress.trace.model import ArtifactKind, Decision, Result, Source
 
 # From here up, an exit code is the shell's word for a command that did not run to its end.
 _CANNOT_RUN = 126
 _NOT_FOUND = re.compile(
     r"(?m)(?:^|: )'?\u2018?([^\s:'\u2018\u2019]+)\S?: (?:(?:command )?not found|No such)"
 )
+ARTIFACT_LIMIT = 20 * MIB
 
 
 class Command(Kind, kw_only=True):
@@ -57,7 +61,7 @@ class Command(Kind, kw_only=True):
         with step.call.log() as log:
             return self.execute(step, log)
 
-    def diagnose(self, where: Surroundings) -> str | None:
+    def diagnose(self, where: PreflightContext) -> str | None:
         env, tools = {**where.env, **self.env}, tools_of(self.command)
         for tool in tools:
             if not _on_path(tool, env):
@@ -168,7 +172,7 @@ class Command(Kind, kw_only=True):
             f"{shown} {ending}" + (f": {last}" if last else "."),
             evidence,
             remedy="Read the step's log, mend the cause, and run again.",
-            condemns=0 < code < _CANNOT_RUN,
+            should_revert=0 < code < _CANNOT_RUN,
         )
 
 
@@ -188,3 +192,101 @@ def _missing_tool(tool: str, env: Mapping[str, str]) -> Fault:
         "Install it, or set PATH in the workflow's `env`; cron and systemd start with a bare one.",
         point="dependency_install",
     )
+
+
+class _Artifact(msgspec.Struct):
+    path: str | None = None
+    url: str | None = None
+    path_or_url: str | None = None
+    kind: ArtifactKind | None = None
+    safe_to_share: bool = False
+
+
+class _Account(msgspec.Struct):
+    skip: str | bool | None = None
+    result: Result | None = None
+    reason: str | None = None
+    sources: list[Source | str] | None = None
+    decisions: list[Decision | str] | None = None
+    artifacts: list[_Artifact | str] | None = None
+    skills: list[Any] | None = None
+    usage: dict[str, Any] | None = None
+
+
+def read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
+    outputs = _load(path)
+    try:
+        account = msgspec.convert(outputs, _Account)
+    except msgspec.ValidationError as error:
+        raise BadValue(
+            f"$GATEPRESS_OUTPUT has a reserved key of the wrong form: {error}.",
+            "skip, result, reason, sources, decisions, artifacts, skills and usage have fixed "
+            "meanings; correct the value, or use another key.",
+        ) from None
+    _record(account, step)
+    verdict.outputs = outputs
+    if account.usage:
+        verdict.evidence["usage"] = account.usage
+    if account.result or account.reason:
+        verdict.result = account.result or "pass"
+        verdict.message = account.reason or f'The command reported "{account.result}".'
+        verdict.should_revert = verdict.result == "fail"
+        verdict.remedy = "Mend what the command reports, and run again."
+        verdict.evidence["reported"] = {"result": verdict.result, "reason": account.reason}
+    if account.skip and not verdict.stops:
+        reason = account.skip if isinstance(account.skip, str) else "The command asked to skip."
+        verdict.result, verdict.message, verdict.end_run = "skipped", reason, True
+    return verdict
+
+
+def _load(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > OUTPUT_LIMIT:
+        raise BadValue(
+            "$GATEPRESS_OUTPUT is larger than the limit of 5 MiB.",
+            "Write large results to a file, and give its path.",
+        )
+    try:
+        text = decode(path.read_bytes())
+        outputs = msgspec.json.decode(text) if text.strip() else {}
+    except (BadValue, msgspec.DecodeError, RecursionError) as error:
+        cause = error.message.rstrip(".") if isinstance(error, BadValue) else error
+        raise BadValue(
+            f"$GATEPRESS_OUTPUT is not valid JSON: {cause}.", "Write one JSON object to it."
+        ) from None
+    if not isinstance(outputs, dict):
+        raise BadValue("$GATEPRESS_OUTPUT is not a JSON object.", 'Wrap it: {"items": …}.')
+    if is_too_deep(outputs):
+        raise BadValue("$GATEPRESS_OUTPUT nests deeper than the limit of 50.", "Flatten it.")
+    return outputs
+
+
+def _record(account: _Account, step: StepContext) -> None:
+    call = step.call
+    for source in account.sources or ():
+        source = Source(call.name, source) if isinstance(source, str) else source
+        call.read(source.name, source.value)
+    for decision in account.decisions or ():
+        decision = Decision(decision) if isinstance(decision, str) else decision
+        call.decide(decision.what, decision.reason or f"Reported by {call.name}.")
+    if account.skills:
+        call.used_skills(account.skills)
+    for artifact in account.artifacts or ():
+        _keep(_Artifact(artifact) if isinstance(artifact, str) else artifact, step)
+
+
+def _keep(artifact: _Artifact, step: StepContext) -> None:
+    where = artifact.path or artifact.url or artifact.path_or_url or ""
+    if where.startswith(("http://", "https://")):
+        step.call.link(artifact.kind or "url", where, safe_to_share=artifact.safe_to_share)
+        return
+    path = step.path(where.removeprefix(f"{step.root}/") or ".")
+    if not path.is_file() or path.stat().st_size > ARTIFACT_LIMIT:
+        raise BadValue(
+            f'$GATEPRESS_OUTPUT names the artifact "{where}", which is not a file in the site '
+            "within the limit of 20 MiB.",
+            'Give each artifact a "path" from the site\'s root, or a "url".',
+        )
+    kind = artifact.kind or "report"
+    step.call.save(kind, path.name, path.read_bytes(), safe_to_share=artifact.safe_to_share)

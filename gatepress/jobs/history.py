@@ -14,7 +14,7 @@ from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
 from gatepress.kinds.options import Text, doc, formatted
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import counted, listed
-from gatepress.trace import sharing, store
+from gatepress.trace import backend, store
 from gatepress.trace.model import Result, Trace
 from gatepress.trace.recent import Recent
 
@@ -47,7 +47,7 @@ class History(Kind, kw_only=True):
 
     def run(self, step: StepContext) -> Verdict:
         own, until = step.call.recorder.head.workflow_key, clock.stamp()
-        sharing.current.refresh(self.workflows or None)
+        backend.current.refresh(self.workflows or None)
         keys = self.workflows or [
             key for key in store.Store(step.project).workflow_keys() if key != own
         ]

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from gatepress.errors import BadValue, Fault, RecordError
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
+from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import Destination, TemplateFile, doc
-from gatepress.kinds.speaking import Speaker
 from gatepress.models.answers import tidied
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.front_matter_edits import with_fields
@@ -24,7 +24,7 @@ _MOST_RUNS_SEARCHED = 1000
 _AGAIN = "\nMend that, and answer with the whole corrected text and nothing else.\n"
 
 
-class Llm(Speaker, kw_only=True):
+class Llm(ModelStep, kw_only=True):
     """Sends a prompt to a model. A truncated, refused or empty answer fails; a code fence around
     the whole answer is removed. In a repair it continues its conversation."""
 

@@ -10,14 +10,13 @@ from gatepress.errors import Fault, Point, Recoverability
 from gatepress.trace.model import Result
 
 if TYPE_CHECKING:
-    from gatepress.kinds.context import Reach, StepContext
-    from gatepress.kinds.surroundings import Surroundings
+    from gatepress.kinds.context import NetworkContext, PreflightContext, StepContext
 
 
 class Verdict(Struct):
     """`message` is one sentence on what was done or found; `remedy` says what to do about it.
 
-    A probe `condemns` the commit when it saw a wrong page, and not only an old one or none.
+    A probe `should_revert` the commit when it saw a wrong page, and not only an old one or none.
     A job lists the files that it `moved` away, whose removal `commit.allow` need not permit,
     and those that it `wrote`, which are taken back if a repair writes others in their place.
     """
@@ -30,7 +29,7 @@ class Verdict(Struct):
     point: Point | None = None
     recoverability: Recoverability | None = None
     end_run: bool = False
-    condemns: bool = False
+    should_revert: bool = False
     moved: list[str] = []
     wrote: list[str] = []
 
@@ -72,15 +71,15 @@ class Kind(Struct):
     def warm_up(cls) -> None:
         """Import what `run` will need. It may be called early, in another thread."""
 
-    def require(self, where: "Surroundings") -> None:
+    def require(self, where: "PreflightContext") -> None:
         """Raise a Fault for whatever is sure to stop this step. It is asked before the push."""
 
-    def diagnose(self, where: "Surroundings") -> str | None:
+    def diagnose(self, where: "PreflightContext") -> str | None:
         """For `doctor`: what was found to be in order, or else a Fault. It changes nothing."""
         return None
 
     @classmethod
-    def look_again(cls, evidence: Mapping[str, Any], reach: "Reach") -> Verdict | None:
+    def look_again(cls, evidence: Mapping[str, Any], reach: "NetworkContext") -> Verdict | None:
         """For `verify --live`: whether what this evidence shows still holds, if that can be
         told."""
         return None

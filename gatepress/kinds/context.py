@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,18 +11,60 @@ from msgspec import Struct
 
 from gatepress.errors import BadValue
 from gatepress.files import MIB
+from gatepress.git.changes import keeps
+from gatepress.git.draft import Draft
+from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.options import site_path
-from gatepress.kinds.site import Site
-from gatepress.kinds.surroundings import Surroundings
-from gatepress.net import client, polling
+from gatepress.net import client
+from gatepress.process import polling
 from gatepress.process.children import Children
+from gatepress.process.stop import Stop
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES
 from gatepress.text.wording import rule_in_words
-from gatepress.trace.calls import Call
 from gatepress.trace.model import LoadedRule
+from gatepress.trace.recorder import Call
 
 T = TypeVar("T")
 OUTPUT_LIMIT = 5 * MIB
+
+
+class Site(Struct):
+    """`remote` is None in a dry run from `--base`, which needs none."""
+
+    draft: Draft
+    remote: RemoteBranch | None
+    allowed: Sequence[str] = ()
+    moved: Collection[str] = ()
+    check_whitespace: bool = True
+    message: str = ""
+    author: str | None = None
+    commit: str | None = None
+    changed_by_hook: bool = False
+
+    def carries_our_change(self, other: str) -> bool:
+        """Whether `other` descends from our commit, and has not taken any of our files back."""
+        assert self.commit
+        repository = self.draft.worktree.repository
+        descends = repository.contains(other, self.commit)
+        return descends and keeps(repository.git, self.commit, other, self.draft.base)
+
+
+class PreflightContext(Struct):
+    """`env` is the step's own. `tip` is the branch's commit from before any push of ours."""
+
+    env: Mapping[str, str]
+    stop: Stop
+    deadline: float
+    remote_url: str | None = None
+    branch: str | None = None
+    tip: str | None = None
+    tip_of: Callable[[str], str] | None = None
+
+    @classmethod
+    def with_timeout(
+        cls, env: Mapping[str, str], stop: Stop, url: str | None, branch: str | None
+    ) -> "PreflightContext":
+        return cls(env, stop, time.monotonic() + 20, url, branch)
 
 
 def inside(folder: Path, relative: str) -> Path:
@@ -39,7 +81,7 @@ def inside(folder: Path, relative: str) -> Path:
     return Path(real)
 
 
-class Reach(Struct):
+class NetworkContext(Struct):
     """What it takes to look at the world, which `verify --live` does without a run."""
 
     scratch: Path
@@ -55,7 +97,7 @@ class Reach(Struct):
         return client.request(url, headers or {}, deadline=self.deadline, stop=self.children.stop)
 
 
-class StepContext(Reach):
+class StepContext(NetworkContext):
     """`root` is the worktree, or the project's folder in a workflow without `repo`.
 
     `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
@@ -101,8 +143,8 @@ class StepContext(Reach):
         return [path for path in self.files if path.lower().endswith(MARKDOWN_SUFFIXES)]
 
     @property
-    def surroundings(self) -> Surroundings:
-        where = Surroundings(self.env, self.children.stop, self.deadline)
+    def surroundings(self) -> PreflightContext:
+        where = PreflightContext(self.env, self.children.stop, self.deadline)
         if self.site and (remote := self.site.remote):
             where.remote_url, where.branch, where.tip = (
                 remote.url,

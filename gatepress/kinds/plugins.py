@@ -90,21 +90,21 @@ def _is_kind(found: object) -> bool:
 
 
 def _loaded(label: str, load: Callable[[], Any], origin: dict[str, str]) -> type[Kind]:
-    from gatepress.kinds import guarding
+    from gatepress.kinds import plugin_host
 
     try:
-        with guarding.printing_to(lambda _: None):  # No secret is known yet, to be masked.
+        with plugin_host.printing_to(lambda _: None):  # No secret is known yet, to be masked.
             kind = load()
         if not _is_kind(kind):
             raise TypeError("it is not a subclass of Kind")
         if kind.run is Kind.run:
             raise TypeError(f"{kind.__name__} has no `run` method")
-        return guarding.guarded(kind, label, origin)
+        return plugin_host.guarded(kind, label, origin)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         flaw = Fault(
-            f"The plug-in {label} cannot be loaded: {guarding.described(error)}",
+            f"The plug-in {label} cannot be loaded: {plugin_host.described(error)}",
             "Mend it, or install what it imports beside Gatepress.",
             point="dependency_install",
         )

@@ -1,1 +1,1 @@
-"""HTTP requests and polling."""
+"""HTTP requests, services' APIs and notifications."""

@@ -12,7 +12,7 @@ import msgspec
 from gatepress.errors import BadValue, Fault
 from gatepress.net import client
 from gatepress.net.client import Response, Unreachable
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.text.wording import printable, sentence, shortened
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ import msgspec
 from gatepress import __version__
 from gatepress.errors import Fault
 from gatepress.files import MIB
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.text.durations import format_duration
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 
 from gatepress.errors import Fault
 from gatepress.net import client
-from gatepress.net.polling import poll
-from gatepress.process.stopping import Stop
+from gatepress.process.polling import poll
+from gatepress.process.stop import Stop
 from gatepress.text.wording import sentence, shortened
 
 Signal = Literal["start", "success", "fail"]

@@ -1,18 +1,18 @@
-"""Runs a child in a group of its own, reads its output, and ends the whole group on time."""
+"""Runs children in groups of their own, and sees that none outlives its time or its run."""
 
 import os
 import selectors
+import signal
 import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from gatepress.process import groups
-from gatepress.process.ledger import Ledger
-from gatepress.process.stopping import GLANCE, Stop
+from gatepress.process.polling import wait_until
+from gatepress.process.stop import POLL_INTERVAL, Stop
 
 PIPE = subprocess.PIPE
 Sink = Callable[[bytes], object]
@@ -20,6 +20,83 @@ Launcher = Callable[[dict[str, str]], "subprocess.Popen[bytes]"]
 
 # How long a background process may keep the output open after its parent has exited.
 _LINGER = 0.25
+if TYPE_CHECKING:
+    import psutil
+
+MARK_VARIABLE = "GATEPRESS_CHILD"
+_TERM_GRACE = 2.0
+
+
+class Ledger:
+    """Lines of `start MARK GRACE`, `group MARK ID TIME` and `end MARK`.
+
+    The mark is written before the child starts and is put in its environment, so a child is
+    found even if its parent was killed before it could write down the group.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lead = path, ""
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+
+    def starting(self, grace: float) -> str:
+        mark = os.urandom(8).hex()
+        self._write(f"start {mark} {grace}")
+        return mark
+
+    def started(self, mark: str, group: int) -> None:
+        with suppress(OSError):  # The mark is enough, and a full disk must not cut a push short.
+            self._write(f"group {mark} {group} {time.time()}")
+
+    def ended(self, mark: str) -> None:
+        with suppress(OSError):
+            self._write(f"end {mark}")
+
+    def end_survivors(self) -> list[int]:
+        """End every recorded group that still lives, and give their ids."""
+        unfinished = self._unfinished()
+        alive = _living_groups() if unfinished else {}
+        alive.pop(os.getpgrp(), None)
+        ended = []
+        for mark, (grace, recorded, started) in unfinished.items():
+            for group, members in alive.items():
+                if recorded in (None, group) and any(
+                    _is_ours(member, mark, recorded, started) for member in members
+                ):
+                    if not _wait_until_gone(group, grace):
+                        _end_group(group)
+                    ended.append(group)
+        os.ftruncate(self._descriptor, 0)
+        return ended
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _write(self, line: str) -> None:
+        # After a write that failed, half a line may be there to swallow this one.
+        unwritten = f"{self._lead}{line}\n".encode()
+        try:
+            while unwritten:
+                unwritten = unwritten[os.write(self._descriptor, unwritten) :]
+        except OSError as error:
+            self._lead = "\n"
+            raise OSError(error.errno, error.strerror, str(self._path)) from None
+
+    def _unfinished(self) -> dict[str, tuple[float, int | None, float]]:
+        children: dict[str, tuple[float, int | None, float]] = {}
+        # Not by its path: the folder may have been removed, and the children still live.
+        content = os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)
+        for line in content.decode(errors="replace").split("\n")[:-1]:
+            try:
+                match line.split():
+                    case ["start", mark, grace]:
+                        children[mark] = (float(grace), None, 0)
+                    case ["group", mark, group, started] if mark in children:
+                        children[mark] = (children[mark][0], int(group), float(started))
+                    case ["end", mark]:
+                        children.pop(mark, None)
+            except ValueError:
+                continue  # Torn by a power cut, which no child survived.
+        return children
 
 
 class Children:
@@ -59,22 +136,22 @@ class Children:
         self.stop.check()
         ledger = self.ledger
         mark = ledger.starting(grace)
-        child = launch({groups.MARK_VARIABLE: mark})
+        child = launch({MARK_VARIABLE: mark})
         pipes = _Pipes(child, stdout, stderr, stdin)
         code = None
         try:
             ledger.started(mark, child.pid)
             code = self._wait(child, pipes, time.monotonic() + timeout, grace)
             if code is None:
-                groups.end(child.pid)
+                _end_group(child.pid)
                 pipes.drain(_LINGER)
         finally:
             if code is None:
-                groups.end(child.pid)
+                _end_group(child.pid)
                 child.poll()
             pipes.close()
         # What it left in the background stays on the ledger, and ends with the run.
-        if not groups.exists(child.pid):
+        if not _group_exists(child.pid):
             ledger.ended(mark)
         return code
 
@@ -91,10 +168,10 @@ class Children:
             if now >= deadline:
                 return None
             if pipes.open:
-                pipes.pump(min(GLANCE, deadline - now))
+                pipes.pump(min(POLL_INTERVAL, deadline - now))
             else:
                 time.sleep(pause)
-                pause = min(pause * 2, GLANCE)
+                pause = min(pause * 2, POLL_INTERVAL)
         pipes.drain(_LINGER)
         return code
 
@@ -156,3 +233,52 @@ def _discard(stream: IO[Any]) -> None:
     with stream, suppress(OSError):
         while stream.read(65536):
             pass
+
+
+def _group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError:
+        return False
+    return True
+
+
+def _living_groups() -> "dict[int, list[psutil.Process]]":
+    """Processes by group. Zombies are left out: a container's init may never collect them."""
+    import psutil
+
+    found: dict[int, list[psutil.Process]] = {}
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.status() != psutil.STATUS_ZOMBIE:
+                found.setdefault(os.getpgid(pid), []).append(process)
+    return found
+
+
+def _is_ours(process: "psutil.Process", mark: str, group: int | None, started: float) -> bool:
+    """Ids are reused, so a process must carry our mark or have the recorded start time."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        if process.pid == group and abs(process.create_time() - started) < 2:
+            return True
+        return process.environ().get(MARK_VARIABLE) == mark
+    return False
+
+
+def _wait_until_gone(group: int, seconds: float) -> bool:
+    def is_gone() -> bool:
+        return not (_group_exists(group) and group in _living_groups())
+
+    return wait_until(is_gone, every=0.02, timeout=seconds)
+
+
+def _end_group(group: int) -> None:
+    """SIGTERM comes first, because it lets git remove its lock files."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with suppress(OSError):
+            os.killpg(group, number)
+            os.killpg(group, signal.SIGCONT)
+        if _wait_until_gone(group, _TERM_GRACE):
+            return

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from gatepress import files
 from gatepress.errors import GatepressError
-from gatepress.process.ledger import Ledger
-from gatepress.process.stopping import GLANCE, Stop
+from gatepress.process.children import Ledger
+from gatepress.process.polling import retry
+from gatepress.process.stop import POLL_INTERVAL, Stop
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
@@ -37,7 +38,7 @@ def _folder(label: str, *identity: object) -> Path:
 
 
 def environment_of_holder(label: str, *identity: object) -> dict[str, str] | None:
-    """That of the process which holds a place, if one does and we may see it."""
+    """That of the process which holds a folder, if one does and we may see it."""
     import psutil
 
     with suppress(OSError, psutil.Error), (_folder(label, *identity) / "lock").open("rb") as lock:
@@ -47,7 +48,7 @@ def environment_of_holder(label: str, *identity: object) -> dict[str, str] | Non
     return None
 
 
-class Place:
+class LockedFolder:
     """A folder in the state home that one run holds at a time, with the children it starts."""
 
     def __init__(self, label: str, *identity: object, folder: Path | None = None) -> None:
@@ -62,7 +63,7 @@ class Place:
         return os.pread(self._lock, 500, 0).decode(errors="replace") or "another process"
 
     def try_take(self, holder: str) -> list[int] | None:
-        """The groups of an earlier holder that had to be ended; None if the place is held."""
+        """The groups of an earlier holder that had to be ended; None if it is held."""
         if not try_lock(self._lock):
             return None
         self._held = True
@@ -78,11 +79,16 @@ class Place:
 
     def take(self, holder: str, stop: Stop, on_wait: Callable[[str], None]) -> list[int]:
         announced = ""
-        while (survivors := self.try_take(holder)) is None:
+
+        def attempt(_: int) -> tuple[list[int], float | None]:
+            nonlocal announced
+            if (survivors := self.try_take(holder)) is not None:
+                return survivors, None
             if (current := self.holder()) != announced:
                 on_wait(announced := current)
-            stop.sleep(GLANCE)
-        return survivors
+            return [], POLL_INTERVAL
+
+        return retry(attempt, stop)
 
     def release(self) -> None:
         try:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from gatepress import clock
 from gatepress.errors import UsageError
-from gatepress.process.locks import Place, state_folder
+from gatepress.process.locks import LockedFolder, state_folder
 from gatepress.schedule.crew import Crew
 from gatepress.schedule.log import Log
 from gatepress.schedule.messages import Entry, Survey
@@ -54,7 +54,7 @@ def serve(file: Path, log: Log, staff: Staff | None = None) -> None:
         _Daemon(file, log, staff).run()
         return
     with state_folder():
-        place = Place("daemon", "daemon", file.parent)
+        place = LockedFolder("daemon", "daemon", file.parent)
         if place.try_take("gatepress daemon") is None:
             raise UsageError(
                 f"{file.parent} is already served by {place.holder()}.", "Stop that one first."

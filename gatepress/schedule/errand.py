@@ -13,11 +13,11 @@ import msgspec
 
 from gatepress.engine import requests, slots
 from gatepress.engine.plan import make_plan
-from gatepress.errors import GatepressError, Stopped
+from gatepress.errors import Fault, GatepressError, Stopped
 from gatepress.git.command import load_library
 from gatepress.kinds import registry
 from gatepress.process import helpers
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.schedule.log import Log
 from gatepress.schedule.messages import Order
 from gatepress.schedule.run_log import RunLog
@@ -36,7 +36,8 @@ def prepare(stop: Stop) -> None:
         signal.signal(number, lambda *_: None)
     with suppress(OSError):  # When memory runs out, Linux should kill a run and not the daemon.
         Path("/proc/self/oom_score_adj").write_text("500")
-    load_library()
+    with suppress(Fault):  # A run reports it.
+        load_library()
     expressions.url_pieces("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
     for _, _, kind in registry.everything():
         kind.warm_up()
@@ -48,11 +49,11 @@ def prepare(stop: Stop) -> None:
 
 
 def prune(project: Project, key: str, stop: Stop, watcher: RunLog) -> None:
-    from gatepress.history import pruning
+    from gatepress.history.prune import prune as remove_old
 
     setting = project.workflows[key].prune
     assert setting
-    pruned = pruning.prune(project.folder, {key: setting}, None, stop)
+    pruned = remove_old(project.folder, {key: setting}, None, stop)
     if pruned.runs:
         watcher.write("pruned", f"Removed {counted(len(pruned.runs), 'old run')}.")
     for trouble in pruned.troubles:

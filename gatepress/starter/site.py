@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from gatepress.errors import Fault, UsageError
 from gatepress.git import repository
-from gatepress.git.lone import lone_git
-from gatepress.process.stopping import Stop
+from gatepress.git.command import standalone_git
+from gatepress.process.stop import Stop
 from gatepress.text.decoding import SIZE_LIMIT, decode
 
 
@@ -56,7 +56,7 @@ class Site(Struct):
 def read_site(folder: Path, stop: Stop) -> Site:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Name your site's checkout.")
-    with lone_git(folder, stop) as git:
+    with standalone_git(folder, stop) as git:
         top = git.ask("rev-parse", "--show-toplevel")
         if top.code != 0:
             raise UsageError(

@@ -197,9 +197,9 @@ def _bare(source: str) -> dict[str, Any]:
 
 
 def _yaml(source: str, strict: bool) -> tuple[dict[str, Any], dict[str, int]]:
-    from gatepress.text import yaml_parsing
+    from gatepress.text import yaml_parser
 
-    root = yaml_parsing.parse(source)
+    root = yaml_parser.parse(source)
     for broken in _broken(root) if strict else ():
         raise BadValue(broken.message, broken.remedy, line=broken.line)
     if not isinstance(root, yaml_nodes.Mapping):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gatepress.text.decoding import unescaped
-from gatepress.text.enclosures import Enclosure, replace_enclosed
+from gatepress.text.delimiters import Enclosure, replace_enclosed
 from gatepress.text.front_matter import Post
 from gatepress.text.prose import letters
 

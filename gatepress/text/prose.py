@@ -8,7 +8,7 @@ import re
 import unicodedata
 
 from gatepress.text.decoding import unescaped
-from gatepress.text.enclosures import Enclosure, replace_enclosed
+from gatepress.text.delimiters import Enclosure, replace_enclosed
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")

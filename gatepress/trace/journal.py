@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,8 @@ import msgspec
 from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.process.locks import try_lock
-from gatepress.trace import sharing
+from gatepress.process.polling import wait_until
+from gatepress.trace import backend
 from gatepress.trace.events import Event, RunStarted
 from gatepress.trace.model import FORMAT
 
@@ -91,7 +91,7 @@ def first_event(folder: Path) -> RunStarted | None:
 def has_writer(folder: Path) -> bool:
     with (folder / FILE_NAME).open("rb") as stream:
         is_written_here = not try_lock(stream.fileno(), fcntl.LOCK_SH)
-    return is_written_here or sharing.current.is_at_work(folder)
+    return is_written_here or backend.current.is_at_work(folder)
 
 
 class Journal:
@@ -134,8 +134,5 @@ class Journal:
 
     def _lock(self, folder: Path) -> None:
         # A reader holds the lock for an instant to see whether there is a writer.
-        deadline = time.monotonic() + 1
-        while not try_lock(self._descriptor):
-            if time.monotonic() > deadline:
-                raise RecordError(f"Run {folder.name} is still running.", "Wait for it to end.")
-            time.sleep(0.01)
+        if not wait_until(lambda: try_lock(self._descriptor), every=0.01, timeout=1):
+            raise RecordError(f"Run {folder.name} is still running.", "Wait for it to end.")

@@ -4,15 +4,29 @@ import hashlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from gatepress import clock, files
-from gatepress.trace import events, messages, sharing, store
+from gatepress.trace import backend, events, messages, store
 from gatepress.trace.journal import Journal
-from gatepress.trace.listing import Listing
+from gatepress.trace.logs import Log
 from gatepress.trace.masking import Masker
-from gatepress.trace.model import Artifact, ArtifactKind, Effect, EffectStatus, Trace
+from gatepress.trace.messages import Message, Role
+from gatepress.trace.model import (
+    Artifact,
+    ArtifactKind,
+    Decision,
+    Effect,
+    EffectStatus,
+    Result,
+    Source,
+    StateChange,
+    Trace,
+)
+from gatepress.trace.store import Listing
 
 Listener = Callable[[events.Event], None]
 
@@ -56,7 +70,7 @@ class Recorder:
                 journal.earlier.append(start)
                 recorder = cls(hidden, journal, masker, listener)
                 recorder._snapshot()
-                sharing.current.record(hidden, start, recorder.trace)
+                backend.current.record(hidden, start, recorder.trace)
                 recorder.folder = hidden.rename(hidden.with_name(start.run_id))
             except BaseException:
                 journal.close()
@@ -81,7 +95,7 @@ class Recorder:
         with self._lock, store.writing(self.folder):
             self._journal.append(event)
             self._fold.apply(event)
-            sharing.current.record(self.folder, event, self.trace)
+            backend.current.record(self.folder, event, self.trace)
             if isinstance(event, events.RunFinished):
                 self._journal.sync()
                 self._snapshot()
@@ -174,7 +188,7 @@ class Recorder:
         return what
 
     def close(self) -> None:
-        sharing.current.close(self.folder)
+        backend.current.close(self.folder)
         self._journal.close()
 
     def _snapshot(self) -> None:
@@ -182,3 +196,85 @@ class Recorder:
         began = time.monotonic()
         files.replace_atomically(self.folder / store.TRACE_FILE, store.encode(self.trace()))
         self._next_snapshot = began + 50 * (time.monotonic() - began)
+
+
+class Call:
+    def __init__(
+        self,
+        recorder: Recorder,
+        name: str,
+        phase: str,
+        uses: str,
+        before: str,
+        *,
+        reason: str | None = None,
+        item: int | None = None,
+    ) -> None:
+        self.recorder = recorder
+        self.masker = recorder.masker
+        self._began = time.monotonic()
+        self._start = recorder.start_call(name, phase, uses, reason, item, before)
+        self._waiting_for = ""
+        self.id = self._start.call_id
+        self.name, self.phase, self.item = name, phase, item
+
+    def read(self, name: str, value: Any) -> None:
+        self.recorder.emit(events.Read(self.id, Source(name, value)))
+
+    def decide(self, what: str, reason: str) -> None:
+        self.recorder.emit(events.Decided(self.id, Decision(what, reason)))
+
+    def used_skills(self, skills: list[Any]) -> None:
+        self.recorder.emit(events.SkillsUsed(self.id, skills))
+
+    def waiting(self, message: str) -> None:
+        if message != self._waiting_for:
+            self._waiting_for = message
+            self.recorder.emit(events.CallWaiting(self.id, message))
+
+    def say(self, role: Role, content: str, parent: Message | None, **about: Any) -> Message:
+        """Add to the run's conversations."""
+        message = Message(
+            "", parent.id if parent else None, role, content, self.id, self.name, self.item, **about
+        )
+        return self.recorder.keep_message(message)
+
+    def save(
+        self,
+        kind: ArtifactKind,
+        name: str,
+        content: bytes,
+        *,
+        judged_by: str | None = None,
+        safe_to_share: bool = False,
+    ) -> str:
+        """Keep a masked copy as an artifact. Gives its path in the run's folder."""
+        path = self.recorder.save_file(self.id, name, content)
+        return self.link(kind, path, judged_by=judged_by, safe_to_share=safe_to_share)
+
+    def link(
+        self,
+        kind: ArtifactKind,
+        what: Path | str,
+        *,
+        judged_by: str | None = None,
+        safe_to_share: bool = False,
+    ) -> str:
+        return self.recorder.add_artifact(
+            self._start, kind, what, judged_by=judged_by, safe_to_share=safe_to_share
+        )
+
+    @contextmanager
+    def log(self) -> Iterator[Log]:
+        log = Log(self.recorder.artifact_path(self.id, f"{self.name}.log"), self.masker)
+        try:
+            yield log
+        finally:
+            log.close()
+            self.link("log", log.path)
+
+    def finish(self, result: Result, message: str, evidence: dict[str, Any]) -> None:
+        elapsed = round((time.monotonic() - self._began) * 1000)
+        change = StateChange(self._start.before, message)
+        evidence = evidence or {"reason": message}
+        self.recorder.emit(events.CallFinished(self.id, result, elapsed, change, evidence))

@@ -1,10 +1,12 @@
 """The `traces/` folder: naming runs, finding them, and reading them back."""
 
+import fcntl
 import glob
 import heapq
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import repeat
 from pathlib import Path
@@ -14,14 +16,15 @@ import msgspec
 from gatepress import clock, files
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.wording import listed
-from gatepress.trace import events, journal, sharing
+from gatepress.trace import backend, events, journal
 from gatepress.trace.fold import Fold
-from gatepress.trace.listing import RUN_ID, Listing
 from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
 
 TRACE_FILE = "trace.json"
 CANCEL_FILE = "cancel"
 _decoder = msgspec.json.Decoder(Trace)
+RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
+_KEPT = 1000
 
 
 @contextmanager
@@ -135,7 +138,7 @@ def logs_of(folder: Path, call_id: str) -> list[Path]:
 
 class Store:
     def __init__(self, project: Path) -> None:
-        self.home = sharing.current.home_of(project)
+        self.home = backend.current.home_of(project)
         self.root = self.home / "traces"
         self.changed = self.home / ".gatepress" / "changed"
 
@@ -169,8 +172,8 @@ class Store:
 
     def find(self, reference: str) -> Path:
         """The run with this id or unique prefix of one, or the `last`."""
-        sharing.current.look_for(reference)
-        sharing.current.fetch(folder := self._find(reference))
+        backend.current.look_for(reference)
+        backend.current.fetch(folder := self._find(reference))
         return folder
 
     def _find(self, reference: str) -> Path:
@@ -197,3 +200,52 @@ class Store:
             names = listed([folder.name for folder in matches])
             raise UsageError(f'"{reference}" fits several runs: {names}.', "Give more of the id.")
         return matches[0]
+
+
+class Listing:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._note = folder.parents[1] / ".gatepress" / "newest" / folder.name
+
+    def every(self) -> list[str]:
+        return sorted(filter(RUN_ID.fullmatch, files.names_in(self._folder)), reverse=True)
+
+    def __iter__(self) -> Iterator[str]:
+        _, noted = self.noted()
+        yield from noted
+        yield from (name for name in self.every() if not noted or name < noted[-1])
+
+    def noted(self) -> tuple[str, list[str]]:
+        """The newest ids, and an era, which lasts while nothing but new runs changes the folder."""
+        with suppress(OSError, ValueError):
+            version, era, *names = self._note.read_text().split("\n")
+            if (
+                version == self._version()
+                and len(names) == _KEPT
+                and all(map(RUN_ID.fullmatch, names))
+            ):
+                return era, names
+        return "", []
+
+    @contextmanager
+    def adding(self, run_id: str) -> Iterator[None]:
+        """A dry run and a real one may begin together, and take turns here."""
+        with ExitStack() as stack:
+            with suppress(OSError):
+                descriptor = os.open(self._folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            era, newest = self.noted()
+            newest = newest or self.every()[:_KEPT]
+            yield
+            if len(newest) == _KEPT:
+                era = era if era and run_id > newest[-1] else os.urandom(8).hex()
+                with suppress(OSError):
+                    files.make_ignored_folder(self._note.parents[1])
+                    self._note.parent.mkdir(exist_ok=True)
+                    lines = [self._version(), era, *sorted({run_id, *newest}, reverse=True)[:_KEPT]]
+                    files.replace_atomically(self._note, "\n".join(lines).encode())
+
+    def _version(self) -> str:
+        found = self._folder.stat()
+        return f"{found.st_ino} {found.st_ctime_ns} {found.st_nlink}"

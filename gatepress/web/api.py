@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from gatepress.errors import BadValue, BlastRadius, Point, Recoverability
-from gatepress.history import standing
-from gatepress.history.finding import Filter, find
-from gatepress.history.rows import Summary
+from gatepress.history import status
+from gatepress.history.search import Filter, find
+from gatepress.history.tables import Summary
 from gatepress.text.dates import parse_date
 from gatepress.trace import events, journal, messages, store
 from gatepress.trace.model import Outcome, Trace
@@ -87,7 +87,7 @@ class Api:
                 "/api/workflows",
                 self.workflows,
                 "Each workflow's latest runs, next slot and needs.",
-                list[standing.Standing],
+                list[status.WorkflowStatus],
             ),
             Operation(
                 "GET", "/api/runs", self.runs, "Runs, a page at a time.", RunsPage, query=RunsQuery
@@ -118,7 +118,7 @@ class Api:
         ]
 
     def workflows(self, _: Request) -> Response:
-        return as_json(self._project.standings())
+        return as_json(self._project.statuses())
 
     def runs(self, request: Request) -> Response:
         query = _query(request, RunsQuery)

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from gatepress.errors import Away, GatepressError
+from gatepress.errors import DatabaseDown, GatepressError
 from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
@@ -33,7 +33,7 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:
-        text = project.ask(partial(metrics.exposition, project.standings()))
+        text = project.ask(partial(metrics.exposition, project.statuses()))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def refuse(request: Request, error: Exception) -> Response:
@@ -46,7 +46,7 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
                 error.status
                 if isinstance(error, Refusal)
                 else 503
-                if isinstance(error, Away)
+                if isinstance(error, DatabaseDown)
                 else 409,
                 printable(str(error)),
             )

@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from gatepress import cluster
 from gatepress.engine.plan import make_plan
-from gatepress.errors import Away, BadValue, GatepressError, Stopped
+from gatepress.errors import BadValue, DatabaseDown, GatepressError, Stopped
 from gatepress.process import helpers
-from gatepress.process.stopping import Stop, stop_on_signals
+from gatepress.process.stop import Stop, stop_on_signals
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.trace import events
 from gatepress.trace.model import Trace, Trigger
 from gatepress.web.orders import Answer, Order, Rejection, Start
 from gatepress.workflow import loader
 
-_STATUSES = {BadValue: 400, Away: 503}
+_STATUSES = {BadValue: 400, DatabaseDown: 503}
 _PATIENCE, _PATIENCE_FOR_A_WORKER = 2.0, 20.0
 
 

@@ -8,7 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gatepress.clock import seconds_of
-from gatepress.history import standing
+from gatepress.history import status
 
 _GAUGES = {
     "runs": "Real runs among the kept traces.",
@@ -36,14 +36,14 @@ class _Snapshot(Collector):
         yield from self.gauges.values()
 
 
-def exposition(standings: list[standing.Standing], database: sqlite3.Connection) -> bytes:
+def exposition(statuses: list[status.WorkflowStatus], database: sqlite3.Connection) -> bytes:
     snapshot = _Snapshot()
     for key, outcome, count in database.execute(
         "SELECT key, outcome, count(*) FROM runs INDEXED BY outcomes WHERE NOT dry GROUP BY 1, 2"
     ):
         snapshot.gauges["runs"].add_metric([key, outcome], count)
-    for each in standings:
-        good = standing.runs_of(database, each.key, "ms IS NOT NULL", 1)
+    for each in statuses:
+        good = status.runs_of(database, each.key, "ms IS NOT NULL", 1)
         values = {
             "last_success_timestamp_seconds": _seconds(good[0].finished_at) if good else None,
             "last_run_timestamp_seconds": _seconds(each.last.started_at) if each.last else None,

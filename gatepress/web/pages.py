@@ -16,8 +16,8 @@ from starlette.routing import Route
 
 from gatepress.engine.plan import given_variables
 from gatepress.errors import RecordError
-from gatepress.history import lessons, standing, statistics
-from gatepress.history.memory.rules import Memory
+from gatepress.history import lessons, statistics, status
+from gatepress.memory.rules import Memory
 from gatepress.text.schedules import zone_named
 from gatepress.trace import journal, store
 from gatepress.trace.masking import MASK
@@ -62,12 +62,12 @@ class Pages:
 
     def home(self, request: Request) -> Response:
         project = self._project
-        found = project.standings()
+        found = project.statuses()
         troubles = [project.trouble] * bool(project.trouble) + project.damage[:10]
         troubles += [f"{each.message} {each.remedy}" for each in Memory(project.folder).damage]
         found.sort(key=lambda each: not each.needs)
         return self.page(
-            request, "home.html", standings=found, troubles=troubles, zone_named=zone_named
+            request, "home.html", statuses=found, troubles=troubles, zone_named=zone_named
         )
 
     def workflow(self, request: Request) -> Response:
@@ -91,10 +91,10 @@ class Pages:
             return {
                 "stats": statistics.gather(key, workflow.first_day(zone), rules, database),
                 "calendar": workflow.calendar(key, zone, database),
-                "runs": standing.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
+                "runs": status.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
             }
 
-        names: dict[str, Any] = project.ask(question) | {"standing": project.standings(key)[0]}
+        names: dict[str, Any] = project.ask(question) | {"workflow": project.statuses(key)[0]}
         learned = lessons.among(
             list(islice(lessons.recent(project.folder, key), lessons.WINDOW)), definition
         )
@@ -120,7 +120,7 @@ class Pages:
             "(SELECT began, id FROM runs WHERE id = ?)"
         )
         before = self._project.ask(
-            lambda database: standing.runs_of(database, folder.parent.name, test, 1, folder.name)
+            lambda database: status.runs_of(database, folder.parent.name, test, 1, folder.name)
         )
         earlier, changed = None, {}
         with suppress(RecordError):

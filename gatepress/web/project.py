@@ -14,10 +14,10 @@ import msgspec
 from gatepress import clock, files
 from gatepress.errors import UsageError, suggest
 from gatepress.history.index import Index
-from gatepress.history.standing import Standing, standings
+from gatepress.history.status import WorkflowStatus, statuses
 from gatepress.process import helpers
 from gatepress.text.wording import quoted
-from gatepress.trace import sharing
+from gatepress.trace import backend
 from gatepress.trace.store import Store, is_run_id
 from gatepress.web.orders import Answer, Order
 from gatepress.web.refusals import Refusal
@@ -55,14 +55,14 @@ class Project:
 
     def keys(self) -> list[str]:
         """Those of the file, and then those that only traces are left of."""
-        sharing.current.refresh()
+        backend.current.refresh()
         return list(dict.fromkeys([*self.workflows, *self.store.workflow_keys()]))
 
-    def standings(self, *only: str) -> list[Standing]:
+    def statuses(self, *only: str) -> list[WorkflowStatus]:
         keys, workflows, written = list(only) or self.keys(), self.workflows, clock.now()
         with suppress(OSError):
             written = datetime.fromtimestamp(self.file.stat().st_mtime, UTC)
-        return self.ask(partial(standings, keys, workflows, written))
+        return self.ask(partial(statuses, keys, workflows, written))
 
     def require_key(self, key: str, *, defined: bool = False) -> None:
         known = list(self.workflows) if defined else self.keys()

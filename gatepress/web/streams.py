@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from gatepress.errors import GatepressError
-from gatepress.trace import journal, sharing
+from gatepress.trace import backend, journal
 
-_GLANCE = 0.02
+_POLL_INTERVAL = 0.02
 _HEARTBEAT = 15.0
 _AT_ONCE = 100
 
@@ -32,13 +32,13 @@ class _Tail:
                     self._take_new()
                     if not alive:
                         break
-                    await asyncio.sleep(_GLANCE)
+                    await asyncio.sleep(_POLL_INTERVAL)
         finally:
             self.ended = True
             self.grown.set()
 
     async def _is_alive(self) -> bool:
-        if sharing.current.is_shared:  # The database may be slow to answer.
+        if backend.current.is_shared:  # The database may be slow to answer.
             return await asyncio.to_thread(journal.has_writer, self._folder)
         return journal.has_writer(self._folder)
 

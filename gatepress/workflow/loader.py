@@ -1,17 +1,29 @@
-"""Loads a workflow file."""
+"""Loads a workflow file, and remembers one that was found valid."""
 
 import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
+from gatepress import files
 from gatepress.errors import BadValue, UsageError
+from gatepress.kinds import registry
 from gatepress.text.decoding import read_typed_file
-from gatepress.workflow.checked import Checked
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.problems import Problem, WorkflowFileError
-from gatepress.workflow.project import Project
+from gatepress.workflow.project import Problem, Project, WorkflowFileError
+
+# The packages whose code decides what is valid.
+_JUDGES = ("workflow", "kinds", "text", "jobs", "gates", "gates/content", "gates/deploys", "models")
+# A template that was changed while it was being checked must be checked again.
+_CLOCK_TICK_NS = 20_000_000
 
 
 def fingerprint(workflow: Workflow) -> str:
@@ -46,7 +58,7 @@ def load(file: Path, *, afresh: bool = False) -> Project:
         text = read_typed_file(file)
         if afresh:
             return _check(file, located, text)
-        checked = Checked(located, text)
+        checked = _ValidationCache(located, text)
         return checked.recall() or checked.keep(_check(file, located, text))
     except BadValue as error:
         problem = Problem(error.line or 0, "", error.message, error.remedy)
@@ -54,11 +66,11 @@ def load(file: Path, *, afresh: bool = False) -> Project:
 
 
 def _check(file: Path, located: Path, text: str) -> Project:
-    from gatepress.text import yaml_parsing
-    from gatepress.workflow.reading import FileReader
+    from gatepress.text import yaml_parser
+    from gatepress.workflow.reader import FileReader
 
     reader = FileReader(located.parent)
-    workflows = reader.read(yaml_parsing.parse(text))
+    workflows = reader.read(yaml_parser.parse(text))
     if reader.converter.problems:
         raise WorkflowFileError(file, reader.converter.problems + reader.flaws)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
@@ -71,3 +83,85 @@ def _check(file: Path, located: Path, text: str) -> Project:
         reader.repo_lines,
         sorted(reader.named_files),
     )
+
+
+class _Memo(Struct):
+    digest: str
+    inputs: dict[str, str]
+    body: msgspec.Raw
+
+
+class _Body(Struct):
+    workflows: dict[str, Workflow]
+    secret_names: list[str]
+    schedule_lines: dict[str, int]
+    repo_lines: dict[str, int]
+    named_files: list[str]
+
+
+class _ValidationCache:
+    def __init__(self, file: Path, text: str) -> None:
+        self._file, self._text, self._began = file, text, time.time_ns()
+        self._memo = files.state_home() / "checked" / files.short_hash(file)
+        self._digest = files.short_hash(text, sys.prefix, *_code_versions())
+
+    def recall(self) -> Project | None:
+        with suppress(OSError, msgspec.MsgspecError, ValueError):
+            memo = msgspec.json.decode(self._memo.read_bytes(), type=_Memo)
+            if memo.digest == self._digest and memo.inputs == self._versions(list(memo.inputs)):
+                body = msgspec.json.decode(memo.body, type=_Body)
+                if not self._has_secret(body.secret_names):
+                    return Project(self._file, **msgspec.structs.asdict(body))
+            self._memo.unlink()
+        return None
+
+    def keep(self, project: Project) -> Project:
+        """Not a file with a password, which is to be nowhere else, nor one that uses plug-ins."""
+        if self._has_secret(project.secret_names):
+            return project
+        uses = {
+            (phase, each.uses)
+            for workflow in project.workflows.values()
+            for phase in registry.PHASES
+            for step in workflow.steps(phase)
+            for each in step.with_fallbacks()
+        }
+        rivals = [f"{home}/{name}.py" for _, name in uses for home in ("jobs", "gates")]
+        inputs = self._versions([*project.named_files, *rivals])
+        if any(inputs[name] for name in rivals) or any(
+            name not in registry.names(phase) for phase, name in uses
+        ):
+            return project
+        changed = (int(version.split()[0]) for version in inputs.values() if version)
+        if max(changed, default=0) < self._began - _CLOCK_TICK_NS:
+            with suppress(OSError, UnicodeError):
+                self._write(project, inputs)
+        return project
+
+    def _has_secret(self, names: list[str]) -> bool:
+        values = filter(None, map(os.environ.get, names))
+        return bool(re.search(r"://[^/\s]*@", self._text)) or any(v in self._text for v in values)
+
+    def _write(self, project: Project, inputs: dict[str, str]) -> None:
+        body = _Body(*(getattr(project, name) for name in _Body.__struct_fields__))
+        memo = _Memo(self._digest, inputs, msgspec.Raw(msgspec.json.encode(body)))
+        self._memo.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        own = self._memo.with_suffix(f".{os.getpid()}")
+        files.replace_atomically(own, msgspec.json.encode(memo))
+        own.replace(self._memo)
+
+    def _versions(self, names: list[str]) -> dict[str, str]:
+        versions = dict.fromkeys(names, "")
+        for name in names:
+            with suppress(OSError, ValueError):
+                found = os.stat(os.path.join(self._file.parent, name))
+                versions[name] = f"{found.st_ctime_ns} {found.st_size} {found.st_ino}"
+        return versions
+
+
+def _code_versions() -> Iterator[int]:
+    package = os.path.dirname(os.path.dirname(__file__))
+    yield os.stat(os.path.dirname(msgspec.__path__[0])).st_ctime_ns  # Any library's upgrade.
+    for folder in _JUDGES:
+        with os.scandir(os.path.join(package, folder)) as entries:
+            yield max(each.stat().st_ctime_ns for each in entries if each.is_file())

@@ -1,6 +1,7 @@
 """Renders a step's options, and checks the result against the same types as the file.
 
-Jinja is imported only when there is more to do than look names up.
+Most expressions only look a name up. Jinja is imported only for others, since loading it is a
+tenth of a publish.
 """
 
 import re
@@ -15,12 +16,14 @@ from gatepress.errors import BadValue
 from gatepress.kinds.options import SHELL, URL
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.yaml_nodes import Mapping, from_data
-from gatepress.workflow import lookups
 from gatepress.workflow.convert import Converter, has_expression
 from gatepress.workflow.shapes import Shape, fields_of
 
 S = TypeVar("S", bound=msgspec.Struct)
 Names = dict[str, Any]
+_LOOKUP = r"\{\{ *((?:run|vars|steps|env|item)(?:\.[A-Za-z][A-Za-z0-9_]*)*) *\}\}"
+# Anything else that Jinja would act on; it also turns every line end into a newline.
+_MORE = r"\{[{%#]|\{$|[\r\ufdd0\ufdd1]"
 
 
 class Nulls(dict[str, Any]):
@@ -45,7 +48,7 @@ def uses_item(source: str | None) -> bool:
 
 def template_file(project: Path, name: str, names: Names) -> str:
     with suppress(BadValue):  # Jinja's turn names the file with the fault.
-        if pieces := lookups.pieces(read_typed_file(project / name), names):
+        if pieces := looked_up(read_typed_file(project / name), names):
             return "".join(map(str, pieces))
     from gatepress.workflow import expressions
 
@@ -99,7 +102,7 @@ def _render(value: Any, shape: Shape, names: Names, key: str) -> Any:
 
 
 def text(source: str, names: Names) -> Any:
-    if pieces := lookups.pieces(source, names):
+    if pieces := looked_up(source, names):
         is_alone = pieces[::2] in (["", ""], ["", "\n"])
         return pieces[1] if is_alone else "".join(map(str, pieces))
     from gatepress.workflow import expressions
@@ -109,7 +112,7 @@ def text(source: str, names: Names) -> Any:
 
 def url(source: str, names: Names) -> str:
     """Values after the host are percent-encoded, so that a `?` or `#` in one stays text."""
-    if not (pieces := lookups.pieces(source, names)):
+    if not (pieces := looked_up(source, names)):
         from gatepress.workflow import expressions
 
         pieces = expressions.url_pieces(source, names)
@@ -120,3 +123,22 @@ def url(source: str, names: Names) -> str:
             piece = quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", piece), safe, errors="replace")
         whole += piece
     return whole
+
+
+def is_simple(source: str) -> bool:
+    return not any(re.search(_MORE, text) for text in re.split(_LOOKUP, source)[::2])
+
+
+def looked_up(source: str, names: Names) -> list[Any] | None:
+    """Text and values by turns, or None if it takes Jinja to give them or to say what is wrong."""
+    if not is_simple(source):
+        return None
+    found: list[Any] = re.split(_LOOKUP, source)
+    for at in range(1, len(found), 2):
+        value: Any = names
+        for key in found[at].split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        if type(value) not in (str, int) or re.search("[\ufdd0\ufdd1]", str(value)):
+            return None
+        found[at] = value
+    return found

@@ -10,9 +10,9 @@ from gatepress.kinds.base import Kind
 from gatepress.kinds.registry import Phase
 from gatepress.trace.schema import DIALECT
 from gatepress.workflow.model import Step, Workflow
-from gatepress.workflow.reading import VERSION
+from gatepress.workflow.reader import VERSION
 from gatepress.workflow.shapes import Shape, fields_of
-from gatepress.workflow.steps import flaw_of
+from gatepress.workflow.steps import load_error_of
 
 Schema = dict[str, Any]
 _EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}
@@ -38,7 +38,7 @@ def workflow_schema(project: Path | None = None) -> Schema:
             "anyOf": [
                 _step(phase, name, kind)
                 for name, kind in kinds.items()
-                if kind and not flaw_of(name, kind)
+                if kind and not load_error_of(name, kind)
             ]
         }
     return {

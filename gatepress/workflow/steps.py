@@ -15,7 +15,7 @@ from gatepress.kinds.registry import Phase
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
 from gatepress.workflow.convert import Converter, Mention
 from gatepress.workflow.model import Step
-from gatepress.workflow.problems import Problem
+from gatepress.workflow.project import Problem
 from gatepress.workflow.shapes import fields_of
 
 Finder = Callable[[Phase, str], type[Kind] | None]
@@ -138,7 +138,7 @@ class StepReader:
             return "", {}
         if not (kind := self._find(phase, uses)):
             return self._unknown(uses, phase, node.key_lines["uses"], f"{key}.uses"), {}
-        if flaw := flaw_of(uses, kind):
+        if flaw := load_error_of(uses, kind):
             self.flaws.append(
                 Problem(node.key_lines["uses"], f"{key}.uses", flaw.message, flaw.remedy)
             )
@@ -176,7 +176,7 @@ class StepReader:
             values["options"] and self._find(phase, values["uses"]),
             values["options"],
         )
-        fields = fields_of(kind) if kind and not flaw_of(values["uses"], kind) else {}
+        fields = fields_of(kind) if kind and not load_error_of(values["uses"], kind) else {}
         return [
             value
             for key, value in options.items()
@@ -189,7 +189,7 @@ class StepReader:
 
 
 @functools.cache
-def flaw_of(name: str, kind: type[Kind]) -> Fault | None:
+def load_error_of(name: str, kind: type[Kind]) -> Fault | None:
     """Why a plug-in cannot be used: it does not load, or its options cannot be read."""
     try:
         if taken := sorted(fields_of(kind).keys() & fields_of(Step).keys()):

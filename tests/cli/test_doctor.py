@@ -7,7 +7,7 @@ from harness.daemons import Daemon
 from harness.hosts import Reply
 from harness.sites import git, script, step
 
-from gatepress.doctor import machine
+from gatepress.doctor import checks
 from gatepress.jobs.command_tools import tools_of
 
 
@@ -84,7 +84,7 @@ def test_tools_and_secrets_are_sought_where_the_daemon_would(site):
 def test_disk_space(tmp_path, monkeypatch, free, result):
     usage = shutil.disk_usage(tmp_path)._replace(free=free)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    assert machine.room("state", tmp_path / "not/yet").result == result
+    assert checks.room("state", tmp_path / "not/yet").result == result
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,6 @@ def fuzz(name, options):
         import cronsim  # noqa: F401
         from fuzzing.targets import TARGETS
 
-        from gatepress.text import yaml_parsing  # noqa: F401
-        from gatepress.workflow import reading, references  # noqa: F401
-
     atheris.Setup([sys.argv[0], *options], TARGETS[name])
     atheris.Fuzz()
 

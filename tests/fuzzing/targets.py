@@ -34,7 +34,7 @@ from gatepress.trace import journal, store
 from gatepress.trace.masking import Masker, StreamMasker
 from gatepress.trace.model import Trace
 from gatepress.workflow import loader
-from gatepress.workflow.problems import WorkflowFileError
+from gatepress.workflow.project import WorkflowFileError
 
 TARGETS = {}
 # Of processor time, which a busy machine does not stretch. An ordinary input takes milliseconds.

@@ -8,8 +8,9 @@ import time
 import pytest
 from harness.hosts import Reply, Server
 
-from gatepress.net import client, polling
-from gatepress.process.stopping import Stop
+from gatepress.net import client
+from gatepress.process import polling
+from gatepress.process.stop import Stop
 
 
 def get(url, headers=None, seconds=60):

@@ -7,7 +7,7 @@ from harness.nights import SAY, ids, night, nightly
 from harness.sites import NEXT_DAY, step
 
 from gatepress.history import index
-from gatepress.trace import listing
+from gatepress.trace import store
 from gatepress.trace.store import Store
 
 
@@ -127,11 +127,11 @@ def test_a_newer_format_is_refused_by_name(site, name):
 
 def test_the_newest_of_many_runs_are_noted_and_any_other_change_voids_the_note(site):
     folder = site.project / "traces/post"
-    for number in range(listing._KEPT + 5):
+    for number in range(store._KEPT + 5):
         (folder / f"20200101-000000-{number:09x}").mkdir(parents=True)
         (folder / f"20200101-000000-{number:09x}/set-aside").touch()
     runs = [night(nightly(site), words) for words in ("One", "Two")]
-    assert listing.Listing(folder).noted()[1][:2] == ids(runs)[::-1]
+    assert store.Listing(folder).noted()[1][:2] == ids(runs)[::-1]
     assert list(Store(site.project).folders("post")) == sorted(folder.iterdir(), reverse=True)
     (folder / "20990101-000000-000000000").mkdir()
     assert next(Store(site.project).folders()).name.startswith("2099")

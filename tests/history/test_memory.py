@@ -10,8 +10,8 @@ from harness.sites import POST, step, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatepress.history.memory import keywords
-from gatepress.history.memory.rules import Memory, Rule
+from gatepress.memory import keywords
+from gatepress.memory.rules import Memory, Rule
 
 RULES = {
     "images": "Compress the images of each post.",

@@ -9,7 +9,7 @@ from harness.sites import PROSE, git, step, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gatepress.history.proof import Proof
+from gatepress.history.verify import Verification
 from gatepress.trace import journal, store
 
 
@@ -72,7 +72,7 @@ def test_any_one_changed_byte_is_found(site, run, failing):
 
     def is_found(file, at, value):
         file.write_bytes(kept[file][:at] + bytes([value]) + kept[file][at + 1 :])
-        results = {each.result for each in Proof(folder).checks}
+        results = {each.result for each in Verification(folder).checks}
         file.write_bytes(kept[file])
         return "fail" in results
 
@@ -91,7 +91,7 @@ def test_any_one_changed_byte_is_found(site, run, failing):
     content = kept[file := folder / "events.jsonl"]
     last = range(content.rindex(b"\n", 0, -1), len(content))
     assert [at for at in last if not is_found(file, at, content[at] ^ 1)] == []
-    assert {each.result for each in Proof(folder).checks} == {"pass"}
+    assert {each.result for each in Verification(folder).checks} == {"pass"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from harness.hosts import Reply
 from harness.sites import Hold, step, write
 
 from gatepress.net import notifications
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 
 TOKEN = "tok9f8e7d6c5b"
 

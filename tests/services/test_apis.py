@@ -13,7 +13,7 @@ from gatepress.errors import BadValue
 from gatepress.forges.known import FORGES
 from gatepress.net.api import Api, ApiError
 from gatepress.net.client import BODY_LIMIT
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 
 FAST = meddling(TEST_SKIP_PAUSES="1", TOKEN=TOKEN)
 

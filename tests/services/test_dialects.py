@@ -15,7 +15,7 @@ from gatepress.gates.deploys.github_pages import GitHubPages
 from gatepress.gates.deploys.vercel import Vercel
 from gatepress.net import notifications
 from gatepress.net.api import Api, ApiError
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.text.feeds import read_feed
 
 LINK = "https://service.example/7"

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gatepress.errors import BadValue
-from gatepress.workflow import expressions, lookups, rendering
+from gatepress.workflow import expressions, rendering
 from gatepress.workflow.expressions import render, render_file
 
 NAMES = {
@@ -98,6 +98,6 @@ BITS += [*"{}%#-\n\r\x0b\u2028 a/", "{{", "}}", "{##", "{% raw %}"]
 @given(st.lists(st.sampled_from(BITS), max_size=6).map("".join), st.text(max_size=5))
 def test_a_lookup_gives_what_jinja_would(source, value):
     names = {"vars": {"a": value, "n": 7, "items": "{{ 1 }}", "yes": True}, "item": "x"}
-    if pieces := lookups.pieces(source, names):
+    if pieces := rendering.looked_up(source, names):
         assert rendering.text(source, names) == expressions.render(source, names)
         assert list(map(str, pieces)) == expressions.url_pieces(source, names)

@@ -14,7 +14,7 @@ from gatepress.kinds.options import Glob, doc
 from gatepress.text import globs
 from gatepress.text.decoding import SIZE_LIMIT, decode, encoding_of
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
-from gatepress.text.likeness import Text, squeezed
+from gatepress.text.similarity import Text, squeezed
 from gatepress.text.wording import counted
 
 _SHORTLIST = 40

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from gatepress.kinds.context import StepContext
 from gatepress.net import client
+from gatepress.process.polling import retry
 from gatepress.text.wording import sentence
 from gatepress.trace.model import Result
 
@@ -24,12 +25,13 @@ def look_at(step: StepContext, urls: list[str]) -> dict[str, Sight]:
     turns = {_host(url): threading.Semaphore(_AT_ONCE_PER_HOST) for url in urls}
 
     def look(url: str) -> Sight:
+        def attempt(number: int) -> tuple[Sight, float | None]:
+            sight, is_transient = _look(step, url)
+            again = is_transient and number == 1 and step.time_left > 2
+            return sight, min(step.interval, 1) if again else None
+
         with turns[_host(url)]:
-            sight, passing = _look(step, url)
-            if passing and step.time_left > 2:
-                step.children.stop.sleep(min(step.interval, 1))
-                sight, _ = _look(step, url)
-            return sight
+            return retry(attempt, step.children.stop)
 
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         return dict(zip(urls, pool.map(look, urls), strict=True))

@@ -10,8 +10,8 @@ from gatepress.files import short_hash
 from gatepress.gates.content.base import Posts, Report, nothing_to_judge, read_posts
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
+from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import TextOrFile, doc, names_a_file
-from gatepress.kinds.speaking import Speaker
 from gatepress.text.decoding import read_typed_file
 from gatepress.text.wording import counted, printable, quoted, sentence, shortened
 
@@ -34,7 +34,7 @@ _WORDS = {
 }
 
 
-class LlmReview(Speaker, kw_only=True):
+class LlmReview(ModelStep, kw_only=True):
     """A model judges each changed post against a rubric, and gives its reasons. An answer that
     cannot be read, or no answer, is `inconclusive`. The evidence has `judged_by: model`."""
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gatepress import clock
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.net.polling import Pace
+from gatepress.process.polling import Pace
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 

@@ -4,12 +4,12 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Struct
 
 from gatepress.forges.base import segment, with_prefix
-from gatepress.gates.deploys.service import Deploy, Service, search, standings
+from gatepress.gates.deploys.service import Deploy, Service, search, statuses
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="idle active", success="success", failed="failure", stopped="canceled skipped"
 )
 _MOST_PAGES = 5
@@ -57,12 +57,12 @@ class CloudflarePages(Service, kw_only=True):
         "project is not linked to this repository"
     )
 
-    def connect(self, where: Surroundings) -> Api:
+    def connect(self, where: PreflightContext) -> Api:
         base = with_prefix(self.api_url or "https://api.cloudflare.com", "/client/v4").rstrip("/")
         path = f"/accounts/{segment(self.account_id)}/pages/projects/{segment(self.project)}"
         return self.bearer(base + path, where)
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         pages = self._pages(api)
         found = search(pages, lambda d: d.deployment_trigger.metadata.commit_hash, commit, where)
         if not found:

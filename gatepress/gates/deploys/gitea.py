@@ -5,12 +5,12 @@ from msgspec import Struct
 
 from gatepress.forges.base import Forge
 from gatepress.forges.gitea import Gitea
-from gatepress.gates.deploys.service import Deploy, ForgeService, standings, worst
+from gatepress.gates.deploys.service import Deploy, ForgeService, statuses, worst
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="pending",
     success="success",
     failed="error failure warning",
@@ -53,7 +53,7 @@ class GiteaStatus(ForgeService, kw_only=True):
         "workflow for this branch; [skip ci] in the message; a wrong `context`"
     )
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         # With no status, some versions send an empty body.
         pages = api.pages(f"/commits/{commit}/status", _Combined | None, limit=50)  # type: ignore[arg-type]
         statuses = [each for page in pages if page for each in page.statuses or ()]

@@ -5,8 +5,8 @@ from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService, run_standing
 from gatepress.gates.deploys.service import Deploy
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api, ApiError
 
 _BAD = ("failure", "timed_out", "startup_failure")
@@ -47,7 +47,7 @@ class GitHubActions(GitHubService, kw_only=True):
 
     workflow: Annotated[Text, doc("Its file, such as `deploy.yml`, or its name.")]
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         pages = api.pages("/actions/runs", _Runs, head_sha=commit, per_page=100)
         runs = [run for page in pages for run in page.workflow_runs if self._is_ours(run, commit)]
         runs = [run for run in runs if run.head_branch in (where.branch, None)]

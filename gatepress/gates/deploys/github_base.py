@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from gatepress.forges.base import Forge
 from gatepress.forges.github import GitHub
-from gatepress.gates.deploys.service import ForgeService, Standing, standings
+from gatepress.gates.deploys.service import ForgeService, WorkflowStatus, statuses
 
-_UNDER_WAY = standings(
+_UNDER_WAY = statuses(
     pending="requested queued pending in_progress", held="waiting action_required"
 )
-_CONCLUDED = standings(
+_CONCLUDED = statuses(
     success="success",
     held="action_required",
     failed="failure timed_out startup_failure neutral",
@@ -17,7 +17,7 @@ _CONCLUDED = standings(
 )
 
 
-def run_standing(status: str | None, conclusion: str | None) -> tuple[Standing, str | None]:
+def run_standing(status: str | None, conclusion: str | None) -> tuple[WorkflowStatus, str | None]:
     """Of a workflow run or a check run, with the word that decided it."""
     if status == "completed":
         return _CONCLUDED(conclusion), conclusion

@@ -3,12 +3,12 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService, run_standing
-from gatepress.gates.deploys.service import Deploy, standings, worst
+from gatepress.gates.deploys.service import Deploy, statuses, worst
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(pending="pending", success="success", failed="failure error")
+_STANDING = statuses(pending="pending", success="success", failed="failure error")
 
 
 class _Output(Struct):
@@ -47,7 +47,7 @@ class GitHubCheck(GitHubService, kw_only=True):
         doc("Its name or context. Without one, all that have appeared must succeed."),
     ] = None
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         found = []
         query = {"check_name": self.check, "per_page": 100}
         for page in api.pages(f"/commits/{commit}/check-runs", _Checks, **query):

@@ -3,12 +3,12 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
-from gatepress.gates.deploys.service import Deploy, standings, worst
+from gatepress.gates.deploys.service import Deploy, statuses, worst
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="pending queued in_progress",
     held="waiting",
     success="success",
@@ -39,7 +39,7 @@ class GitHubDeployment(GitHubService, kw_only=True):
         Text | None, doc("Such as `production`. Without one, all that have appeared must succeed.")
     ] = None
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         query = {"sha": commit, "environment": self.environment, "per_page": 100}
         found = [d for page in api.pages("/deployments", list[_Deployment], **query) for d in page]
         newest = {each.environment: each for each in sorted(found, key=lambda each: each.id)}

@@ -3,13 +3,13 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
-from gatepress.gates.deploys.service import Deploy, search, standings
+from gatepress.gates.deploys.service import Deploy, search, statuses
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api, ApiError
 
-_BUILD = standings(pending="building queued null", success="built", failed="errored")
-_DEPLOYMENT = standings(
+_BUILD = statuses(pending="building queued null", success="built", failed="errored")
+_DEPLOYMENT = statuses(
     pending="deployment_queued deployment_in_progress syncing_files finished_file_sync "
     "updating_pages purging_cdn deployment_attempt_error",
     success="succeed",
@@ -48,11 +48,11 @@ class GitHubPages(GitHubService, kw_only=True):
         ),
     ] = None
 
-    def subject(self, where: Surroundings) -> str | None:
+    def subject(self, where: PreflightContext) -> str | None:
         elsewhere = self.branch not in (None, where.branch)
         return where.tip_of(self.branch) if elsewhere and self.branch and where.tip_of else None
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         site = api.get("/pages", _Site)
         if site.build_type != "workflow":
             pages = api.pages("/pages/builds", list[_Build], per_page=100)

@@ -5,11 +5,11 @@ from msgspec import Struct
 
 from gatepress.forges.base import Forge
 from gatepress.forges.gitlab import GitLab
-from gatepress.gates.deploys.service import Deploy, ForgeService, standings
-from gatepress.kinds.surroundings import Surroundings
+from gatepress.gates.deploys.service import Deploy, ForgeService, statuses
+from gatepress.kinds.context import PreflightContext
 from gatepress.net.api import Api, ApiError
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="created waiting_for_resource preparing waiting_for_callback pending running "
     "scheduled canceling",
     held="manual",
@@ -43,7 +43,7 @@ class GitLabPipeline(ForgeService, kw_only=True):
         "message; `rules` that leave no job; no .gitlab-ci.yml"
     )
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         found = api.get("/pipelines", list[_Pipeline], sha=commit, ref=where.branch)
         if not (found := [each for each in found if each.sha == commit]):
             return None

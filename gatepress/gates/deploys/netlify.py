@@ -3,12 +3,12 @@ from typing import Annotated, ClassVar
 from msgspec import Struct
 
 from gatepress.forges.base import segment, with_prefix
-from gatepress.gates.deploys.service import Deploy, Service, search, standings
+from gatepress.gates.deploys.service import Deploy, Service, search, statuses
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="new accepted enqueued building uploading uploaded preparing prepared processing "
     "processed retrying",
     held="pending_review",
@@ -49,11 +49,11 @@ class Netlify(Service, kw_only=True):
         "not linked to this repository"
     )
 
-    def connect(self, where: Surroundings) -> Api:
+    def connect(self, where: PreflightContext) -> Api:
         base = with_prefix(self.api_url or "https://api.netlify.com", "/api/v1").rstrip("/")
         return self.bearer(f"{base}/sites/{segment(self.site_id)}", where)
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         pages = api.pages("/deploys", list[_Deploy], branch=where.branch, per_page=100)
         found = search(pages, _commit_of, commit, where)
         if not found:

@@ -7,23 +7,22 @@ from typing import Annotated, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 
-from gatepress.errors import Doubt, Fault
+from gatepress.errors import DoctorWarning, Fault
 from gatepress.forges.base import Forge
 from gatepress.gates.deploys.base import Reading, State, await_deploy
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import PreflightContext, StepContext
 from gatepress.kinds.options import Duration, SecretName, Text, Url, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api, ApiError
 from gatepress.net.client import load_libraries
-from gatepress.net.polling import Pace
+from gatepress.process.polling import Pace
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import shortened
 
 T = TypeVar("T")
-Standing = Literal["pending", "held", "success", "failed", "stopped", "unknown"]
+WorkflowStatus = Literal["pending", "held", "success", "failed", "stopped", "unknown"]
 
-_STATES: dict[Standing, State] = {
+_STATES: dict[WorkflowStatus, State] = {
     "pending": "running",
     "held": "held",
     "success": "done",
@@ -31,7 +30,14 @@ _STATES: dict[Standing, State] = {
     "stopped": "failed",
     "unknown": "unreadable",
 }
-_WORST_FIRST: tuple[Standing, ...] = ("failed", "stopped", "unknown", "held", "pending", "success")
+_WORST_FIRST: tuple[WorkflowStatus, ...] = (
+    "failed",
+    "stopped",
+    "unknown",
+    "held",
+    "pending",
+    "success",
+)
 _MOST_GARBLED = 3
 _MOST_SUCCESSORS = 5
 
@@ -42,7 +48,7 @@ class Deploy(Struct):
     `overtaken` means that it is pending, but a later deploy may have gone live in its place.
     """
 
-    standing: Standing
+    standing: WorkflowStatus
     name: str
     raw: str | None
     link: str | None = None
@@ -56,7 +62,7 @@ class Deploy(Struct):
         return (said or f'{self.name} is "{self.raw}"') + why
 
 
-def standings(**words: str) -> Callable[[str | None], Standing]:
+def statuses(**words: str) -> Callable[[str | None], WorkflowStatus]:
     """From a service's words, given with spaces between them, to ours."""
     table = {word: each for each in _WORST_FIRST for word in words.get(each, "").split()}
     return lambda word: table.get(word or "null", "unknown")
@@ -67,7 +73,10 @@ def worst(deploys: Iterable[Deploy]) -> Deploy | None:
 
 
 def search(
-    pages: Iterable[list[T]], commit_of: Callable[[T], str | None], commit: str, where: Surroundings
+    pages: Iterable[list[T]],
+    commit_of: Callable[[T], str | None],
+    commit: str,
+    where: PreflightContext,
 ) -> T | None:
     """In a list with no filter, newest first. Past the deploy of our base there is only older."""
     for page in pages:
@@ -91,20 +100,20 @@ class Service(Kind, kw_only=True):
     likely_causes: ClassVar[str]
 
     @abstractmethod
-    def connect(self, where: Surroundings) -> Api: ...
+    def connect(self, where: PreflightContext) -> Api: ...
 
     @abstractmethod
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         """The newest deploy of this commit."""
 
-    def subject(self, where: Surroundings) -> str | None:
+    def subject(self, where: PreflightContext) -> str | None:
         """The commit to ask about, where that is not the run's own."""
         return None
 
-    def token(self, where: Surroundings) -> str | None:
+    def token(self, where: PreflightContext) -> str | None:
         return where.env.get(self.token_env, "").strip() if self.token_env else None
 
-    def bearer(self, base: str, where: Surroundings) -> Api:
+    def bearer(self, base: str, where: PreflightContext) -> Api:
         headers = {"authorization": f"Bearer {token}"} if (token := self.token(where)) else {}
         return Api(base, headers, where.deadline, where.stop)
 
@@ -112,17 +121,17 @@ class Service(Kind, kw_only=True):
     def warm_up(cls) -> None:
         load_libraries()
 
-    def require(self, where: Surroundings) -> None:
+    def require(self, where: PreflightContext) -> None:
         self.connect(where)
 
-    def diagnose(self, where: Surroundings) -> str:
+    def diagnose(self, where: PreflightContext) -> str:
         api, tip = self.connect(where), self.subject(where) or where.tip
         assert tip
         found = self.find(api, tip, where)
         said = f"{api.base} answers. For {tip[:7]}, {found or 'it has no deploy'}."
         if not found or found.standing in ("failed", "stopped", "unknown"):
             remedy = f"If the next one goes the same way, look for: {self.likely_causes}."
-            raise Doubt(said, "Look at that deploy at the host." if found else remedy)
+            raise DoctorWarning(said, "Look at that deploy at the host." if found else remedy)
         return said
 
     def run(self, step: StepContext) -> Verdict:
@@ -137,7 +146,7 @@ class ForgeService(Service, kw_only=True):
 
     forge: ClassVar[type[Forge]]
 
-    def connect(self, where: Surroundings) -> Api:
+    def connect(self, where: PreflightContext) -> Api:
         given = (self.repository, self.api_url, self.token(where))
         return self.forge(where.remote_url, *given, where.deadline, where.stop).api
 

@@ -2,12 +2,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from gatepress.gates.deploys.service import Deploy, Service, standings
+from gatepress.gates.deploys.service import Deploy, Service, statuses
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.api import Api
 
-_STANDING = standings(
+_STANDING = statuses(
     pending="QUEUED INITIALIZING BUILDING",
     success="READY",
     failed="ERROR BLOCKED DELETED",
@@ -60,10 +60,10 @@ class Vercel(Service, kw_only=True):
         "project is not linked to this repository; a missing `team_id`"
     )
 
-    def connect(self, where: Surroundings) -> Api:
+    def connect(self, where: PreflightContext) -> Api:
         return self.bearer(self.api_url or "https://api.vercel.com", where)
 
-    def find(self, api: Api, commit: str, where: Surroundings) -> Deploy | None:
+    def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         """The list is filtered by commit and is newest first, so its first page is enough."""
         target = "production" if self.environment == "production" else None
         query = {"projectId": self.project_id, "teamId": self.team_id, "target": target}

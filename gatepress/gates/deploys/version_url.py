@@ -7,10 +7,8 @@ from typing import Annotated, ClassVar
 from gatepress.errors import Fault
 from gatepress.gates.deploys.base import Reading, await_deploy
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import PreflightContext, Site, StepContext
 from gatepress.kinds.options import Headers, Url, doc
-from gatepress.kinds.site import Site
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net.client import Unreachable, load_libraries, request
 from gatepress.text.decoding import decode
 from gatepress.text.wording import quoted
@@ -36,7 +34,7 @@ class VersionUrl(Kind, kw_only=True):
     def target(self) -> str:
         return self.url
 
-    def diagnose(self, where: Surroundings) -> str:
+    def diagnose(self, where: PreflightContext) -> str:
         try:
             response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
         except Unreachable as error:

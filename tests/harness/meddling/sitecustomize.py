@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 if wanted := os.environ.get("TEST_DIE"):
     import msgspec
 
-    from gatepress.trace import sharing
+    from gatepress.trace import backend
     from gatepress.trace.journal import Journal
 
     where, _, line = wanted.partition(" ")
@@ -25,9 +25,9 @@ if wanted := os.environ.get("TEST_DIE"):
             fatal = all(word in text for word in line.split())
         if not fatal or where != "before":
             append(journal, event)
-        if fatal and where == "after" and sharing.current.is_shared:
-            record = sharing.current.record
-            sharing.current.record = lambda *args: (record(*args), die())
+        if fatal and where == "after" and backend.current.is_shared:
+            record = backend.current.record
+            backend.current.record = lambda *args: (record(*args), die())
         elif fatal:
             die()
 
@@ -120,7 +120,7 @@ if offset_file := os.environ.get("TEST_CLOCK"):
 if os.environ.get("TEST_SKIP_PAUSES"):
     import time
 
-    from gatepress.process.stopping import Stop
+    from gatepress.process.stop import Stop
 
     skipped, monotonic = [0.0], time.monotonic
 

@@ -10,8 +10,8 @@ import msgspec
 from gatepress.errors import Fault
 from gatepress.models.dialects import Answer, Model, Said, read_answer
 from gatepress.net import api, client
-from gatepress.net.polling import pause_after
-from gatepress.process.stopping import Stop
+from gatepress.process.polling import pause_after, retry
+from gatepress.process.stop import Stop
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 
@@ -29,7 +29,7 @@ _REMEDIES = {
 }
 
 
-class _Passing(Fault):
+class _Transient(Fault):
     """Trouble that may be over after `wait` seconds."""
 
     wait = 0.0
@@ -45,22 +45,27 @@ def ask(
     on_wait: Callable[[str], None],
 ) -> Answer:
     api.check_credentials(model.headers)
-    body, requests = msgspec.json.encode(model.document(conversation)), 0
-    while True:
-        began, requests = time.monotonic(), requests + 1
+    body = msgspec.json.encode(model.document(conversation))
+
+    def attempt(number: int) -> tuple[Answer | None, float | None]:
+        began = time.monotonic()
         try:
             answer = _ask_once(model, body, deadline, stop)
-            answer.latency_ms, answer.requests = round((time.monotonic() - began) * 1000), requests
-            return answer
         except Fault as fault:
-            fault.evidence |= {"url": model.url, "model": model.name, "requests": requests}
-            if not isinstance(fault, _Passing) or requests == MOST_REQUESTS:
+            fault.evidence |= {"url": model.url, "model": model.name, "requests": number}
+            if not isinstance(fault, _Transient) or number == MOST_REQUESTS:
                 raise
-            pause = fault.wait or pause_after(requests, interval)
+            pause = fault.wait or pause_after(number, interval)
             if time.monotonic() + pause >= deadline:
                 raise
             on_wait(f"Asking again in {format_duration(pause)}: {fault.message}")
-            stop.sleep(pause)
+            return None, pause
+        answer.latency_ms, answer.requests = round((time.monotonic() - began) * 1000), number
+        return answer, None
+
+    answer = retry(attempt, stop)
+    assert answer
+    return answer
 
 
 def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
@@ -75,7 +80,7 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             longest=float("inf"),
         )
     except client.Unreachable as error:
-        raise (Fault if error.lasting else _Passing)(
+        raise (Fault if error.lasting else _Transient)(
             sentence(f"{model.url} could not be read: {error.message}"),
             "Raise the step's `timeout`."
             if error.timed_out
@@ -98,13 +103,13 @@ def _refusal(response: client.Response) -> Fault:
     passes = advice == "true" or (
         advice != "false" and (status in (408, 409, 429) or status >= 500)
     )
-    fault = (_Passing if passes and not unpaid else Fault)(
+    fault = (_Transient if passes and not unpaid else Fault)(
         error.message.removeprefix("A rate limit: "),
         _UNPAID if unpaid else _REMEDIES.get(error.trouble, error.remedy),
         point="external_service",
         evidence={"status": status},
     )
-    if isinstance(fault, _Passing):
+    if isinstance(fault, _Transient):
         fault.recoverability = "safe_to_retry"
         if response.headers.keys() & {"retry-after", "retry-after-ms"}:
             fault.wait = error.wait

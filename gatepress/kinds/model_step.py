@@ -7,14 +7,14 @@ from gatepress.errors import Fault
 from gatepress.kinds.base import Kind
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import SecretName, Text, Url, doc
-from gatepress.models import answers, asking
+from gatepress.models import answers, chat
 from gatepress.models.dialects import BASE_URLS, Answer, Model, Provider
 from gatepress.net.client import load_libraries
 from gatepress.text.wording import quoted
 from gatepress.trace.messages import Message, Role
 
 
-class Speaker(Kind, kw_only=True):
+class ModelStep(Kind, kw_only=True):
     provider: Annotated[Provider, doc("`openai` is any server with OpenAI's chat API.")] = "openai"
     base_url: Annotated[
         Url | None,
@@ -79,7 +79,7 @@ class Speaker(Kind, kw_only=True):
             self.temperature,
         )
         step.call.waiting(f"Asking {self.model}.")
-        answer = asking.ask(
+        answer = chat.ask(
             model,
             thread,
             deadline=step.deadline,

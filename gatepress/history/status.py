@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import clock
-from gatepress.history.rows import Summary
+from gatepress.history.tables import Summary
 from gatepress.text.schedules import parse_schedule, slot_name, zone_named
 from gatepress.trace.model import GOOD_OUTCOMES
 from gatepress.workflow.model import Workflow
@@ -31,7 +31,7 @@ class Need(Struct):
     run_id: str | None
 
 
-class Standing(Struct):
+class WorkflowStatus(Struct):
     """`last` is its latest real run. `recent`, newest first, leaves out those that were skipped."""
 
     key: str
@@ -45,14 +45,14 @@ class Standing(Struct):
     needs: list[Need]
 
 
-def standings(
+def statuses(
     keys: list[str],
     workflows: Mapping[str, Workflow],
     written: datetime,
     database: sqlite3.Connection,
-) -> list[Standing]:
+) -> list[WorkflowStatus]:
     """`written` is the workflow file's time, before which a new workflow owes no slot."""
-    return [_standing(key, workflows.get(key), written, database) for key in keys]
+    return [_status(key, workflows.get(key), written, database) for key in keys]
 
 
 def runs_of(
@@ -65,9 +65,9 @@ def runs_of(
     return [_summary.decode(row) for (row,) in database.execute(query, [key, *values])]
 
 
-def _standing(
+def _status(
     key: str, workflow: Workflow | None, written: datetime, database: sqlite3.Connection
-) -> Standing:
+) -> WorkflowStatus:
     own = workflow or Workflow()
     recent = runs_of(database, key, "NOT dry AND runs.outcome != 'skipped'", _SHOWN)
     last = next(iter(runs_of(database, key, "NOT dry", 1)), None)
@@ -84,7 +84,7 @@ def _standing(
         for run in unfinished + unmended
     ]
     needs += _overdue(own, last, written)
-    return Standing(
+    return WorkflowStatus(
         key,
         own.title or key,
         bool(workflow),

@@ -6,8 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.errors import Fault
-from gatepress.history.memory.rules import Rule
-from gatepress.process.stopping import Stop
+from gatepress.memory.rules import Rule
+from gatepress.process.stop import Stop
 from gatepress.trace.model import LoadedRule
 from gatepress.workflow.model import Memory as Setting
 from gatepress.workflow.model import Workflow
@@ -42,13 +42,13 @@ def ranked(query: str, rules: list[Rule], setting: Setting, project: Path, stop:
     if not rules:
         return []
     if setting.search == "keywords":
-        from gatepress.history.memory import keywords
+        from gatepress.memory import keywords
 
         scores = keywords.scores(query, texts)
     else:
-        from gatepress.history.memory import meaning
+        from gatepress.memory import embeddings
 
-        scores = meaning.scores(query, texts, setting, project, stop)
+        scores = embeddings.scores(query, texts, setting, project, stop)
     return sorted(
         zip(rules, (round(each, 4) for each in scores), strict=True), key=lambda hit: -hit[1]
     )

@@ -11,10 +11,10 @@ from gatepress.kinds.options import PROJECT_FILE
 from gatepress.kinds.registry import PHASES
 from gatepress.text import yaml_nodes
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar
-from gatepress.text.yaml_parsing import NODE_LIMIT
+from gatepress.text.yaml_parser import NODE_LIMIT
 from gatepress.workflow.convert import Converter, Mention, join
 from gatepress.workflow.model import Key, Workflow
-from gatepress.workflow.problems import Problem
+from gatepress.workflow.project import Problem
 from gatepress.workflow.shapes import shape_of
 from gatepress.workflow.steps import StepReader
 

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,11 +13,15 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import files
-from gatepress.errors import RecordError
+from gatepress.errors import Fault, RecordError
 from gatepress.git.command import Git
+from gatepress.kinds import registry
+from gatepress.kinds.context import NetworkContext
+from gatepress.process.children import Children
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events, journal, messages, store
-from gatepress.trace.model import Result, Trace, may_have_pushed
+from gatepress.trace.masking import MASK
+from gatepress.trace.model import Attempt, Result, Trace, may_have_pushed
 
 LIMITS = (
     "This shows that the folder is consistent, not that it is true. Whoever can rewrite all of it "
@@ -23,6 +29,7 @@ LIMITS = (
     "for the journal up to the commit: not for the push, the deploy or the probes, and not for a "
     "run that pushed nothing or was deleted."
 )
+_PATIENCE = 30.0
 
 
 class Check(Struct):
@@ -31,7 +38,7 @@ class Check(Struct):
     message: str
 
 
-class Proof:
+class Verification:
     """`trace` is the journal's fold, or None if the journal cannot be read."""
 
     def __init__(self, folder: Path) -> None:
@@ -270,3 +277,35 @@ def _within(written: Any, known: Any) -> bool:
     if isinstance(written, list) and isinstance(known, list):
         return len(written) == len(known) and all(map(_within, written, known))
     return bool(written == known)
+
+
+def probe_again(trace: Trace, children: Children) -> Iterator[Check]:
+    """Only built-in kinds look again: a trace may come from anywhere, and runs no code."""
+    last = {
+        (each.name, each.item): each
+        for each in trace.steps
+        if each.phase == "probes" and each.result != "skipped"
+    }
+    if not last:
+        yield Check("live", "skipped", "The run probed no page.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for attempt in last.values():
+            yield _again(
+                attempt,
+                NetworkContext(Path(scratch), os.environ, children, time.monotonic() + _PATIENCE),
+            )
+
+
+def _again(attempt: Attempt, reach: NetworkContext) -> Check:
+    kind, name = registry.find("probes", attempt.uses), f"live {attempt.name}"
+    if MASK in str([attempt.evidence.get("url"), attempt.evidence.get("assertions")]):
+        return Check(name, "skipped", "It needs a secret, which the trace does not have.")
+    try:
+        verdict = kind.look_again(attempt.evidence, reach) if kind else None
+    except Fault as fault:
+        return Check(name, "inconclusive", str(fault))
+    except (LookupError, TypeError, ValueError):
+        return Check(name, "skipped", "The run saw no page there to compare with.")
+    if verdict is None:
+        return Check(name, "skipped", f"A `{attempt.uses}` probe is not run again.")
+    return Check(name, verdict.result, verdict.message)

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from gatepress.history.rows import searchable
+from gatepress.history.tables import searchable
 
 
 class Filter(Struct, kw_only=True):

@@ -1,34 +1,80 @@
 """Goes through a project's workflows as a run would meet them."""
 
 import os
+import re
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from msgspec import Struct
 
 from gatepress import cluster, files
-from gatepress.doctor import machine
-from gatepress.doctor.findings import Finding, finding
 from gatepress.engine.environment import Environment
 from gatepress.engine.plan import Plan, make_plan
-from gatepress.errors import BadValue, Doubt, Fault
+from gatepress.errors import BadValue, DoctorWarning, Fault
+from gatepress.files import MIB
 from gatepress.forges.known import FORGES
 from gatepress.git import commits, remote, repository
-from gatepress.git.command import Git
-from gatepress.git.lone import lone_children
+from gatepress.git.command import OLDEST_GIT, Git, standalone_children
+from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.registry import PHASES, Phase
-from gatepress.kinds.surroundings import Surroundings
 from gatepress.net import notifications
 from gatepress.process import locks
-from gatepress.process.stopping import Stop
-from gatepress.text.wording import listed
+from gatepress.process.stop import Stop
+from gatepress.text.wording import listed, sentence
 from gatepress.trace.masking import Masker
 from gatepress.trace.store import Store
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo, Step
 from gatepress.workflow.project import Project
 
+_TOO_LITTLE, _LITTLE = 100 * MIB, 1024 * MIB
 _GIT_TIMEOUT = 30.0
+
+
+class Finding(Struct):
+    check: str
+    result: Literal["pass", "warn", "fail"]
+    message: str
+    next: str | None = None
+    workflow_key: str | None = None
+
+
+def finding(check: str, look: Callable[[], str | None]) -> Finding | None:
+    """`look` says what is in order, or raises what is not."""
+    try:
+        return Finding(check, "pass", said) if (said := look()) else None
+    except Fault as fault:
+        remedy = fault.remedy or "Check the address, the host and this machine's network."
+        result: Literal["warn", "fail"] = "warn" if isinstance(fault, DoctorWarning) else "fail"
+        return Finding(check, result, sentence(fault.message), remedy)
+    except OSError as error:
+        return Finding(check, "fail", sentence(files.describe(error)), "Check its permissions.")
+
+
+def git_version(git: Git) -> str:
+    path = git.env.get("PATH", os.defpath)
+    if not shutil.which("git", path=path):
+        raise Fault(f"git was not found on PATH ({path}).", "Install git, or add its folder.")
+    said = git.must("version").text
+    if tuple(map(int, re.findall("[0-9]+", said)[:2])) < OLDEST_GIT:
+        raise Fault(f"{said} is too old.", "Install git {}.{} or later.".format(*OLDEST_GIT))
+    return f"{said}."
+
+
+def room(check: str, folder: Path) -> Finding:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        return Finding(check, "fail", f"{folder} cannot be written.", "Make it a writable folder.")
+    free = shutil.disk_usage(nearest).free
+    message = f"{folder} has {free / (1024 * MIB):.1f} GiB free."
+    if free >= _LITTLE:
+        return Finding(check, "pass", message)
+    return Finding(
+        check, "fail" if free < _TOO_LITTLE else "warn", message, "Free some disk space."
+    )
 
 
 class _Unknown(dict[str, Any]):
@@ -40,7 +86,7 @@ class _Unknown(dict[str, Any]):
 
 def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
     daemon = locks.environment_of_holder("daemon", "daemon", project.folder)
-    with lone_children(stop) as (children, folder):
+    with standalone_children(stop) as (children, folder):
         environment = Environment(project.secret_names)
         masker = Masker(environment.secrets)
         path = (os.environ if daemon is None else daemon).get("PATH", os.defpath)
@@ -51,10 +97,10 @@ def examine(project: Project, keys: list[str], stop: Stop) -> Iterator[Finding]:
         )
         found = [Finding("PATH", "pass", f"{whose} PATH ({path}).")]
         git = Git(children, folder, environment.whole([]) | {"PATH": path}, _GIT_TIMEOUT)
-        found += filter(None, [finding("git", partial(machine.git_version, git))])
+        found += filter(None, [finding("git", partial(git_version, git))])
         has_git = found[-1].result == "pass"
-        found.append(machine.room("traces", Store(project.folder).root))
-        found.append(machine.room("state", files.state_home()))
+        found.append(room("traces", Store(project.folder).root))
+        found.append(room("state", files.state_home()))
         found += filter(None, [finding("cluster", cluster.health)])
         yield from masker.data(found)
         for key in keys:
@@ -106,9 +152,11 @@ class _Visit:
         env = self._environment.whole(self._workflow.secrets + (step.secrets if step else []))
         return env | {"PATH": self._environment.declared.get("PATH", self._git.env["PATH"])}
 
-    def _where(self, step: Step | None = None) -> Surroundings:
+    def _where(self, step: Step | None = None) -> PreflightContext:
         branch = self._head.branch if self._head else None
-        where = Surroundings.for_a_look(self._env(step), self._git.children.stop, self._url, branch)
+        where = PreflightContext.with_timeout(
+            self._env(step), self._git.children.stop, self._url, branch
+        )
         where.tip = self._head.commit if self._head else None
         where.tip_of = self._tip_of
         return where
@@ -126,7 +174,7 @@ class _Visit:
         spared -= {name for step in others for name in step.secrets}
         self._environment.require(set(names) - spared)
         if unset := sorted(spared - set(self._environment.secrets)):
-            raise Doubt(f"Not set: {listed(unset, 20)}.", "Set it, if its step is to run.")
+            raise DoctorWarning(f"Not set: {listed(unset, 20)}.", "Set it, if its step is to run.")
         return f"Set: {listed(names, 20)}." if names else None
 
     def _declare(self) -> None:

@@ -16,8 +16,8 @@ from gatepress.text.decoding import decode, read_typed_file
 from gatepress.text.front_matter import parse_post
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import listed, quoted
-from gatepress.trace.listing import RUN_ID
 from gatepress.trace.model import Category
+from gatepress.trace.store import RUN_ID
 from gatepress.workflow.filters import slug
 
 CATEGORIES: tuple[Category, ...] = typing.get_args(Category)

@@ -10,7 +10,7 @@ from gatepress.trace.events import Event
 from gatepress.trace.model import Trace
 
 
-class Sharing:
+class Backend:
     is_shared = False
     # The worker that is at work, and the parts of its project that are not as the asker's were.
     worker: str | None = None
@@ -55,4 +55,4 @@ class Sharing:
         """Prune a run on every machine."""
 
 
-current = Sharing()
+current = Backend()

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from gatepress.errors import Stopped
 
-GLANCE = 0.05
+POLL_INTERVAL = 0.05
 T = TypeVar("T")
 
 
@@ -44,7 +44,7 @@ class Stop:
         deadline = time.monotonic() + seconds
         self.check()
         while (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, GLANCE))
+            time.sleep(min(left, POLL_INTERVAL))
             self.check()
 
     def call(self, work: Callable[[], T], seconds: float) -> T:
@@ -63,13 +63,13 @@ class Stop:
         thread.start()
         while thread.is_alive() and time.monotonic() < deadline:
             self.check()
-            thread.join(GLANCE)
+            thread.join(POLL_INTERVAL)
         if results:
             return results[0]
         raise errors[0] if errors else TimeoutError
 
 
-class LastWords(Stop):
+class GracePeriod(Stop):
     """Heeds another's signal only some seconds after it first sees it."""
 
     def __init__(self, other: Stop, seconds: float) -> None:

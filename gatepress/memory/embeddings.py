@@ -15,7 +15,7 @@ from msgspec import Struct
 from gatepress import files
 from gatepress.errors import Fault
 from gatepress.net.api import Api, ApiError
-from gatepress.process.stopping import Stop
+from gatepress.process.stop import Stop
 from gatepress.text.wording import sentence, shortened
 from gatepress.workflow.model import Memory
 

@@ -10,16 +10,15 @@ from pathlib import Path
 from msgspec import Struct
 
 from gatepress import clock, files
-from gatepress.git.command import Git
-from gatepress.git.lone import lone_git
+from gatepress.git.command import Git, standalone_git
 from gatepress.git.worktree import Worktree
 from gatepress.history import whereabouts
 from gatepress.history.index import Index, Progress
-from gatepress.history.memory.rules import Memory
-from gatepress.process.locks import Place
-from gatepress.process.stopping import Stop
+from gatepress.memory.rules import Memory
+from gatepress.process.locks import LockedFolder
+from gatepress.process.stop import Stop
 from gatepress.text.schedules import slot_name
-from gatepress.trace import journal, sharing, store
+from gatepress.trace import backend, journal, store
 from gatepress.workflow.model import Prune
 
 _DRAFTS = "refs/gatepress/drafts/"
@@ -68,7 +67,7 @@ def prune(
         for run in _doomed(runs.get(key, []), setting, cited, pruned)
     ]
     doomed = [run for run in doomed if not _is_alive(traces.root / run.key / run.id)]
-    with lone_git(project, stop) as git:
+    with standalone_git(project, stop) as git:
         _unpin(git, project, [run for key in settings for run in runs.get(key, [])], doomed, pruned)
         gone = {run.id for run in doomed}
         used = {
@@ -180,7 +179,7 @@ def _remove_worktree(git: Git, repo: str | None, worktree: str, pruned: Pruned) 
     if pruned.dry_run:
         pruned.worktrees.append(worktree)
         return
-    place = Place("", folder=folder)
+    place = LockedFolder("", folder=folder)
     try:
         if place.try_take("gatepress prune") is None:
             return
@@ -202,7 +201,7 @@ def _remove(folder: Path, pruned: Pruned) -> None:
     """It leaves its place in one step, so that no half of a trace is ever seen."""
     try:
         if not pruned.dry_run:
-            sharing.current.remove(folder)
+            backend.current.remove(folder)
             files.remove(folder.rename(folder.with_name(_DOOMED + folder.name)))
         pruned.runs.append(folder.name)
     except OSError as error:
