@@ -19,6 +19,7 @@ from harness.sites import Site, git, snapshot, step, write
 from gatepress.errors import RecordError
 from gatepress.text.schedules import slot_name
 from gatepress.trace import journal, store
+from gatepress.trace.state import RunState
 
 KILLS = int(os.environ.get("SOAK_KILLS", "1000"))
 MOST_TRIES = 50
@@ -84,7 +85,7 @@ class Machine:
     def traces(self):
         for folder in store.Store(self.folder).folders():
             try:
-                folded = store.fold_all(journal.read(folder).events).trace()
+                folded = RunState.fold(journal.read(folder).events).trace()
                 same = store.encode(folded) == (folder / store.TRACE_FILE).read_bytes()
                 yield folded if same else None
             except (RecordError, OSError):

@@ -31,11 +31,27 @@ class UsageError(GatepressError):
     """The command line or the workflow file is wrong, and nothing ran."""
 
 
+class BadArgument(UsageError):
+    """`name` is the argument's in the API. The command line's flag for it is in the message."""
+
+    def __init__(self, name: str, cause: str, remedy: str, flag: str | None = None) -> None:
+        super().__init__(f"{flag or f'--{name}'}: {cause}", remedy)
+        self.name, self.cause = name, cause
+
+
+class NotFound(UsageError):
+    """No one run or workflow has that name."""
+
+
 class RecordError(GatepressError):
     """The trace cannot be written or read, so nothing more may be done."""
 
 
-class DatabaseDown(GatepressError):
+class Unavailable(GatepressError):
+    """Nothing can be done now, and the same request may work later."""
+
+
+class DatabaseDown(Unavailable):
     """A cluster's database does not answer now, and may later."""
 
 

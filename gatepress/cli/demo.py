@@ -7,20 +7,21 @@ from pathlib import Path
 
 import click
 
-from gatepress.cli import explaining, output, watching
+from gatepress.cli import output, progress, show
 from gatepress.demo import host, project
-from gatepress.engine import endings, requests
-from gatepress.engine.plan import make_plan
+from gatepress.engine.outcome import exit_code
 from gatepress.errors import Stopped
 from gatepress.process.stop import stop_on_signals
+from gatepress.service import commands
+from gatepress.trace.state import Status
 from gatepress.trace.store import Store
 
 
-@click.command(epilog=output.examples("demo --serve"))
+@click.command("demo", epilog=output.examples("demo --serve"))
 @click.argument("folder", metavar="[DIR]", type=output.PATH, default=Path("gatepress-demo"))
 @click.option("--serve", is_flag=True, help="Keep the host up afterwards, until Ctrl-C.")
 @output.common_options
-def demo(folder: Path, serve: bool, file: Path, as_json: bool) -> int:
+def command(folder: Path, serve: bool, file: Path, as_json: bool) -> int:
     """Build a site, a remote and a host in DIR, and publish the next post to them.
 
     It needs no network or account. DIR is ./gatepress-demo by default.
@@ -36,16 +37,16 @@ def demo(folder: Path, serve: bool, file: Path, as_json: bool) -> int:
                 f"Its host is {address}, and deploys {host.DELAY:g}s after a push.\n",
                 to_stderr=True,
             )
-            plan = make_plan(built.project, project.WORKFLOW, variables={"site": address})
-            with watching.watch(plan.project, endings_to_stderr=True) as watcher:
-                trace = requests.run(plan, stop, watcher)[-1]
+            [run] = commands.runs(built.project, [project.WORKFLOW], variables={"site": address})
+            with progress.shown(run.project, endings_to_stderr=True) as listener:
+                trace = run.execute(stop, listener)[-1]  # Here, even if a cluster is named.
             if as_json:
                 output.print_json(trace)
             else:
-                where = Store(plan.project).root / trace.workflow_key / trace.run_id
-                output.emit("\n".join(["", *explaining.run(trace, where)]))
+                where = Store(run.project).root / trace.workflow_key / trace.run_id
+                output.emit("\n".join(["", *show.explain_run(trace, where)]))
             if serve and not stop.signal:
                 output.say(f"\nServing {address} until Ctrl-C.", to_stderr=True)
                 with suppress(Stopped):
                     stop.sleep(float("inf"))
-        return endings.exit_code(trace, stop.signal)
+        return exit_code(Status.of(trace), stop.signal)

@@ -4,17 +4,17 @@ from pathlib import Path
 
 import click
 
-from gatepress.cli import completing, output
+from gatepress.cli import completion, output
 from gatepress.doctor.checks import examine
 from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted, printable
 from gatepress.workflow import loader
 
 
-@click.command(epilog=output.examples("doctor notes"))
-@click.argument("key", required=False, shell_complete=completing.keys)
+@click.command("doctor", epilog=output.examples("doctor notes"))
+@click.argument("key", required=False, shell_complete=completion.keys)
 @output.common_options
-def doctor(key: str | None, file: Path, as_json: bool) -> int:
+def command(key: str | None, file: Path, as_json: bool) -> int:
     """Check git, tools, the remote, the right to push, tokens, the deploy service and disk space.
 
     It looks at every workflow, or at KEY, and changes nothing. It exits 1 if it finds a fault.

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import msgspec
 
-from gatepress.cli.watching import label
+from gatepress.cli.progress import label
 from gatepress.text.wording import printable
 from gatepress.trace.model import Attempt, Trace
 
@@ -21,8 +21,7 @@ def report(traces: list[Trace]) -> bytes:
 def _suite(trace: Trace) -> ElementTree.Element:
     """One case for each step's last attempt. Only what ended the run counts as a failure."""
     suite = ElementTree.Element("testsuite", name=trace.workflow_key, timestamp=trace.started_at)
-    last = {(step.phase, step.name, step.item): step for step in trace.steps}
-    for step in last.values():
+    for step in trace.last_attempts():
         case = ElementTree.SubElement(
             suite,
             "testcase",

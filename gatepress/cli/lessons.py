@@ -1,36 +1,30 @@
 """`lessons`."""
 
 import os
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import click
 import msgspec
 
 from gatepress import files
-from gatepress.cli import asking, completing, output
+from gatepress.cli import completion, output, readers
 from gatepress.errors import UsageError
-from gatepress.history import lessons as learned
 from gatepress.history import skills
 from gatepress.memory.rules import Memory
 from gatepress.text.wording import listed, printable
-from gatepress.trace import backend
-from gatepress.trace.model import Lesson, Trace
 from gatepress.trace.store import Store
-from gatepress.workflow.model import Workflow
 
 
-@click.command(epilog=output.examples("lessons notes"))
-@click.argument("key", required=False, shell_complete=completing.keys)
+@click.command("lessons", epilog=output.examples("lessons notes"))
+@click.argument("key", required=False, shell_complete=completion.keys)
 @click.option(
     "--export",
     metavar="KEY",
-    shell_complete=completing.keys,
+    shell_complete=completion.keys,
     help="Write KEY's checklist to skills/KEY/SKILL.md, and print it.",
 )
 @output.common_options
-def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> None:
+def command(key: str | None, export: str | None, file: Path, as_json: bool) -> None:
     """List the patterns that at least three runs confirm, and what would help.
 
     It reads the last 100 runs of every workflow, or of KEY. A lesson changes nothing until you
@@ -40,9 +34,11 @@ def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> N
     if export is not None:
         _export(export, file, memory, as_json)
         return
-    found, promoted = every_lesson(file, key), {rule.lesson: rule.id for rule in memory.rules}
+    with readers.queries(file) as queries:
+        found = queries.lessons(key)
+    promoted = {rule.lesson: rule.id for rule in memory.rules}
     if as_json:
-        asking.warn_of_unknown(file, key)
+        readers.warn_of_unknown(file, key)
         output.print_json(
             [msgspec.to_builtins(each) | {"promoted_as": promoted.get(each.id)} for each in found]
         )
@@ -62,35 +58,16 @@ def lessons(key: str | None, export: str | None, file: Path, as_json: bool) -> N
     if not found:
         has_runs = next(Store(memory.project).folders(key), None)
         output.say(
-            "No pattern is confirmed by three runs." if has_runs else asking.no_runs(file, key)
+            "No pattern is confirmed by three runs." if has_runs else readers.no_runs(file, key)
         )
 
 
-def every_lesson(file: Path, key: str | None = None) -> list[Lesson]:
-    return [
-        lesson
-        for traces, workflow in _histories(file, key)
-        for lesson in learned.among(traces, workflow)
-    ]
-
-
-def _histories(file: Path, only: str | None) -> Iterator[tuple[list[Trace], Workflow | None]]:
-    project, defined = output.joined_project(file), asking.workflows_if_readable(file) or {}
-    backend.current.refresh(None if only is None else [only])
-    for key in Store(project).workflow_keys():
-        if only in (None, key):
-            recent = learned.recent(
-                project, key, lambda error: output.say(str(error), to_stderr=True)
-            )
-            if traces := list(islice(recent, learned.WINDOW)):
-                yield traces, defined.get(key) or learned.definition_of(project, key, traces[0])
-
-
 def _export(key: str, file: Path, memory: Memory, as_json: bool) -> None:
-    traces, workflow = next(_histories(file, key), ([], None))
+    with readers.queries(file) as queries:
+        traces, workflow = next(queries.histories(key), ([], None))
     model = next((each for each in traces if each.outcome == "success"), None)
     if not model:
-        remedy = "Run it until it does." if traces else asking.no_runs(file, key)
+        remedy = "Run it until it does." if traces else readers.no_runs(file, key)
         raise UsageError(
             f'No recent run of "{key}" succeeded, so there are no proven steps.', remedy
         )

@@ -9,7 +9,8 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from gatepress.cli.watching import NAME_WIDTH, PlainWatcher, label
+from gatepress.cli.progress import NAME_WIDTH, PlainProgress, label
+from gatepress.engine.notices import Progress
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
 from gatepress.trace import events
@@ -18,7 +19,7 @@ from gatepress.trace.model import Trace
 _SPINNER = "|/-\\"
 
 
-class LiveWatcher(PlainWatcher):
+class LiveProgress(PlainProgress):
     def __init__(self, on_end: Callable[[Trace], None]) -> None:
         super().__init__(on_end)
         self._rows: dict[str, tuple[str, float, str]] = {}
@@ -43,7 +44,7 @@ class LiveWatcher(PlainWatcher):
         with suppress(OSError):
             self._live.console.print(Text.from_ansi(styled), soft_wrap=True)
 
-    def event(self, event: events.Event) -> None:
+    def __call__(self, event: Progress) -> None:
         if isinstance(event, events.CallStarted):
             name = label(event.name, event.item, event.attempt)
             self._rows[event.call_id] = (name, time.monotonic(), event.reason or "")
@@ -51,7 +52,7 @@ class LiveWatcher(PlainWatcher):
             self._rows.pop(event.call_id, None)
             with suppress(OSError):
                 self._live.refresh()
-        super().event(event)
+        super().__call__(event)
 
     def waiting(self, call: events.CallStarted, message: str) -> None:
         name, began, _ = self._rows[call.call_id]

@@ -16,30 +16,31 @@ from gatepress.errors import GatepressError, Stopped, UsageError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+# Each is the `command` of the module with its name.
 _COMMANDS = {
-    "approve": ("reviewing:approve", "Approve a run that waits for a review."),
-    "reject": ("reviewing:reject", "Reject a run that waits for a review."),
-    "doctor": ("doctor:doctor", "Check tools, the remote, tokens and disk space."),
-    "cancel": ("continuing:cancel", "End a run that is running, interrupted or waiting."),
-    "daemon": ("scheduling:daemon", "Run workflows on their schedules."),
-    "worker": ("scheduling:worker", "Take runs from a cluster's queue."),
-    "next": ("scheduling:next_slots", "Print a workflow's coming slots."),
-    "resume": ("continuing:resume", "Finish an interrupted run."),
-    "demo": ("demo:demo", "Publish to a local site for real, and show the trace."),
-    "init": ("starting:init", "Write a first workflow for a site."),
-    "list": ("listing:list_runs", "List runs, newest first."),
-    "verify": ("verifying:verify", "Check a run's trace against its hashes and its commit."),
-    "stats": ("statistics:stats", "Show how often runs succeed, and where they fail."),
-    "lessons": ("lessons:lessons", "List what keeps happening, and what would help."),
-    "memory": ("memory:memory", "Make, find and remove the rules that runs load."),
-    "eval": ("evaluating:evaluate", "Replay kept drafts through today's checks."),
-    "prune": ("pruning:prune", "Remove old traces, pinned drafts and unused worktrees."),
-    "logs": ("reading:logs", "Print the output of a run's commands."),
-    "run": ("running:run", "Run a workflow once."),
-    "schema": ("project:schema", "Print the JSON Schema of the workflow file or of a trace."),
-    "serve": ("serving:serve", "Serve the page and the API."),
-    "show": ("reading:show", "Explain a run, or one of its steps."),
-    "validate": ("project:validate", "Check the workflow file without running anything."),
+    "approve": "Approve a run that waits for a review.",
+    "cancel": "End a run that is running, interrupted or waiting.",
+    "daemon": "Run workflows on their schedules.",
+    "demo": "Publish to a local site for real, and show the trace.",
+    "doctor": "Check tools, the remote, tokens and disk space.",
+    "eval": "Replay kept drafts through today's checks.",
+    "init": "Write a first workflow for a site.",
+    "lessons": "List what keeps happening, and what would help.",
+    "list": "List runs, newest first.",
+    "logs": "Print the output of a run's commands.",
+    "memory": "Make, find and remove the rules that runs load.",
+    "next": "Print a workflow's coming slots.",
+    "prune": "Remove old traces, pinned drafts and unused worktrees.",
+    "reject": "Reject a run that waits for a review.",
+    "resume": "Finish an interrupted run.",
+    "run": "Run a workflow once.",
+    "schema": "Print the JSON Schema of the workflow file or of a trace.",
+    "serve": "Serve the page and the API.",
+    "show": "Explain a run, or one of its steps.",
+    "stats": "Show how often runs succeed, and where they fail.",
+    "validate": "Check the workflow file without running anything.",
+    "verify": "Check a run's trace against its hashes and its commit.",
+    "worker": "Take runs from a cluster's queue.",
 }
 _SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 _EXAMPLES = """\b
@@ -60,17 +61,16 @@ class _LazyGroup(click.Group):
         from click.shell_completion import CompletionItem
 
         names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
-        commands = [CompletionItem(name, help=_COMMANDS[name][1]) for name in names]
+        commands = [CompletionItem(name, help=_COMMANDS[name]) for name in names]
         return commands + click.Command.shell_complete(self, ctx, incomplete)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, _COMMANDS[name][1]) for name in self.list_commands(ctx)])
+            formatter.write_dl([(name, _COMMANDS[name]) for name in self.list_commands(ctx)])
 
 
 def _load(name: str) -> click.Command:
-    module, _, attribute = _COMMANDS[name][0].partition(":")
-    command: click.Command = getattr(import_module(f"gatepress.cli.{module}"), attribute)
+    command: click.Command = import_module(f"gatepress.cli.{name}").command
     return command
 
 

@@ -1,15 +1,23 @@
 """`memory`: only a person makes a rule, with these commands or with an editor."""
 
+import typing
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
+from msgspec.structs import replace
 
-from gatepress.cli import asking, output, recalling
-from gatepress.errors import UsageError, suggest
+from gatepress.cli import output, readers
+from gatepress.errors import Fault, UsageError, suggest
+from gatepress.kinds.options import web_address
 from gatepress.memory import retrieval
-from gatepress.memory.rules import Memory, Rule
+from gatepress.memory.rules import CATEGORIES, Memory, Rule
+from gatepress.process.stop import stop_on_signals
+from gatepress.text.wording import counted, listed, quoted, shortened
 from gatepress.trace.model import Category
+from gatepress.workflow import model
 
 _forbid = click.option(
     "--forbid",
@@ -17,25 +25,26 @@ _forbid = click.option(
     metavar="PHRASE",
     help="Fail a draft that adds this. Repeat it for several.",
 )
+_CATEGORY = click.Choice(CATEGORIES, case_sensitive=False)
 
 
 @click.group(
-    commands=[recalling.list_rules, recalling.search, recalling.status],
+    "memory",
     epilog=output.examples("memory list"),
 )
 @click.option("-f", "--file", hidden=True)
 @click.option("--json", "as_json", is_flag=True, default=None, hidden=True)
 @click.pass_context
-def memory(context: click.Context, /, **given: Any) -> None:
+def command(context: click.Context, /, **given: Any) -> None:
     """Make, find and remove the rules that runs load.
 
     Each is a Markdown file in memory/, beside the workflow file, which you may also edit.
     """
-    context.default_map = {name: {k: v for k, v in given.items() if v} for name in memory.commands}
+    context.default_map = {name: {k: v for k, v in given.items() if v} for name in command.commands}
 
 
 def _added(rule: Rule, file: Path, as_json: bool) -> None:
-    workflows = asking.workflows_if_readable(file)
+    workflows = readers.workflows_if_readable(file)
     if workflows is None and not file.exists():
         raise UsageError(
             f"The workflow file {file} does not exist.",
@@ -45,7 +54,7 @@ def _added(rule: Rule, file: Path, as_json: bool) -> None:
         raise UsageError(
             f'{file} has no workflow "{rule.workflow}".', suggest(rule.workflow, workflows)
         )
-    rule = recalling.opened(file).add(rule)
+    rule = _opened(file).add(rule)
     if as_json:
         output.print_json(rule)
         return
@@ -56,13 +65,11 @@ def _added(rule: Rule, file: Path, as_json: bool) -> None:
     )
 
 
-@memory.command(
+@command.command(
     epilog=output.examples('memory add "No hype" --category prohibition --forbid revolutionary')
 )
 @click.argument("text")
-@click.option(
-    "--category", type=recalling.CATEGORY, required=True, help="Prohibitions are always loaded."
-)
+@click.option("--category", type=_CATEGORY, required=True, help="Prohibitions are always loaded.")
 @_forbid
 @click.option("--workflow", metavar="KEY", help="Only for this workflow.")
 @output.common_options
@@ -78,16 +85,14 @@ def add(
     _added(Rule("", text, category, workflow, list(forbid)), file, as_json)
 
 
-@memory.command(
+@command.command(
     epilog=output.examples(
         'memory promote failure-5d1c09aa --text "Keep lines under 100 characters"'
     )
 )
 @click.argument("lesson")
 @click.option("--text", help="The rule in your own words.")
-@click.option(
-    "--category", type=recalling.CATEGORY, help="By default, a failure's is `prohibition`."
-)
+@click.option("--category", type=_CATEGORY, help="By default, a failure's is `prohibition`.")
 @_forbid
 @output.common_options
 def promote(
@@ -99,9 +104,8 @@ def promote(
     as_json: bool,
 ) -> None:
     """Make a rule of LESSON, an id from `gatepress lessons`. The rule cites the lesson's runs."""
-    from gatepress.cli.lessons import every_lesson
-
-    known = every_lesson(file)
+    with readers.queries(file) as queries:
+        known = queries.lessons()
     found = [
         each
         for each in known
@@ -136,7 +140,7 @@ def promote(
     )
 
 
-@memory.command(epilog=output.examples("memory remove no-hype"))
+@command.command(epilog=output.examples("memory remove no-hype"))
 @click.argument("rule")
 @output.common_options
 def remove(rule: str, file: Path, as_json: bool) -> None:
@@ -146,3 +150,153 @@ def remove(rule: str, file: Path, as_json: bool) -> None:
         output.print_json({"removed": removed})
     else:
         output.say(f"Removed {removed}.")
+
+
+def _opened(file: Path) -> Memory:
+    found = Memory(output.project_folder(file))
+    for damage in found.damage:
+        output.say(f"{damage.message} {damage.remedy}", to_stderr=True)
+    return found
+
+
+def _line(rule: Rule) -> str:
+    notes = [f"only {rule.workflow}"] * bool(rule.workflow)
+    notes += [f"forbids {listed([quoted(each) for each in rule.forbid])}"] * bool(rule.forbid)
+    notes += [f"from {listed(rule.runs, 3)}"] * bool(rule.runs)
+    return f"{rule.id}  ({'; '.join([rule.category, *notes])})\n  {shortened(rule.text, 400)}"
+
+
+@command.command(name="list", epilog=output.examples("memory list --workflow notes"))
+@click.option("--workflow", metavar="KEY", help="Only the rules that apply to this workflow.")
+@click.option("--category", type=_CATEGORY, help="Only the rules of this category.")
+@output.common_options
+def list_rules(workflow: str | None, category: Category | None, file: Path, as_json: bool) -> None:
+    """List the rules."""
+    rules = [
+        each
+        for each in _opened(file).rules
+        if each.applies_to(workflow) and category in (None, each.category)
+    ]
+    if as_json:
+        output.print_json(rules)
+    else:
+        output.say(
+            "\n".join(map(_line, rules))
+            or f"There is no {'such rule' if workflow or category else 'rule yet'}. "
+            "Make one with `gatepress memory add`."
+        )
+
+
+@command.command(epilog=output.examples('memory search "cover images"'))
+@click.argument("query")
+@click.option(
+    "--top-k", type=click.IntRange(min=0), metavar="N", help="At most N rules.  [default: 5]"
+)
+@click.option(
+    "--min-score",
+    type=click.FloatRange(0, 1),
+    metavar="SCORE",
+    help="None that scores less, from 0 to 1.",
+)
+@click.option("--workflow", metavar="KEY", help="Search this workflow's rules, as it would.")
+@click.option(
+    "--search",
+    type=click.Choice(typing.get_args(model.Search)),
+    help="In place of `memory.search`.",
+)
+@click.option("--model", metavar="NAME", help="In place of `memory.model`.")
+@click.option("--base-url", metavar="URL", help="In place of `memory.base_url`.")
+@output.common_options
+def search(query: str, workflow: str | None, file: Path, as_json: bool, **given: Any) -> None:
+    """Find the rules that fit QUERY, best first. It is plain text, with no operators."""
+    found, workflows = _opened(file), readers.workflows_if_readable(file) or {}
+    own = [
+        each.memory for key, each in workflows.items() if workflow in (None, key) and each.memory
+    ]
+    setting = own[0] if own and given["search"] in (None, own[0].search) else model.Memory()
+    setting = replace(setting, **{key: value for key, value in given.items() if value is not None})
+    rules = [each for each in found.rules if each.applies_to(workflow)]
+    with stop_on_signals() as stop:
+        try:
+            web_address(setting.base_url)
+            hits = retrieval.best(
+                retrieval.ranked(
+                    shortened(query, 5000).encode(errors="replace").decode(),
+                    rules,
+                    setting,
+                    found.project,
+                    stop,
+                ),
+                setting,
+            )
+        except Fault as fault:
+            raise UsageError(fault.message, fault.remedy) from None
+    if as_json:
+        output.print_json([msgspec.to_builtins(rule) | {"score": score} for rule, score in hits])
+    else:
+        output.say(
+            "\n".join(f"{score:.2f}  {_line(rule)}" for rule, score in hits) or "No rule fits."
+        )
+
+
+@command.command(epilog=output.examples("memory status"))
+@output.common_options
+def status(file: Path, as_json: bool) -> int:
+    """Count the rules, say which each workflow would load, and name the files that cannot be read.
+
+    It exits 1 if one cannot.
+    """
+    found, workflows = (
+        Memory(output.project_folder(file)),
+        readers.workflows_if_readable(file) or {},
+    )
+    with stop_on_signals() as stop:
+        contexts = {
+            key: retrieval.retrieve(found.rules, each, key, found.project, stop)
+            for key, each in workflows.items()
+        }
+    warnings = [warning for each in contexts.values() for warning in each.warnings]
+    warnings += [
+        f'{rule.file} is for "{rule.workflow}", and there is no such workflow.'
+        for rule in found.rules
+        if workflows and rule.workflow not in (None, *workflows)
+    ]
+    counts = Counter(rule.category for rule in found.rules)
+    loads = {
+        key: {"search": each.search, "rules": [rule.id for rule in each.rules]}
+        for key, each in contexts.items()
+    }
+    if as_json:
+        damage = [
+            {
+                "file": each.file,
+                "message": each.message,
+                "next": each.remedy,
+                "stops_runs": each.may_forbid,
+            }
+            for each in found.damage
+        ]
+        output.print_json(
+            {
+                "folder": str(found.folder),
+                "rules": len(found.rules),
+                "categories": counts,
+                "workflows": loads,
+                "damaged": damage,
+                "warnings": warnings,
+            }
+        )
+    else:
+        lines = [f"{counted(len(found.rules), 'rule')} in {found.folder}."]
+        lines += [f"  {category:12} {count}" for category, count in counts.most_common()]
+        lines += [
+            f"{key} would load "
+            f"{listed([rule.id for rule in each.rules]) or 'none'} (by {each.search})."
+            for key, each in contexts.items()
+        ]
+        lines += [
+            f"{each.message} {each.remedy}{' Until then, it stops runs.' * each.may_forbid}"
+            for each in found.damage
+        ]
+        output.say("\n".join([*lines, *dict.fromkeys(warnings)]))
+    return 1 if found.damage else 0

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from gatepress import cluster
 from gatepress.errors import GatepressError
 from gatepress.text.wording import printable
 
@@ -46,12 +45,6 @@ def examples(*commands: str) -> str:
 
 def project_folder(file: Path) -> Path:
     return file.absolute().parent.resolve()
-
-
-def joined_project(file: Path) -> Path:
-    """For a command that reads traces, which in a cluster are those of every machine."""
-    cluster.join(folder := project_folder(file))
-    return folder
 
 
 def painted(word: str, width: int = 0) -> str:

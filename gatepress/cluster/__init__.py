@@ -3,16 +3,11 @@
 import os
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gatepress.errors import DoctorWarning, Fault, GatepressError, UsageError
 from gatepress.text.wording import counted, listed
 
-if TYPE_CHECKING:
-    from gatepress.engine.requests import Desk
-
 VARIABLE = "GATEPRESS_DATABASE_URL"
-QUEUED = "In the queue, until a worker and the branch are free."
 
 
 def is_named() -> bool:
@@ -26,8 +21,11 @@ def is_named() -> bool:
     return True
 
 
-def join(project: Path) -> None:
-    """From now on, whatever reads this project's traces sees those of every machine."""
+def join(project: Path) -> bool:
+    """From now on, whatever reads this project's traces sees those of every machine.
+
+    False if no cluster is named.
+    """
     if is_named():
         from gatepress.cluster.database import Database
         from gatepress.cluster.mirror import Mirror
@@ -35,18 +33,8 @@ def join(project: Path) -> None:
 
         if not backend.current.is_shared:
             backend.current = Mirror(Database(), project)
-
-
-def desk_for(project: Path, *, dry_run: bool = False) -> "Desk":
-    """Where requests go. A dry run claims nothing, so it never needs the database."""
-    if dry_run or not is_named():
-        from gatepress.engine.requests import Desk
-
-        return Desk()
-    from gatepress.cluster.desk import ClusterDesk
-
-    join(project)
-    return ClusterDesk()
+        return True
+    return False
 
 
 def health() -> str | None:

@@ -1,21 +1,31 @@
 """One connection to the cluster's database, which is made again whenever it is lost."""
 
+import os
+import re
 import select
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from gatepress.cluster import VARIABLE, schema
-from gatepress.cluster.address import Address
 from gatepress.errors import DatabaseDown, RecordError, UsageError
 from gatepress.process.polling import retry
 from gatepress.process.stop import Stop
+from gatepress.schedule.log import Log
+from gatepress.text.wording import printable, sentence
 
+_HOST = r"(?:\[[\w:.%]+\]|[\w.%-]*)(?::\d*)?"
+_PART = r"(?:[^@/%\s]|%[0-9a-fA-F]{2})*"
+_URL = re.compile(
+    rf"(?P<scheme>postgres(?:ql)?://)(?:(?P<who>{_PART})@)?"
+    rf"(?P<where>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<query>.*))?"
+)
 T = TypeVar("T")
 Connection = schema.Connection
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -36,6 +46,33 @@ _TRANSIENT = ("08", "40", "53", "57P", "58", "25006", "25P03")
 _PAUSE = 0.5
 
 
+class Address:
+    def __init__(self) -> None:
+        self.url = os.environ[VARIABLE].strip()
+        if not (parts := _URL.fullmatch(self.url)):
+            # None of it is shown, since there is no telling which part is the password.
+            raise UsageError(
+                f"{VARIABLE} is not a PostgreSQL URL.",
+                "Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE, and in the user and "
+                "the password write %40 for @, %2F for /, %25 for % and %20 for a space.",
+            )
+        user, colon, _ = (parts["who"] or "").partition(":")
+        who = f"{user}{colon and ':***'}@" if parts["who"] else ""
+        self.shown = printable(f"{parts['scheme']}{who}{parts['where']}")
+        secret = (parts["query"] or "").partition("password=")[2]
+        pieces = {self.url, secret, *re.split("[&=]", secret)}
+        self._hidden = sorted({*pieces, *map(unquote, pieces)} - {""}, key=len, reverse=True)
+
+    def explain(self, error: Exception) -> str:
+        text = str(error).strip().split("\n")[0]
+        text = re.split(r"failed: |FATAL: +", text)[-1]
+        # The server never repeats a password, but libpq quotes what it cannot parse.
+        if "invalid" in text or "URI" in text or "percent" in text:
+            for piece in self._hidden:
+                text = text.replace(piece, "***")
+        return sentence(printable(text))
+
+
 class Database:
     """After `wait_out_outages`, a call blocks until the database is back, or until a stop."""
 
@@ -45,7 +82,7 @@ class Database:
         self.on_connect: Callable[[Connection], None] = lambda _: None
         self._lock = threading.RLock()
         self._connection: Connection | None = None
-        self._patience: tuple[Stop, Callable[[str], None]] | None = None
+        self._waiting: tuple[Stop, Callable[[str], None]] | None = None
         self._said_down = False
         self.cluster_id = ""
         try:
@@ -58,7 +95,7 @@ class Database:
             ) from None
 
     def wait_out_outages(self, stop: Stop, notice: Callable[[str], None]) -> None:
-        self._patience = stop, notice
+        self._waiting = stop, notice
 
     def rows(self, query: str, parameters: Parameters = ()) -> list[tuple[Any, ...]]:
         def ask(connection: Connection) -> list[tuple[Any, ...]]:
@@ -88,9 +125,9 @@ class Database:
                     notice(f"{outage.message} Nothing goes on until it is back.")
                 return None, _PAUSE
 
-        if not self._patience:
+        if not self._waiting:
             return self._once(work)
-        stop, notice = self._patience
+        stop, notice = self._waiting
         answer: T = retry(attempt, stop)
         if self._said_down:
             self._said_down = False
@@ -151,3 +188,22 @@ class Database:
 def _is_readable(descriptor: int) -> bool:
     (poll := select.poll()).register(descriptor, select.POLLIN)
     return bool(poll.poll(0))
+
+
+class OutageLog:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self.is_on = False
+
+    @contextmanager
+    def tolerated(self) -> Iterator[None]:
+        try:
+            yield
+        except (DatabaseDown, RecordError) as error:
+            if not self.is_on:
+                self._log.write("database_away", f"{error.message} Waiting for it.", "error")
+            self.is_on = True
+        else:
+            if self.is_on:
+                self._log.write("database_back", "The database is back.")
+            self.is_on = False

@@ -28,7 +28,7 @@ def mark(database: Database, member: int) -> int:
     return descriptor
 
 
-def bury_neighbours(database: Database) -> None:
+def drop_dead_local_members(database: Database) -> None:
     """Drop this machine's dead members, whose jobs then count as stalled."""
     for name in filter(str.isdigit, files.names_in(folder := _marks(database))):
         with suppress(OSError), (folder / name).open("rb") as stream:
@@ -38,7 +38,7 @@ def bury_neighbours(database: Database) -> None:
 
 
 def is_at_work(database: Database, run_id: str, key: str) -> bool:
-    bury_neighbours(database)
+    drop_dead_local_members(database)
     return bool(
         database.rows(
             "SELECT 1 FROM turns JOIN procrastinate_jobs job "
@@ -52,7 +52,7 @@ def is_at_work(database: Database, run_id: str, key: str) -> bool:
 
 def workers(database: Database) -> dict[int, str]:
     """Those that live, with their names."""
-    bury_neighbours(database)
+    drop_dead_local_members(database)
     query = (
         "SELECT id, name FROM workers JOIN procrastinate_workers USING (id) "
         "WHERE last_heartbeat > now() - make_interval(secs => %s) ORDER BY name"

@@ -4,7 +4,7 @@ import os
 import time
 
 from gatepress.cluster import liveness
-from gatepress.cluster.orders import Job
+from gatepress.cluster.messages import Job
 from gatepress.cluster.queue import WORKERS, Queue
 
 _OWN_QUEUE = "command-"
@@ -44,7 +44,7 @@ class Member:
     def sweep(self) -> list[Job]:
         """Gives the jobs that it put back."""
         database, queue = self._database, self._queue
-        liveness.bury_neighbours(database)
+        liveness.drop_dead_local_members(database)
         if database.connected_at != self._first_connection:
             self._steady_since = database.connected_at
         # After an outage everybody has been silent, and must be given time to come back.
@@ -52,7 +52,7 @@ class Member:
         silence = liveness.SILENCE if is_steady else 1e9
         put_back = []
         for job in queue.stalled(silence):
-            if job.order.local:
+            if job.request.local:
                 queue.finish(job)
             elif queue.put_back(job, died=True):
                 put_back.append(job)
@@ -71,4 +71,4 @@ class Member:
 
     def leave(self) -> None:
         os.close(self._mark)
-        liveness.bury_neighbours(self._database)
+        liveness.drop_dead_local_members(self._database)

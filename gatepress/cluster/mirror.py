@@ -4,27 +4,32 @@ Journals are brought in when they are asked about, and artifacts only for the ru
 """
 
 import fcntl
+import hashlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from gatepress import files
-from gatepress.cluster import copying, liveness
+from gatepress.cluster import liveness
 from gatepress.cluster.database import Database
-from gatepress.errors import GatepressError
+from gatepress.errors import GatepressError, RecordError
 from gatepress.process.locks import try_lock
 from gatepress.process.stop import Stop
-from gatepress.trace import store
+from gatepress.trace import journal, messages, store
 from gatepress.trace.backend import Backend
 from gatepress.trace.recent import Recent
+from gatepress.trace.state import RunState
 
 # Above the last one, and near the server's clock, so that it still grows after a restore.
 NEXT_REVISION = "greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)"
 _KEY = re.compile(r"\w[\w-]*")
 _RUNS = "SELECT id, revision, lines, unfinished, cancel FROM runs"
+# Names from the database become paths.
+_FILE_NAME = re.compile(rf"artifacts/\w[^/\0]*|{re.escape(messages.FILE_NAME)}")
 
 
 @contextmanager
@@ -121,8 +126,8 @@ class Mirror(Backend):
     @contextmanager
     def _copier(self, key: str) -> Iterator[bool]:
         """False while a run of this workflow is at work here: its files are then the newest."""
-        with _copying(), self.lock_file(key, "copy") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with _copying(), self.lock_file(key, "copy") as copying:
+            fcntl.flock(copying, fcntl.LOCK_EX)
             with self.lock_file(key, "write") as writer:
                 is_free = try_lock(writer)
             yield is_free
@@ -142,7 +147,7 @@ class Mirror(Backend):
         [(newest,)] = self.database.rows("SELECT revision FROM turns WHERE key = %s", [key])
         seen, is_whole = self._seen(key)
         seen = seen if seen <= newest else 0  # The database has lost its last writes.
-        doubtful = Recent(self.project, key).reminders()
+        doubtful = Recent(self.project, key).marked()
         if seen and not is_whole:
             stored = self.database.rows("SELECT id FROM runs WHERE key = %s AND lines > 0", [key])
             here = set(files.names_in(self.home / "traces" / key))
@@ -175,8 +180,8 @@ class Mirror(Backend):
         files.make_ignored_folder(traces.root)
         target.mkdir(parents=True, exist_ok=True)
         # The journal comes first, so that every file that it lists is there when we are done.
-        copying.copy_journal(self.database, run_id, target)
-        copying.copy_files(self.database, run_id, target, artifacts=artifacts)
+        copy_journal(self.database, run_id, target)
+        copy_files(self.database, run_id, target, artifacts=artifacts)
         if cancel:
             (target / store.CANCEL_FILE).touch()
         else:
@@ -186,4 +191,60 @@ class Mirror(Backend):
         else:
             traces.mark_changed(folder)
         # Run ids sort by several machines' clocks, so an unfinished one need not be the newest.
-        (recent.remind if unfinished else recent.forget)(run_id)
+        (recent.mark_unfinished if unfinished else recent.unmark)(run_id)
+
+
+def copy_journal(database: Database, run_id: str, folder: Path) -> None:
+    """`trace.json` is not stored, since it is a fold of the journal."""
+    query = "SELECT line FROM events WHERE run_id = %s ORDER BY seq"
+    content = b"".join(line + b"\n" for (line,) in database.rows(query, [run_id]))
+    path, present = folder / journal.FILE_NAME, b""
+    with suppress(FileNotFoundError):
+        present = path.read_bytes()
+    if not content.startswith(present):
+        files.replace_atomically(path, content)
+    elif content != present:
+        with path.open("ab") as stream:  # In place, for those who follow it.
+            stream.write(content[len(present) :])
+    try:
+        history = journal.read(folder).events
+    except RecordError:
+        history = []  # Whoever reads the run is told.
+    if not history:
+        files.remove(folder / store.TRACE_FILE)
+        return
+    folded = store.encode(RunState.fold(history).trace())
+    with suppress(FileNotFoundError):
+        if (folder / store.TRACE_FILE).read_bytes() == folded:
+            return
+    files.replace_atomically(folder / store.TRACE_FILE, folded)
+
+
+def copy_files(database: Database, run_id: str, folder: Path, *, artifacts: bool) -> None:
+    listing = database.rows(
+        "SELECT name, start, length(content), sha256 FROM files "
+        "WHERE run_id = %s AND (%s OR name = %s) ORDER BY name, start",
+        [run_id, artifacts, messages.FILE_NAME],
+    )
+    (folder / "artifacts").mkdir(exist_ok=True)
+    for name, pieces in groupby(listing, key=lambda piece: piece[0]):
+        if not _FILE_NAME.fullmatch(name):
+            continue
+        flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        with open(os.open(folder / name, flags, 0o666), "r+b") as stream:
+            for _, start, size, digest in pieces:
+                stream.seek(start)
+                if hashlib.sha256(stream.read(size)).digest() != digest:
+                    stream.seek(start)
+                    stream.write(_piece(database, run_id, name, start))
+            if stream.tell() != os.fstat(stream.fileno()).st_size:
+                stream.truncate()
+    stored = {name for name, *_ in listing}
+    for name in files.names_in(folder / "artifacts") if artifacts else ():
+        if f"artifacts/{name}" not in stored:  # Left by a writer that was fenced.
+            files.remove(folder / "artifacts" / name)
+
+
+def _piece(database: Database, run_id: str, name: str, start: int) -> bytes:
+    query = "SELECT content FROM files WHERE (run_id, name, start) = (%s, %s, %s)"
+    return b"".join(content for (content,) in database.rows(query, [run_id, name, start]))

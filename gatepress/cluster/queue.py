@@ -16,7 +16,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from gatepress.cluster.database import Connection, Database
-from gatepress.cluster.orders import Job, Order
+from gatepress.cluster.messages import Job, Request
 from gatepress.errors import RecordError
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _PASS_FOR, _MOST_PASSES_NOTED = 1.0, 1000
 
 def _job(job: jobs.Job) -> Job:
     assert job.id
-    return Job(job.id, job.attempts, msgspec.convert(job.task_kwargs, Order))
+    return Job(job.id, job.attempts, msgspec.convert(job.task_kwargs, Request))
 
 
 def _as_json(value: Any) -> Any:
@@ -75,7 +75,7 @@ class Queue:
         self.database = database
         self._manager = manager.JobManager(_Connector(database))
 
-    def put(self, order: Order, lock: str, queue: str = WORKERS) -> int:
+    def put(self, request: Request, lock: str, queue: str = WORKERS) -> int:
         """Jobs with one `lock` go in order, but a command's own does not wait for idle ones."""
         job = jobs.Job(
             queue=queue,
@@ -83,7 +83,7 @@ class Queue:
             lock=lock,
             queueing_lock=None,
             task_name=_TASK,
-            task_kwargs=msgspec.to_builtins(order),
+            task_kwargs=msgspec.to_builtins(request),
         )
         return _done(self._manager.defer_job_async(job)).id or 0
 
@@ -101,13 +101,13 @@ class Queue:
         return self._if_current(job, None)
 
     def put_back(self, job: Job, *, died: bool = False) -> bool:
-        return self._if_current(job, replace(job.order, deaths=job.order.deaths + died))
+        return self._if_current(job, replace(job.request, deaths=job.request.deaths + died))
 
     def pass_on(self, job: Job, member: int) -> bool:
-        passed_by = [*job.order.passed_by[-_MOST_PASSES_NOTED:], member]
-        return self._if_current(job, replace(job.order, passed_by=passed_by), _PASS_FOR)
+        passed_by = [*job.request.passed_by[-_MOST_PASSES_NOTED:], member]
+        return self._if_current(job, replace(job.request, passed_by=passed_by), _PASS_FOR)
 
-    def _if_current(self, job: Job, again: Order | None, delay: float = 0) -> bool:
+    def _if_current(self, job: Job, again: Request | None, delay: float = 0) -> bool:
         """A worker that was frozen must not free the lock under its replacement."""
 
         def change() -> bool:

@@ -13,20 +13,18 @@ import msgspec
 
 from gatepress import files
 from gatepress.cluster import liveness
-from gatepress.cluster.database import Connection, Database
+from gatepress.cluster.database import Connection, Database, OutageLog
 from gatepress.cluster.membership import Member
-from gatepress.cluster.orders import Assignment, Job
-from gatepress.cluster.outages import Outages
+from gatepress.cluster.messages import Assignment, Job
 from gatepress.cluster.queue import CHANNEL, Queue
-from gatepress.engine.tries import MOST_TRIES
 from gatepress.errors import GatepressError
-from gatepress.process.forking import Fork, Forker
+from gatepress.process.fork_server import Fork, Forker
 from gatepress.process.locks import LockedFolder, state_folder
 from gatepress.process.stop import Stop
 from gatepress.schedule.log import Log
-from gatepress.schedule.messages import Entry, Survey
-from gatepress.schedule.reloading import WorkflowFile
+from gatepress.schedule.snapshot import Entry, Snapshot, WorkflowFile
 from gatepress.text.wording import counted
+from gatepress.trace.state import MOST_TRIES
 
 _TICK = 0.25
 _SECONDS_TO_STOP = 8.0
@@ -39,28 +37,28 @@ _MOST_DEATHS = 10
 def serve(file: Path, concurrency: int, *, as_json: bool) -> None:
     """`file` is absolute. Returns after SIGTERM or SIGINT."""
     database = Database(migrates=True)
-    place, state = _own_state_folder()
+    lock, state = _own_state_folder()
     try:
         _Worker(file, concurrency, database, state, Log(as_json)).run()
     finally:
         with suppress(OSError):
-            place.release()
+            lock.release()
 
 
 def _own_state_folder() -> tuple[LockedFolder, Path]:
     """Workers of one machine share no lock, or a frozen one would hold up its replacement."""
     with state_folder():
         for number in count(1):
-            place = LockedFolder("worker", "worker", number)
-            if place.try_take("gatepress worker") is not None:
-                return place, files.state_home() if number == 1 else place.folder / "state"
-            place.release()
+            lock = LockedFolder("worker", "worker", number)
+            if lock.try_take("gatepress worker") is not None:
+                return lock, files.state_home() if number == 1 else lock.folder / "state"
+            lock.release()
     raise AssertionError
 
 
 def _is_suspect(job: Job) -> bool:
     """A last try has the worker to itself, so that a run that kills workers fails no other."""
-    return job.order.deaths >= MOST_TRIES - 1
+    return job.request.deaths >= MOST_TRIES - 1
 
 
 class _Worker:
@@ -69,23 +67,23 @@ class _Worker:
     ) -> None:
         self._concurrency, self._database, self._log = concurrency, database, log
         self._name = f"{socket.gethostname()}:{os.getpid()}"
-        self._file = WorkflowFile(file, "gatepress.cluster.survey", log)
+        self._file = WorkflowFile(file, "gatepress.cluster.take_snapshot", log)
         self._env = os.environ | {"GATEPRESS_HOME": str(state)}
-        self._queue, self._outages, self._stop = Queue(database), Outages(log), Stop()
+        self._queue, self._outages, self._stop = Queue(database), OutageLog(log), Stop()
         self._entries: dict[str, Entry] = {}
         self._secret_names: list[str] = []
         self._working: dict[Fork, Job] = {}
-        self._in_hand: list[Job] = []
+        self._taken: list[Job] = []
         self._ended: list[tuple[Job, str]] = []
         self._may_be_jobs, self._next_beat, self._rest_until = True, 0.0, 0.0
 
     def run(self) -> None:
-        signal.signal(signal.SIGHUP, lambda *_: self._file.doubt())
+        signal.signal(signal.SIGHUP, lambda *_: self._file.invalidate())
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop.request)
-        self._forker = Forker("gatepress.cluster.errand", self._env)
+        self._forker = Forker("gatepress.cluster.child", self._env)
         try:
-            self._adopt(self._file.read_first())
+            self._reload(self._file.read_first())
             if not self._forker.wait_until_ready():
                 raise GatepressError("The process that starts runs died.", "See its error above.")
             self._database.on_connect = self._listen
@@ -101,23 +99,23 @@ class _Worker:
         self._log.write("ready", message, worker=self._name)
         try:
             while not self._stop.signal:
-                self._turn()
+                self._tick()
         finally:
-            self._dismiss()
+            self._stop_runs()
 
     def _listen(self, connection: Connection) -> None:
         connection.add_notify_handler(lambda _: setattr(self, "_may_be_jobs", True))
         connection.execute(f'LISTEN "{CHANNEL}"')
 
-    def _adopt(self, survey: Survey) -> None:
-        self._entries = {entry.key: entry for entry in survey.entries}
-        self._secret_names = survey.secret_names
+    def _reload(self, snapshot: Snapshot) -> None:
+        self._entries = {entry.key: entry for entry in snapshot.entries}
+        self._secret_names = snapshot.secret_names
 
-    def _turn(self) -> None:
-        if survey := self._file.glance():
-            self._adopt(survey)
+    def _tick(self) -> None:
+        if snapshot := self._file.poll():
+            self._reload(snapshot)
             self._log.write("reloaded", f"Reloaded {self._file.path}.")
-        with self._outages.outlasted():
+        with self._outages.tolerated():
             self._database.rows("SELECT 1")  # This is also what reads notifications.
             self._settle()
             if time.monotonic() >= self._next_beat:
@@ -130,8 +128,8 @@ class _Worker:
         for descriptor in [*forks, *filter(None, also)]:
             poll.register(descriptor, select.POLLIN)
         for descriptor, _ in poll.poll(_TICK * 1000):
-            if (fork := forks.get(descriptor)) and (word := fork.listen()) is not None:
-                self._ended.append((self._working.pop(fork), word))
+            if (fork := forks.get(descriptor)) and (result := fork.listen()) is not None:
+                self._ended.append((self._working.pop(fork), result))
 
     def _beat(self) -> None:
         self._database.check_schema()
@@ -141,28 +139,28 @@ class _Worker:
             fork.unheard += 1
             if fork.unheard * liveness.BEAT > 3 * liveness.SILENCE:
                 fork.signal(signal.SIGKILL)
-        held = {(job.id, job.attempt) for job in (*self._working.values(), *self._in_hand)}
+        held = {(job.id, job.attempt) for job in (*self._working.values(), *self._taken)}
         for job in self._queue.held_by(self._member.id):
             if (job.id, job.attempt) not in held:  # The answer to our taking it was lost.
                 self._queue.put_back(job)
         for job in self._member.sweep():
             message = "Its worker has died or gone silent, so its job is back in the queue."
-            self._log.write("taken_over", message, "warning", workflow_key=job.order.key)
+            self._log.write("taken_over", message, "warning", workflow_key=job.request.key)
         self._may_be_jobs, self._next_beat = True, time.monotonic() + liveness.BEAT
 
     def _settle(self) -> None:
         while self._ended:
-            job, word = self._ended[0]
-            about = {"workflow_key": job.order.key}
-            if word == "done":
+            job, result = self._ended[0]
+            about = {"workflow_key": job.request.key}
+            if result == "done":
                 self._queue.finish(job)
-            elif not word and job.order.deaths >= _MOST_DEATHS and self._queue.finish(job):
+            elif not result and job.request.deaths >= _MOST_DEATHS and self._queue.finish(job):
                 message = "Its job was dropped, since it dies before it can leave a trace."
                 self._log.write("error", message, "error", **about)
-            elif word == "pass":
+            elif result == "pass":
                 self._queue.pass_on(job, self._member.id)
                 self._rest_until = time.monotonic() + _REST_AFTER_PASSING
-            elif self._queue.put_back(job, died=not word) and not word:
+            elif self._queue.put_back(job, died=not result) and not result:
                 self._log.write("crash", "The run's process died.", "error", **about)
             del self._ended[0]
             self._may_be_jobs = True
@@ -173,20 +171,20 @@ class _Worker:
         while len(self._working) < self._concurrency and not self._stop.signal:
             if any(map(_is_suspect, self._working.values())):
                 return
-            while self._may_be_jobs and not self._in_hand:  # News may come with the answer.
+            while self._may_be_jobs and not self._taken:  # News may come with the answer.
                 self._may_be_jobs = False
-                self._in_hand += filter(None, [self._queue.take(self._member.id)])
-            if not self._in_hand or (self._working and _is_suspect(self._in_hand[0])):
+                self._taken += filter(None, [self._queue.take(self._member.id)])
+            if not self._taken or (self._working and _is_suspect(self._taken[0])):
                 return
             self._may_be_jobs = True
-            if not self._start(self._in_hand.pop()):
+            if not self._start(self._taken.pop()):
                 return
 
     def _start(self, job: Job) -> bool:
         assignment = Assignment(
             str(self._file.path),
             job,
-            self._entries.get(job.order.key),
+            self._entries.get(job.request.key),
             self._secret_names,
             self._name,
             self._member.id,
@@ -195,7 +193,7 @@ class _Worker:
         try:
             if not self._forker.is_alive:
                 self._forker.close()
-                self._forker = Forker("gatepress.cluster.errand", self._env)
+                self._forker = Forker("gatepress.cluster.child", self._env)
                 self._forker.wait_until_ready()
             self._working[self._forker.fork(msgspec.json.encode(assignment))] = job
         except OSError as error:
@@ -204,9 +202,9 @@ class _Worker:
             return False
         return True
 
-    def _dismiss(self) -> None:
+    def _stop_runs(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_STOP
-        self._ended += [(job, "again") for job in self._in_hand]
+        self._ended += [(job, "again") for job in self._taken]
         while self._working:
             for fork in self._working:
                 fork.signal(signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM)

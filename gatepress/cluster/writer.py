@@ -4,42 +4,43 @@ ours."""
 import fcntl
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gatepress.cluster import copying
+from gatepress import files
 from gatepress.cluster.database import Database
-from gatepress.cluster.mirror import NEXT_REVISION, Mirror
-from gatepress.cluster.orders import Job
-from gatepress.cluster.outbox import Outbox
+from gatepress.cluster.messages import Job
+from gatepress.cluster.mirror import NEXT_REVISION, Mirror, copy_files, copy_journal
 from gatepress.errors import GatepressError, Stopped
 from gatepress.process.locks import try_lock
-from gatepress.process.stop import POLL_INTERVAL, Stop
-from gatepress.trace import backend, events, messages, store
-from gatepress.trace.model import Trace, has_open_request
-from gatepress.trace.recent import is_unfinished
+from gatepress.process.polling import wait_until
+from gatepress.process.stop import Stop
+from gatepress.trace import backend, events, journal, messages, store
+from gatepress.trace.state import RunState
 
+Piece = tuple[str, int, bytes]
 _TICK = 0.25
 _IS_OURS = (
     "EXISTS (SELECT FROM procrastinate_jobs "
     "WHERE (id, attempts, status) = (%(job)s, %(attempt)s, 'doing'))"
 )
-_HOLDS_TURN = f"(key, job_id, attempt) = (%(key)s, %(job)s, %(attempt)s) AND {_IS_OURS}"
+_HOLDS_LOCK = f"(key, job_id, attempt) = (%(key)s, %(job)s, %(attempt)s) AND {_IS_OURS}"
 # One workflow's jobs share a lock, unless its `repo` was changed between them.
-_TAKE_TURN = f"""
+_TAKE_LOCK = f"""
 INSERT INTO turns (key, job_id, attempt) SELECT %(key)s, %(job)s, %(attempt)s WHERE {_IS_OURS}
 ON CONFLICT (key) DO UPDATE SET job_id = excluded.job_id, attempt = excluded.attempt, run_id = NULL
 WHERE turns.job_id = excluded.job_id OR NOT EXISTS (
     SELECT FROM procrastinate_jobs
     WHERE (id, attempts, status) = (turns.job_id, turns.attempt, 'doing')
 ) RETURNING key"""
-# One statement, so that a writer that freezes holds no lock. Whoever takes the turn changes its
-# row first, and so either reads this write or has made it fail.
+# One statement, so that a writer that freezes holds no lock. The workflow's lock is its row of
+# `turns`. Whoever takes it changes that row first,
+# and so either reads this write or has made it fail.
 _WRITE = f"""
 WITH turn AS (
-    UPDATE turns SET revision = {NEXT_REVISION}, run_id = %(open)s WHERE {_HOLDS_TURN}
+    UPDATE turns SET revision = {NEXT_REVISION}, run_id = %(open)s WHERE {_HOLDS_LOCK}
     RETURNING revision, (SELECT lines FROM runs WHERE id = %(run)s) AS lines_before
 ), run AS (
     INSERT INTO runs (id, key, revision, lines, unfinished, awaits_merge, job_ids)
@@ -62,7 +63,7 @@ WITH turn AS (
 )
 SELECT coalesce(lines_before, 0) FROM turn"""
 _KEEP_DRAFT = f"""
-WITH turn AS (SELECT FROM turns WHERE {_HOLDS_TURN} FOR UPDATE), stale AS (
+WITH turn AS (SELECT FROM turns WHERE {_HOLDS_LOCK} FOR UPDATE), stale AS (
     DELETE FROM drafts USING turn WHERE run_id = %(run)s AND name <> ALL(%(names)s::text[])
 )
 INSERT INTO drafts SELECT %(run)s, name, content
@@ -70,11 +71,62 @@ FROM turn, unnest(%(names)s::text[], %(contents)b::bytea[]) AS new (name, conten
 ON CONFLICT (run_id, name) DO UPDATE SET content = excluded.content"""
 
 
+class Outbox:
+    """`is_stored`: the database has all that the folder held before the newest line."""
+
+    def __init__(self, run_id: str, folder: Path, *, is_stored: bool) -> None:
+        self.run_id, self.folder = run_id, folder
+        self.unfinished, self.awaits_merge = True, False
+        self._sizes: dict[str, int] = {}
+        self._due: set[str] = set()
+        self._offset = self.lines_sent = 0
+        if is_stored:
+            *earlier, _, _ = (folder / journal.FILE_NAME).read_bytes().split(b"\n")
+            self.sent(earlier, [])
+            self._sizes = {name: (folder / name).stat().st_size for name in self._artifacts()}
+        else:
+            self.add([*self._artifacts(), messages.FILE_NAME])
+
+    def add(self, names: Iterable[str]) -> None:
+        self._due.update(name for name in names if (self.folder / name).is_file())
+
+    def add_growing_logs(self) -> bool:
+        logs = (name for name in self._artifacts() if name.endswith(".log"))
+        self.add(n for n in logs if (self.folder / n).stat().st_size != self._sizes.get(n, 0))
+        return bool(self._due)
+
+    def lines(self) -> list[bytes]:
+        with (self.folder / journal.FILE_NAME).open("rb") as stream:
+            stream.seek(self._offset)
+            return stream.read().split(b"\n")[:-1]
+
+    def pieces(self) -> list[Piece]:
+        """A log only grows, so its new end is enough. Any other file is sent whole."""
+        found = []
+        for name in sorted(self._due):
+            start = self._sizes.get(name, 0) if name.endswith(".log") else 0
+            with (self.folder / name).open("rb") as stream:
+                stream.seek(start)
+                if (content := stream.read()) or not start:
+                    found.append((name, start, content))
+        return found
+
+    def sent(self, lines: list[bytes], pieces: list[Piece]) -> None:
+        self.lines_sent += len(lines)
+        self._offset += sum(len(line) + 1 for line in lines)
+        self._sizes |= {name: start + len(content) for name, start, content in pieces}
+        self._due.clear()
+
+    def _artifacts(self) -> list[str]:
+        names = files.names_in(self.folder / "artifacts")
+        return [f"artifacts/{name}" for name in names if not name.startswith(".")]
+
+
 class Writer(Mirror):
     def __init__(self, database: Database, project: Path, home: Path, job: Job, stop: Stop) -> None:
         super().__init__(database, project, home)
         self.is_fenced = self.left_a_run_open = False
-        self._key, self._stop = job.order.key, stop
+        self._key, self._stop = job.request.key, stop
         self._ours = {"key": self._key, "job": job.id, "attempt": job.attempt}
         self._outbox: Outbox | None = None
         self._lock = threading.RLock()
@@ -88,24 +140,28 @@ class Writer(Mirror):
         keeper.start()
         try:
             with ExitStack() as stack:
-                while not self.database.rows(_TAKE_TURN, self._ours):
-                    if not self.database.rows(f"SELECT 1 WHERE {_IS_OURS}", self._ours):
-                        self._give_up()
-                    self._stop.sleep(_TICK)
+                wait_until(self._take_lock, self._stop, every=_TICK)
                 with store.writing(self.home):
-                    self._take_files(stack.enter_context(self.lock_file(self._key, "write")))
+                    descriptor = stack.enter_context(self.lock_file(self._key, "write"))
+                    wait_until(lambda: self._take_files(descriptor), self._stop)
                 yield
         finally:
             done.set()
             backend.current = before
 
-    def _take_files(self, descriptor: int) -> None:
-        while True:
-            with self.lock_file(self._key, "copy") as turn:
-                fcntl.flock(turn, fcntl.LOCK_EX)
-                if try_lock(descriptor):
-                    return self.copy_changes(self._key, will_write=True)
-            self._stop.sleep(POLL_INTERVAL)
+    def _take_lock(self) -> bool:
+        if self.database.rows(_TAKE_LOCK, self._ours):
+            return True
+        if not self.database.rows(f"SELECT 1 WHERE {_IS_OURS}", self._ours):
+            self._give_up()
+        return False
+
+    def _take_files(self, descriptor: int) -> bool:
+        with self.lock_file(self._key, "copy") as copying:
+            fcntl.flock(copying, fcntl.LOCK_EX)
+            if is_taken := try_lock(descriptor):
+                self.copy_changes(self._key, will_write=True)
+        return is_taken
 
     def runs_of_the_job(self) -> list[str]:
         """Those that an earlier attempt began or took up."""
@@ -117,8 +173,8 @@ class Writer(Mirror):
             super().fetch(folder)
         elif self._is_stored(folder.name):
             with store.writing(folder):
-                copying.copy_journal(self.database, folder.name, folder)
-                copying.copy_files(self.database, folder.name, folder, artifacts=True)
+                copy_journal(self.database, folder.name, folder)
+                copy_files(self.database, folder.name, folder, artifacts=True)
 
     def is_at_work(self, folder: Path) -> bool:
         return folder.parent.name != self._key and super().is_at_work(folder)
@@ -126,7 +182,7 @@ class Writer(Mirror):
     def _is_stored(self, run_id: str) -> bool:
         return bool(self.database.rows("SELECT 1 FROM runs WHERE id = %s AND lines > 0", [run_id]))
 
-    def record(self, folder: Path, event: events.Event, trace: Callable[[], Trace]) -> None:
+    def record(self, folder: Path, event: events.Event, state: RunState) -> None:
         with self._lock:
             if isinstance(event, events.RunStarted | events.RunResumed):
                 is_stored = isinstance(event, events.RunResumed) and self._is_stored(event.run_id)
@@ -141,8 +197,8 @@ class Writer(Mirror):
                 case events.MessageKept():
                     outbox.add([messages.FILE_NAME])
                 case events.RunFinished():
-                    outbox.unfinished = is_unfinished(whole := trace())
-                    outbox.awaits_merge = whole.outcome == "waiting" and has_open_request(whole)
+                    outbox.unfinished = state.status.is_unfinished
+                    outbox.awaits_merge = state.status.awaits_merge
             resumed = isinstance(event, events.RunResumed)
             self._send(keeps_cancel=not resumed or (folder / store.CANCEL_FILE).exists())
 
@@ -156,7 +212,7 @@ class Writer(Mirror):
             self._outbox = None
 
     def fence(self) -> None:
-        query = f"SELECT 1 FROM turns WHERE {_HOLDS_TURN}"
+        query = f"SELECT 1 FROM turns WHERE {_HOLDS_LOCK}"
         if self.is_fenced or not self.database.rows(query, self._ours):
             self._give_up()
 

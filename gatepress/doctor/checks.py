@@ -25,6 +25,7 @@ from gatepress.process import locks
 from gatepress.process.stop import Stop
 from gatepress.text.wording import listed, sentence
 from gatepress.trace.masking import Masker
+from gatepress.trace.model import Id
 from gatepress.trace.store import Store
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo, Step
@@ -39,7 +40,7 @@ class Finding(Struct):
     result: Literal["pass", "warn", "fail"]
     message: str
     next: str | None = None
-    workflow_key: str | None = None
+    workflow_key: Id | None = None
 
 
 def finding(check: str, look: Callable[[], str | None]) -> Finding | None:

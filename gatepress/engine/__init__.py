@@ -1,1 +1,1 @@
-"""Takes one workflow through its phases."""
+"""Takes one run through its stages. `pipeline.py` has their order."""

@@ -1,30 +1,35 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine import destinations, endings
-from gatepress.engine.run import Run
-from gatepress.errors import Fault
+from gatepress.engine import outcome
+from gatepress.engine.context import RunContext
+from gatepress.errors import BadValue, Fault
 from gatepress.git.command import settings_as_env
-from gatepress.kinds.base import Verdict
+from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
+from gatepress.kinds.options import DESTINATION
 from gatepress.kinds.registry import Phase
-from gatepress.process.polling import pause_after
+from gatepress.process.polling import pause_after, retry
+from gatepress.text import globs
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import zone_named
-from gatepress.text.wording import counted, listed
+from gatepress.text.wording import counted, listed, quoted
 from gatepress.trace import events
 from gatepress.trace.model import Failure
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step, timeout_of
+from gatepress.workflow.shapes import fields_of
 
 
 class Item(Struct):
@@ -32,18 +37,18 @@ class Item(Struct):
     value: Any
 
 
-def names_for(run: Run, step: Step, item: Item | None) -> dict[str, Any]:
+def names_for(run: RunContext, step: Step, item: Item | None) -> dict[str, Any]:
     return run.names(step) | ({"item": item.value} if item else {})
 
 
-def context(
-    run: Run, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
+def step_context(
+    run: RunContext, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
-    env, replay = run.env(step), run.plan.replay
+    env, replay, site = run.env(step), run.plan.replay, run.workspace.site
     if run.spans:
         env |= run.spans.environment(call.id)
-    if run.site and run.workflow.commit and not run.site.commit:
-        env |= settings_as_env(run.site.draft.worktree.push_guard(), env)
+    if site and run.workflow.commit and not site.commit:
+        env |= settings_as_env(site.draft.worktree.push_guard(), env)
 
     def render_file(name: str) -> str:
         render = partial(rendering.template_file, run.plan.project, name, names)
@@ -57,24 +62,24 @@ def context(
         call=call,
         root=run.root,
         project=run.plan.project,
-        scratch=run.scratch,
+        scratch=run.workspace.scratch,
         env=env,
-        children=run.children,
+        children=run.workspace.children,
         deadline=deadline,
         timeout=timeout,
         interval=step.interval,
         render_file=render_file,
-        written_in_this_attempt=run.window.wrote,
-        site=run.site,
+        written_in_this_attempt=run.workspace.file_times.is_fresh,
+        site=site,
         time=datetime.fromisoformat(run.plan.time).astimezone(zone_named(run.workflow.timezone)),
-        rules=run.rules,
+        rules=run.values.rules,
         now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
-        feedback=run.progress.repairs[-1].feedback if run.progress.repairs else "",
+        feedback=run.state.repairs[-1].feedback if run.state.repairs else "",
     )
 
 
-def state_before(run: Run, phase: str) -> str:
-    site = run.site
+def state_before(run: RunContext, phase: str) -> str:
+    site = run.workspace.site
     if site is None:
         return "The step had not run."
     draft = site.draft
@@ -93,7 +98,7 @@ def state_before(run: Run, phase: str) -> str:
 class Attempts(Struct):
     """`alone` is false among parallel checks, where undoing would harm a neighbour's work."""
 
-    run: Run
+    run: RunContext
     step: Step
     phase: Phase
     item: Item | None
@@ -103,13 +108,15 @@ class Attempts(Struct):
 
     def verdict(self) -> Verdict:
         overcome: list[Failure] = []
-        while True:
-            verdict, pause = self._attempt(len(overcome) + 1)
-            if pause is None:
-                break
-            trace = self.run.recorder.head
-            overcome.append(endings.classify(trace, self.step.name, self.phase, verdict))
-            self.run.stop.sleep(pause)
+
+        def attempt(number: int) -> tuple[Verdict, float | None]:
+            verdict, pause = self._attempt(number)
+            if pause is not None:
+                failure = outcome.classify(self.run.state, self.step.name, self.phase, verdict)
+                overcome.append(failure)
+            return verdict, pause
+
+        verdict = retry(attempt, self.run.stop)
         for failure in overcome if verdict.result == "pass" else ():
             recovered = replace(failure, recoverability="retried_and_succeeded")
             self.run.recorder.emit(events.Recovered(recovered))
@@ -121,17 +128,17 @@ class Attempts(Struct):
         index = self.item.index if self.item else None
         before = state_before(run, self.phase)
         call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
-        began = run.window.now()
-        verdict = run.judged(call, lambda: self._work(call))
+        began = run.workspace.file_times.now()
+        verdict = run.verdict_of(call, lambda: self._work(call))
         pause = self._pause(verdict, number)
         handed_over = verdict.result == "inconclusive" and step.fallback is not None
         forgiven = verdict.stops and pause is None and self.optional and not handed_over
         if verdict.stops and self.alone:
-            run.window.disown(began)
+            run.workspace.file_times.exclude(began)
         undo = verdict.stops and (pause is not None or handed_over or forgiven)
-        if (trouble := run.judged(call, partial(self._tidy, verdict, undo))).stops:
+        if (tidying := run.verdict_of(call, partial(self._tidy, verdict, undo))).stops:
             # What could not be undone would go into the draft with the next step's work.
-            verdict, pause = trouble, None
+            verdict, pause = tidying, None
         elif forgiven:
             verdict.result = "warn"
             verdict.outputs = rendering.Nulls(verdict.outputs)
@@ -143,40 +150,43 @@ class Attempts(Struct):
         return verdict, pause
 
     def _work(self, call: Call) -> Verdict:
-        run, step = self.run, self.step
+        run, step, site = self.run, self.step, self.run.workspace.site
         run.environment.require(step.secrets)
         names = names_for(run, step, self.item)
         kind = rendering.options(run.plan.kind_of(step, self.phase), step.options, names)
         if self.phase == "draft":
-            destinations.confine(run, step, kind)
-        if run.site and self.alone and self.phase == "checks":
+            _confine_destinations(run, step, kind, names)
+        if site and self.alone and self.phase == "checks":
             run.site.draft.watch_drafted()
         may_be_undone = step.retries or self.optional or step.fallback
         if may_be_undone and self._may_undo():
-            assert run.site
             if self.phase != "draft":
                 run.site.draft.note_leftovers()
                 run.site.draft.note_ignored()
             run.site.draft.leftovers.save()
         timeout = timeout_of(step, self.phase)
-        return kind.run(context(run, call, step, names, timeout, self.deadline))
+        return kind.run(step_context(run, call, step, names, timeout, self.deadline))
 
     def _pause(self, verdict: Verdict, number: int) -> float | None:
         pause = pause_after(number, self.step.interval)
-        hopeless = verdict.recoverability == "blocked_on_auth"
-        if not verdict.stops or hopeless or number > self.step.retries:
+        is_blocked = verdict.recoverability == "blocked_on_auth"
+        if not verdict.stops or is_blocked or number > self.step.retries:
             return None
         return pause if time.monotonic() + pause < self.deadline else None
 
     def _may_undo(self) -> bool:
-        return bool(self.run.site) and self.alone and self.phase in ("setup", "draft", "checks")
+        return (
+            bool(self.run.workspace.site)
+            and self.alone
+            and self.phase in ("setup", "draft", "checks")
+        )
 
     def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
         """Undo the attempt's changes, or take them into the draft. A last failure's are kept.
 
         What it gives is the verdict on the tidying alone.
         """
-        site, done = self.run.site, Verdict("pass", "The worktree is in order.")
+        site, done = self.run.workspace.site, Verdict("pass", "The worktree is in order.")
         if not (site and self.run.plan.kind_of(self.step, self.phase).writes_files):
             return done
         if undo and self._may_undo():
@@ -189,3 +199,51 @@ class Attempts(Struct):
             if paths and verdict.result == "pass" and not any(p in verdict.message for p in paths):
                 verdict.message += f" It changed {listed(paths, 3)}."
         return done
+
+
+def _confine_destinations(run: RunContext, step: Step, kind: Kind, names: dict[str, Any]) -> None:
+    """A path made from a feed's or a model's text stays inside `commit.paths`.
+
+    `scope` would be too late for that: a later draft step could run the file, and it does not look
+    at ignored files outside those paths.
+    """
+    allowed = run.site.draft.globs if run.workspace.site else ()
+    for key, field in fields_of(type(kind)).items() if allowed else ():
+        path = getattr(kind, field.attribute)
+        is_outside = (
+            path and field.shape.format_name == DESTINATION and not globs.matches(path, allowed)
+        )
+        if is_outside and not _is_owners(run, step, [key], names, _trusted_outputs(run, step)):
+            raise Fault(
+                f"{key}: {quoted(path)} was made from a step's output, "
+                "and is outside commit.paths.",
+                "Pass the text through `slug`, or add the path to commit.paths.",
+                point="verification",
+                evidence={"path": path, "paths": allowed},
+            )
+
+
+def _trusted_outputs(run: RunContext, until: Step) -> dict[str, Any]:
+    """Those of the earlier draft steps that neither make up text nor were given any."""
+    trusted: dict[str, Any] = {}
+    for step in takewhile(lambda each: each is not until, run.workflow.draft):
+        if not any(
+            run.plan.kind_of(each, "draft").relays_text for each in step.with_fallbacks()
+        ) and all(
+            _is_owners(run, each, list(each.options), run.names(each), trusted)
+            for each in step.with_fallbacks()
+        ):
+            trusted[step.name] = run.values.outputs[step.name]
+    return trusted
+
+
+def _is_owners(
+    run: RunContext, step: Step, keys: list[str], names: dict[str, Any], trusted: dict[str, Any]
+) -> bool:
+    """Whether these options come out the same with no `item`, drafted file or other output."""
+    bare = run.names(step) | {"steps": trusted, "run": names["run"] | {"files": [], "posts": []}}
+    typed = {key: step.options[key] for key in keys if key in step.options}
+    kind = run.plan.kind_of(step, "draft")
+    with suppress(BadValue):
+        return rendering.values(kind, typed, bare) == rendering.values(kind, typed, names)
+    return False

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from gatepress.errors import Fault
 from gatepress.git.command import LOCATING_VARIABLES, NO_PROMPTS
 from gatepress.text.wording import listed
+from gatepress.trace.masking import Masker
 
 # With these, a drafting agent could approve its own draft.
 OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
@@ -18,6 +19,9 @@ class Environment:
         self.declared: dict[str, str] = {}
         withheld = names | LOCATING_VARIABLES | OUR_OWN
         self._inherited = {k: v for k, v in os.environ.items() if k not in withheld} | NO_PROMPTS
+
+    def masker(self) -> Masker:
+        return Masker(self.secrets)
 
     def require(self, names: Iterable[str]) -> None:
         if unset := sorted(set(names) - set(self.secrets)):

@@ -1,15 +1,15 @@
 """What a run was asked to do. It is fixed at the start and kept in the journal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.errors import Fault, UsageError, suggest
+from gatepress.errors import Fault
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind
 from gatepress.kinds.registry import Phase
@@ -18,10 +18,10 @@ from gatepress.trace import events
 from gatepress.trace.model import Trigger, TriggerKind
 from gatepress.workflow.model import Repo, Step, Workflow
 from gatepress.workflow.project import Project
-from gatepress.workflow.steps import load_error_of
+from gatepress.workflow.shapes import load_error_of
 
 
-class Foregone(Struct):
+class NotRun(Struct):
     """The ending of a run that only accounts for a slot, and does no work."""
 
     outcome: Literal["missed", "skipped", "failed"]
@@ -53,7 +53,7 @@ class Plan(Struct, kw_only=True):
     repo_path: str | None = None
     base: str | None = None
     skip: list[str] = []
-    foregone: Foregone | None = None
+    not_run: NotRun | None = field(default=None, name="foregone")
     replay: Replay | None = None
 
     @property
@@ -78,15 +78,15 @@ class Plan(Struct, kw_only=True):
     @property
     def reports(self) -> bool:
         """Asking again for a slot that is over must not tell a monitor that all is well."""
-        return not (self.dry_run or (self.foregone and self.foregone.outcome == "skipped"))
+        return not (self.dry_run or (self.not_run and self.not_run.outcome == "skipped"))
 
     def kind_of(self, step: Step, phase: Phase) -> type[Kind]:
         kind = registry.find(phase, step.uses, self.project)
         if kind is None:
             gone = f'The plug-in "{step.uses}" is gone.'
             raise Fault(gone, "Put it back, or change the step.", point="dependency_install")
-        if flaw := load_error_of(step.uses, kind):
-            raise flaw
+        if error := load_error_of(step.uses, kind):
+            raise error
         return kind
 
     def at(self, slot: datetime, kind: TriggerKind) -> "Plan":
@@ -99,16 +99,7 @@ def _local(moment: datetime, workflow: Workflow) -> str:
     return moment.astimezone(zone_named(workflow.timezone)).isoformat(timespec="seconds")
 
 
-def make_plan(
-    project: Project,
-    key: str,
-    *,
-    variables: Mapping[str, str] | None = None,
-    dry_run: bool = False,
-    repo: Path | None = None,
-    base: str | None = None,
-    skip: Sequence[str] = (),
-) -> Plan:
+def make_plan(project: Project, key: str, variables: Mapping[str, str] | None = None) -> Plan:
     workflow = project.workflow(key)
     return Plan(
         key=key,
@@ -118,10 +109,6 @@ def make_plan(
         secret_names=project.secret_names,
         time=_local(clock.now(), workflow),
         trigger=Trigger("manual"),
-        dry_run=dry_run,
-        repo_path=str(repo.resolve()) if repo else None,
-        base=base,
-        skip=list(skip),
     )
 
 
@@ -129,18 +116,3 @@ def given_variables(start: events.RunStarted) -> dict[str, Any]:
     """Those that a run was given, and did not take from the workflow file."""
     own = start.plan.data.get("workflow", {}).get("vars", {})
     return {name: value for name, value in start.intent.inputs.items() if own.get(name) != value}
-
-
-def check_plans(plans: list[Plan]) -> None:
-    """Refuse options that would do nothing, before any of the runs starts."""
-    first = plans[0]
-    if (first.base or first.skip) and not first.dry_run:
-        raise UsageError("--base and --skip are for dry runs only.", "Add --dry-run.")
-    steps = {step.name for plan in plans for step in plan.workflow.every_step()}
-    for name in first.skip:
-        if name not in steps:
-            raise UsageError(f'--skip: there is no step "{name}".', suggest(name, steps))
-    if (first.repo_path or first.base) and not any(plan.repo for plan in plans):
-        raise UsageError("--repo and --base need a workflow with `repo`.", "Leave them out.")
-    if first.base and any(plan.repo and plan.repo.url for plan in plans):
-        raise UsageError("--base needs a checkout, and repo.url has none.", "Add --repo PATH.")

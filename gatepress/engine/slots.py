@@ -6,13 +6,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine.plan import Foregone, Plan
+from gatepress.engine.plan import NotRun, Plan
 from gatepress.errors import RecordError
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import ON_TIME, Schedule, parse_schedule, slot_name
 from gatepress.trace import backend
-from gatepress.trace.model import Trace, may_have_pushed, push_is_unknown
+from gatepress.trace.model import Trace
 from gatepress.trace.recent import Recent
+from gatepress.trace.state import Status
 
 _MOST_COUNTED = 10_000
 
@@ -52,7 +53,7 @@ def due_when_claimed(
             return Due()
     accounted = recent.last_slot(since) if plan.workflow.schedule else None
     late = (clock.now() - slot).total_seconds()
-    if plan.foregone or late <= max(plan.workflow.catch_up, ON_TIME):
+    if plan.not_run or late <= max(plan.workflow.catch_up, ON_TIME):
         wanted = plan.at(slot, "schedule" if on_time else "catch_up")
         return Due(_gap(plan, accounted, _before(slot)) if accounted else None, wanted)
     return Due(_gap(plan, accounted, slot) if accounted and not has_successor else None)
@@ -79,7 +80,7 @@ def due_on_request(plan: Plan) -> Due:
 def unless_spent(plan: Plan) -> Plan:
     """The remote cannot tell of a slot that changed nothing, or that has no commit to make."""
     slot = plan.trigger.slot
-    if plan.foregone or not slot:
+    if plan.not_run or not slot:
         return plan
     for folder, found in Recent(plan.project, plan.key).runs_of(datetime.fromisoformat(slot)):
         if how := _spent_by(found, plan):
@@ -90,7 +91,8 @@ def unless_spent(plan: Plan) -> Plan:
 def _spent_by(found: Trace | RecordError, plan: Plan) -> str | None:
     if isinstance(found, RecordError):
         return None if plan.workflow.commit else "is damaged, and is not repeated"
-    landed = may_have_pushed(found) and not push_is_unknown(found)
+    status = Status.of(found)
+    landed = status.pushed and not status.push_unknown
     on_purpose = (
         found.outcome == "cancelled"
         and found.failure is not None
@@ -106,7 +108,7 @@ def _spent_by(found: Trace | RecordError, plan: Plan) -> str | None:
 
 
 def _skipped(plan: Plan, reason: str) -> Plan:
-    return replace(plan, foregone=Foregone("skipped", reason))
+    return replace(plan, not_run=NotRun("skipped", reason))
 
 
 def _before(slot: datetime) -> datetime:
@@ -130,10 +132,10 @@ def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
     cause = "this machine was off, asleep, or busy with an earlier run"
     if backend.current.worker:
         cause = "no daemon was up, or no worker was free in time"
-    foregone = Foregone(
+    not_run = NotRun(
         "missed",
         f"Missed {what}: {cause}.",
         f"To make one up: gatepress run {plan.key} --slot {facts['last']}",
         facts,
     )
-    return replace(plan.at(last, "schedule"), foregone=foregone)
+    return replace(plan.at(last, "schedule"), not_run=not_run)

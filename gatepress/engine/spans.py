@@ -3,13 +3,15 @@
 import hashlib
 import os
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from gatepress import __version__
+from gatepress.engine.notices import Listener, Notice
 from gatepress.text.wording import shortened
 from gatepress.trace import events
-from gatepress.trace.model import GOOD_OUTCOMES, Trace
+from gatepress.trace.model import Trace
+from gatepress.trace.recorder import Recorder
+from gatepress.trace.state import Status
 
 _LONGEST_FLUSH = 2.0
 
@@ -20,7 +22,7 @@ def _setting(name: str) -> str:
     )
 
 
-def spans_for(trace: Trace, notice: Callable[[str], None]) -> "Spans | None":
+def spans_for(recorder: Recorder, listener: Listener) -> "Spans | None":
     """Nothing about telemetry may stop a run."""
     exporter = os.environ.get("OTEL_TRACES_EXPORTER", "").lower()
     wanted = "otlp" in exporter or (not exporter and _setting("ENDPOINT"))
@@ -30,16 +32,17 @@ def spans_for(trace: Trace, notice: Callable[[str], None]) -> "Spans | None":
 
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
     try:
-        return Spans(trace)
+        recorder.listeners.append((spans := Spans(recorder.state.head)).on_event)
+        return spans
     except ImportError:
         needs = (
             "opentelemetry-exporter-otlp-proto-grpc"
             if _setting("PROTOCOL") == "grpc"
             else "'gatepress[otel]'"
         )
-        notice(f"No span is sent, though OTEL_* asks for them. Run: pip install {needs}")
+        listener(Notice(f"No span is sent, though OTEL_* asks for them. Run: pip install {needs}"))
     except Exception as error:
-        notice(f"No span is sent: {shortened(str(error))}")
+        listener(Notice(f"No span is sent: {shortened(str(error))}"))
     return None
 
 
@@ -86,7 +89,7 @@ class Spans:
         )
         self._steps: dict[str, Any] = {}
 
-    def hear(self, event: events.Event) -> None:
+    def on_event(self, event: events.Event) -> None:
         """Events are masked by now."""
         if isinstance(event, events.CallStarted):
             facts = {
@@ -124,7 +127,7 @@ class Spans:
             "commit": trace.scope.commit,
             "failure.point": trace.failure and trace.failure.point,
         }
-        self._end(self._run, facts, trace.summary, trace.outcome not in (*GOOD_OUTCOMES, "waiting"))
+        self._end(self._run, facts, trace.summary, Status.of(trace).is_bad)
         flushing = threading.Thread(target=self._provider.shutdown, daemon=True)
         flushing.start()
         flushing.join(_LONGEST_FLUSH)

@@ -1,5 +1,6 @@
 """Runs a phase's steps: `if`, `for_each`, `fallback` and `parallel`, and the built-in gates."""
 
+import re
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,17 +9,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from gatepress.engine import attempts, endings
+from gatepress.engine import attempts, outcome
 from gatepress.engine.attempts import Attempts, Item
-from gatepress.engine.run import Run
+from gatepress.engine.context import RunContext
+from gatepress.engine.transitions import End
 from gatepress.errors import BadValue
 from gatepress.kinds import registry
-from gatepress.kinds.base import Verdict
+from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.registry import Phase
-from gatepress.text.wording import sentence
+from gatepress.text.wording import listed, sentence
 from gatepress.trace import events
-from gatepress.trace.fold import worst
-from gatepress.trace.model import Result
+from gatepress.trace.model import Result, worst
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step, timeout_of
@@ -26,8 +27,8 @@ from gatepress.workflow.model import Step, timeout_of
 GATE_PHASES = ("checks", "push", "deploy", "probes")
 
 
-class Decided(Struct):
-    """A step's last word. `by` names the step or fallback that spoke it."""
+class StepResult(Struct):
+    """A step's final verdict. `by` names the step or the fallback that gave it."""
 
     step: Step
     by: str
@@ -35,9 +36,24 @@ class Decided(Struct):
     results: dict[str, list[Result]] = {}
 
 
-def run_phase(run: Run, phase: Phase) -> None:
+def run_phase(run: RunContext, phase: Phase) -> End | None:
     for group in groups(run.workflow.steps(phase)):
-        conclude(run, phase, decide_all(run, phase, group))
+        if end := settle(run, phase, run_group(run, phase, group)):
+            return end
+    return None
+
+
+def observe(run: RunContext, phase: Phase) -> End | None:
+    """The deploy gates or probes that have not passed yet. A dry run only describes them."""
+    for step in (step for step in run.workflow.steps(phase) if step.name not in run.state.settled):
+        if run.plan.dry_run:
+            verdict = describe_without_running(run, phase, step)
+            group = [record_without_running(run, phase, step, verdict)]
+        else:
+            group = run_group(run, phase, [step])
+        if end := settle(run, phase, group):
+            return end
+    return None
 
 
 def groups(steps: list[Step]) -> Iterator[list[Step]]:
@@ -46,82 +62,84 @@ def groups(steps: list[Step]) -> Iterator[list[Step]]:
         yield from [group] if parallel else ([step] for step in group)
 
 
-def decide_all(run: Run, phase: Phase, group: list[Step]) -> list[Decided]:
+def run_group(run: RunContext, phase: Phase, group: list[Step]) -> list[StepResult]:
     run.stop.check()
     if len(group) == 1:
-        return [_decide(run, phase, group[0], alone=True)]
+        return [_run_step(run, phase, group[0], alone=True)]
     from concurrent.futures import ThreadPoolExecutor
 
-    if run.site:
+    if run.workspace.site:
         run.site.draft.watch_drafted()
     with ThreadPoolExecutor(len(group)) as pool:
-        return list(pool.map(lambda step: _decide(run, phase, step, alone=False), group))
+        return list(pool.map(lambda step: _run_step(run, phase, step, alone=False), group))
 
 
-def conclude(
-    run: Run, phase: str, group: list[Decided], checkpoint: events.Checkpoint | None = None
-) -> None:
-    """Record that these steps are over, and end the run if one of them says so."""
+def settle(
+    run: RunContext,
+    phase: str,
+    group: list[StepResult],
+    checkpoint: events.Checkpoint | None = None,
+) -> End | None:
+    """Record that these steps are over. Gives the run's ending, if one of them ends it."""
     settled: list[events.StepSettled] = []
-    for decided in group:
-        verdict, name = decided.verdict, decided.step.name
-        verdicts = {each: worst(results) for each, results in decided.results.items()}
-        outputs = run.recorder.masker.seal(dict(verdict.outputs))
-        gates = verdicts if phase in GATE_PHASES else {}
+    for each in group:
+        verdict, name = each.verdict, each.step.name
+        verdicts = {step: worst(results) for step, results in each.results.items()}
         ends = verdict.end_run and phase in ("setup", "draft", "checks")
-        ending = f"Skipped by {decided.by}: {sentence(verdict.message)}" if ends else None
-        settled.append(
-            events.StepSettled(
-                name,
-                decided.by,
-                phase,
-                verdict.result,
-                gates,
-                outputs,
-                checkpoint,
-                ending,
-                verdict.moved,
-                verdict.wrote,
-            )
+        event = events.StepSettled(
+            name=name,
+            by=each.by,
+            phase=phase,
+            result=verdict.result,
+            verdicts=verdicts if phase in GATE_PHASES else {},
+            outputs=run.recorder.masker.seal(dict(verdict.outputs)),
+            checkpoint=checkpoint,
+            ends_run=f"Skipped by {each.by}: {sentence(verdict.message)}" if ends else None,
+            moved=verdict.moved,
+            wrote=verdict.wrote,
         )
-        run.note(settled[-1])
-        for each, result in verdicts.items():
-            remember(run, each, result, verdict.outputs if each == decided.by else {})
-        remember(run, name, verdict.result, verdict.outputs)
-    for decided in group:
-        if decided.verdict.stops:
-            raise endings.failed(run.recorder.head, decided.by, phase, decided.verdict)
-    _end_if_asked(settled)
+        run.recorder.emit(event)
+        settled.append(event)
+        for step, result in verdicts.items():
+            set_outputs(run, step, result, verdict.outputs if step == each.by else {})
+        set_outputs(run, name, verdict.result, verdict.outputs)
+    for each in group:
+        if each.verdict.stops:
+            return outcome.failed(run.state, each.by, phase, each.verdict)
+    return _asked_to_end(settled)
 
 
-def _end_if_asked(settled: Iterable[events.StepSettled]) -> None:
+def settle_without_running(run: RunContext, phase: str, step: Step, verdict: Verdict) -> End | None:
+    return settle(run, phase, [record_without_running(run, phase, step, verdict)])
+
+
+def _asked_to_end(settled: Iterable[events.StepSettled]) -> End | None:
+    ends = (End("skipped", s.ends_run, f"{s.by} ended the run.") for s in settled if s.ends_run)
+    return next(ends, None)
+
+
+def restore_settled(run: RunContext) -> End | None:
+    """A resumed run takes from its journal what the steps that are over gave."""
+    restore_outputs(run, run.state.settled.values())
+    return _asked_to_end(run.state.settled.values())
+
+
+def restore_outputs(run: RunContext, settled: Iterable[events.StepSettled]) -> None:
     for step in settled:
-        if step.ends_run:
-            raise endings.Ending("skipped", step.ends_run, f"{step.by} ended the run.")
+        outputs = run.recorder.masker.restorable(step.outputs)
+        if isinstance(each := outputs.get("each"), list):
+            outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
+        for name in (step.by, step.name):
+            set_outputs(run, name, step.result, outputs)
 
 
-def replay(run: Run) -> None:
-    """Take the outputs of the steps that are over from the journal."""
-    for name, settled in run.progress.settled.items():
-        recall(run, name, settled)
-    _end_if_asked(run.progress.settled.values())
-
-
-def recall(run: Run, name: str, settled: events.StepSettled) -> None:
-    outputs = run.recorder.masker.restorable(settled.outputs)
-    if name in run.outputs and isinstance(each := outputs.get("each"), list):
-        outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
-    for known_as in (settled.by, name):
-        remember(run, known_as, settled.result, outputs)
-
-
-def remember(run: Run, name: str, result: Result, outputs: dict[str, Any]) -> None:
-    if name in run.outputs:
+def set_outputs(run: RunContext, name: str, result: Result, outputs: dict[str, Any]) -> None:
+    if name in run.values.outputs:
         whole = outputs | {"result": result}
-        run.outputs[name] = whole if result == "pass" else rendering.Nulls(whole)
+        run.values.outputs[name] = whole if result == "pass" else rendering.Nulls(whole)
 
 
-def items_of(run: Run, step: Step) -> list[Item] | None:
+def items_of(run: RunContext, step: Step) -> list[Item] | None:
     if step.for_each is None:
         return None
     values: Any = step.for_each
@@ -133,7 +151,7 @@ def items_of(run: Run, step: Step) -> list[Item] | None:
     return [Item(index, value) for index, value in enumerate(values or [])]
 
 
-def why_not(run: Run, step: Step, item: Item | None = None) -> str | None:
+def why_not(run: RunContext, step: Step, item: Item | None = None) -> str | None:
     if step.name in run.plan.skip:
         return "Skipped by --skip."
     if step.condition is None:
@@ -145,17 +163,16 @@ def why_not(run: Run, step: Step, item: Item | None = None) -> str | None:
 
 
 def record_without_running(
-    run: Run, phase: str, step: Step, verdict: Verdict, item: Item | None = None
-) -> Decided:
+    run: RunContext, phase: str, step: Step, verdict: Verdict, item: Item | None = None
+) -> StepResult:
     before = attempts.state_before(run, phase)
     index = item.index if item else None
-    run.progress.reached.add(step.name)
     call = Call(run.recorder, step.name, phase, step.uses, before, reason=step.reason, item=index)
     call.finish(verdict.result, verdict.message, verdict.evidence)
-    return Decided(step, step.name, verdict, {step.name: [verdict.result]})
+    return StepResult(step, step.name, verdict, {step.name: [verdict.result]})
 
 
-def _decide(run: Run, phase: Phase, step: Step, *, alone: bool) -> Decided:
+def _run_step(run: RunContext, phase: Phase, step: Step, *, alone: bool) -> StepResult:
     deadline = time.monotonic() + timeout_of(step, phase)
     per_item = step.for_each is not None and rendering.uses_item(step.condition)
     try:
@@ -165,7 +182,7 @@ def _decide(run: Run, phase: Phase, step: Step, *, alone: bool) -> Decided:
     except BadValue as error:
         return _unrunnable(run, phase, step, Verdict.of(error), step.optional)
     if items is None:
-        return _decide_one(Attempts(run, step, phase, None, deadline, step.optional, alone), False)
+        return _run_item(Attempts(run, step, phase, None, deadline, step.optional, alone), False)
     if not items:
         observes = phase in registry.OBSERVING
         verdict = Verdict(
@@ -177,76 +194,114 @@ def _decide(run: Run, phase: Phase, step: Step, *, alone: bool) -> Decided:
         )
         return _unrunnable(run, phase, step, verdict, step.optional)
     each = [
-        _decide_one(Attempts(run, step, phase, item, deadline, step.optional, alone), per_item)
+        _run_item(Attempts(run, step, phase, item, deadline, step.optional, alone), per_item)
         for item in items
     ]
     return _combine(step, each)
 
 
 def _unrunnable(
-    run: Run, phase: Phase, step: Step, verdict: Verdict, optional: bool, item: Item | None = None
-) -> Decided:
+    run: RunContext,
+    phase: Phase,
+    step: Step,
+    verdict: Verdict,
+    optional: bool,
+    item: Item | None = None,
+) -> StepResult:
     if verdict.stops and optional:
         verdict.result = "warn"
     return record_without_running(run, phase, step, verdict, item)
 
 
-def _decide_one(trying: Attempts, ask_condition: bool) -> Decided:
-    run, step, phase, item = trying.run, trying.step, trying.phase, trying.item
+def _run_item(item_attempts: Attempts, ask_condition: bool) -> StepResult:
+    run, step, phase, item = (
+        item_attempts.run,
+        item_attempts.step,
+        item_attempts.phase,
+        item_attempts.item,
+    )
     try:
         if ask_condition and (reason := why_not(run, step, item)):
             return record_without_running(run, phase, step, Verdict("skipped", reason), item)
     except BadValue as error:
-        return _unrunnable(run, phase, step, Verdict.of(error), trying.optional, item)
-    verdict = trying.verdict()
-    own = Decided(step, step.name, verdict, {step.name: [verdict.result]})
+        return _unrunnable(run, phase, step, Verdict.of(error), item_attempts.optional, item)
+    verdict = item_attempts.verdict()
+    own = StepResult(step, step.name, verdict, {step.name: [verdict.result]})
     if verdict.result != "inconclusive" or not (fallback := step.fallback):
         return own
-    remember(run, step.name, verdict.result, verdict.outputs)
+    set_outputs(run, step.name, verdict.result, verdict.outputs)
     deadline = time.monotonic() + timeout_of(fallback, phase)
-    optional = trying.optional or fallback.optional
-    other = _decide_one(
-        Attempts(run, fallback, phase, item, deadline, optional, trying.alone), True
+    optional = item_attempts.optional or fallback.optional
+    other = _run_item(
+        Attempts(run, fallback, phase, item, deadline, optional, item_attempts.alone), True
     )
     if other.verdict.result == "skipped" and not other.verdict.end_run:
         # A fallback that did not run has decided nothing.
-        verdict.result = "warn" if trying.optional else "inconclusive"
-        return Decided(step, step.name, verdict, own.results | other.results)
-    return Decided(step, other.by, other.verdict, own.results | other.results)
+        verdict.result = "warn" if item_attempts.optional else "inconclusive"
+        return StepResult(step, step.name, verdict, own.results | other.results)
+    return StepResult(step, other.by, other.verdict, own.results | other.results)
 
 
-def _combine(step: Step, each: list[Decided]) -> Decided:
-    result = worst(decided.verdict.result for decided in each)
-    worst_ones = [decided for decided in each if decided.verdict.result == result]
-    decisive = max(worst_ones, key=lambda decided: decided.verdict.should_revert)
+def _combine(step: Step, each: list[StepResult]) -> StepResult:
+    result = worst(one.verdict.result for one in each)
+    worst_ones = [one for one in each if one.verdict.result == result]
+    decisive = max(worst_ones, key=lambda one: one.verdict.should_revert)
     ending = next((d for d in each if d.verdict.end_run and not decisive.verdict.stops), decisive)
-    combined = Decided(step, ending.by, ending.verdict)
-    for decided in each:
-        for name, results in decided.results.items():
+    combined = StepResult(step, ending.by, ending.verdict)
+    for one in each:
+        for name, results in one.results.items():
             combined.results.setdefault(name, []).extend(results)
     outputs = [rendering.Nulls(d.verdict.outputs, result=d.verdict.result) for d in each]
-    combined.verdict.wrote = [path for decided in each for path in decided.verdict.wrote]
-    combined.verdict.moved = [path for decided in each for path in decided.verdict.moved]
+    combined.verdict.wrote = [path for one in each for path in one.verdict.wrote]
+    combined.verdict.moved = [path for one in each for path in one.verdict.moved]
     combined.verdict.result, combined.verdict.outputs = result, {"each": outputs}
     return combined
 
 
-def automatic_step(name: str) -> Step:
-    return Step(name=name, uses=name)
-
-
-def run_automatic(run: Run, moment: registry.Moment, only: str | None = None) -> None:
-    """The built-in gates are cheap, so all of them speak before the first failure ends the run."""
+def run_builtin_gates(
+    run: RunContext, moment: registry.Moment, only: str | None = None
+) -> End | None:
+    """They are cheap, so all of them run before the first failure ends the run."""
     phase = "push" if moment == "after_push" else "checks"
     group = []
     for name, address in registry.AUTOMATIC[moment].items():
         if only not in (None, name):
             continue
-        step = automatic_step(name)
+        step = Step(name=name, uses=name)
         call = run.begin_call(name, phase, name, attempts.state_before(run, phase))
         timeout = timeout_of(step, phase)
-        context = attempts.context(run, call, step, {}, timeout, time.monotonic() + timeout)
-        verdict = run.judged(call, partial(registry.load(address)().run, context))
+        context = attempts.step_context(run, call, step, {}, timeout, time.monotonic() + timeout)
+        verdict = run.verdict_of(call, partial(registry.load(address)().run, context))
         call.finish(verdict.result, verdict.message, verdict.evidence)
-        group.append(Decided(step, name, verdict, {name: [verdict.result]}))
-    conclude(run, phase, group)
+        group.append(StepResult(step, name, verdict, {name: [verdict.result]}))
+    return settle(run, phase, group)
+
+
+def rendered(run: RunContext, step: Step, phase: Phase) -> Iterator[Kind]:
+    """The step as it would run now, for each of its items."""
+    items = items_of(run, step)
+    for item in [None] if items is None else items:
+        if not why_not(run, step, item):
+            names = attempts.names_for(run, step, item)
+            yield rendering.options(run.plan.kind_of(step, phase), step.options, names)
+
+
+def describe_without_running(run: RunContext, phase: Phase, step: Step) -> Verdict:
+    """What a dry run says in place of a deploy wait or a probe."""
+    try:
+        urls = [url for kind in rendered(run, step, phase) if (url := kind.target())]
+    except BadValue as error:
+        # It may need a secret or an output that only a real run has. Otherwise it is a mistake.
+        later = [each.name for each in (*run.workflow.deploy, *run.workflow.probes)]
+        excusable = (run.plan.dry_run and step.secrets) or not (
+            run.workspace.site and run.site.commit
+        )
+        if excusable or any(re.search(rf"steps\W+{re.escape(n)}\b", str(step)) for n in later):
+            return Verdict("skipped", f"Dry run: not sent, and not rendered ({error.message})")
+        verdict = Verdict.of(error)
+        verdict.result = "warn" if step.optional else "fail"
+        return verdict
+    if not urls:
+        return Verdict("skipped", "Dry run: not run.")
+    verb = "probe" if phase == "probes" else "poll"
+    return Verdict("skipped", f"Dry run: would {verb} {listed(urls, 20)}", {"urls": urls})

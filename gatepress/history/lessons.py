@@ -239,14 +239,17 @@ def _early_404s(trace: Trace, workflow: Workflow | None) -> Iterator[Observation
 
 
 def _timeouts(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
-    limits = {
-        each.name: timeout_of(each, phase)
+    limits: dict[tuple[str, str], float] = {
+        (phase, each.name): timeout_of(each, phase)
         for phase in PHASES
         for step in workflow.steps(phase)
         for each in step.with_fallbacks()
     }
     for attempt in trace.steps:
-        limit, took = limits.get(attempt.name, math.inf), attempt.duration_ms / 1000
+        limit, took = (
+            limits.get((attempt.phase, attempt.name), math.inf),
+            attempt.duration_ms / 1000,
+        )
         if took >= _CLOSE_TO_TIMEOUT * limit and (
             attempt.result == "pass" or attempt.evidence.get("timed_out")
         ):

@@ -8,7 +8,7 @@ import msgspec
 from gatepress.clock import seconds_of
 from gatepress.history import signatures
 from gatepress.trace.model import Outcome, Trace
-from gatepress.trace.recent import is_unfinished
+from gatepress.trace.state import Status
 
 VERSION = 2
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
@@ -110,7 +110,7 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         "places": [
             (
                 None if trace.dry_run else trace.trigger.slot,
-                is_unfinished(trace) or trace.outcome == "running",
+                Status.of(trace).is_unfinished or trace.outcome == "running",
                 scope.repo,
                 scope.worktree,
             )
@@ -197,5 +197,5 @@ def _live_ms(trace: Trace) -> int | None:
 def _missed(trace: Trace) -> int:
     if trace.outcome != "missed":
         return 0
-    facts = next((each.value for each in trace.sources if each.name == "missed slots"), None)
-    return count if isinstance(facts, dict) and type(count := facts.get("count")) is int else 1
+    count = trace.steps[0].evidence.get("count") if trace.steps else None  # Its `schedule` step.
+    return count if type(count) is int else 1

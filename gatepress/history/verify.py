@@ -21,7 +21,8 @@ from gatepress.process.children import Children
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events, journal, messages, store
 from gatepress.trace.masking import MASK
-from gatepress.trace.model import Attempt, Result, Trace, may_have_pushed
+from gatepress.trace.model import Attempt, Result, Trace
+from gatepress.trace.state import RunState, Status
 
 LIMITS = (
     "This shows that the folder is consistent, not that it is true. Whoever can rewrite all of it "
@@ -69,7 +70,7 @@ class Verification:
             return Check("journal", "fail", f"{path} has no whole line.")
         lines, last = lines[: len(self._events)], self._events[-1]
         self._hashes = [hashlib.sha256(line).hexdigest() for line in lines]
-        self.trace = store.fold_all(self._events).trace()
+        self.trace = RunState.fold(self._events).trace()
         ended = isinstance(last, events.RunFinished)
         if (self.trace.run_id, self.trace.workflow_key) != (
             self._folder.name,
@@ -110,10 +111,10 @@ class Verification:
         known = msgspec.to_builtins(whole)
         if trace == whole and _within(written, known):
             return Check("trace", "pass", "trace.json is the journal's fold.")
-        fold = store.fold_all(self._events[:1])
+        state = RunState.fold(self._events[:1])
         for event in self._events if trace.outcome == "running" else ():
-            fold.apply(event)
-            if fold.head.scope == trace.scope and fold.trace() == trace:
+            state.apply(event)
+            if state.head.scope == trace.scope and state.trace() == trace:
                 return Check(
                     "trace", "warn", f"trace.json is the fold of only the first {event.seq} lines."
                 )
@@ -208,7 +209,7 @@ class Verification:
             ]:
                 self.checks += checks
                 return
-        if not may_have_pushed(trace):
+        if not Status.of(trace).may_have_pushed:
             self.checks.append(
                 Check("commit", "skipped", "The run pushed nothing, so no commit vouches for it.")
             )
@@ -253,7 +254,7 @@ class Verification:
                 f"The Gatepress-Evidence trailer of {name} is not of this journal.",
             )
         if (
-            not may_have_pushed(trace)
+            not Status.of(trace).may_have_pushed
             and git.ask("for-each-ref", "--count=1", "--contains", commit, "refs/remotes").out
         ):
             return Check(

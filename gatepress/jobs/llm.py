@@ -18,7 +18,6 @@ from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.trace import messages, store
 from gatepress.trace.messages import Message
-from gatepress.trace.model import was_published
 
 _MOST_RUNS_SEARCHED = 1000
 _AGAIN = "\nMend that, and answer with the whole corrected text and nothing else.\n"
@@ -112,10 +111,10 @@ class Llm(ModelStep, kw_only=True):
 def _earlier_exchanges(step: StepContext) -> Iterator[tuple[str, tuple[Message, Message]]]:
     """Newest first: each run's own prompt, and the answer that it ended with."""
     call = step.call
-    folders = store.Store(step.project).folders(call.recorder.head.workflow_key)
+    folders = store.Store(step.project).folders(call.recorder.state.head.workflow_key)
     for folder in islice(folders, _MOST_RUNS_SEARCHED):
         thread = messages.conversation(folder, call.name, call.item)
         asked = [each for each in thread if each.role == "user" and not each.from_run]
         with suppress(RecordError):
-            if asked and was_published(store.load(folder)):
+            if asked and store.load_state(folder).was_published:
                 yield folder.name, (asked[0], thread[-1])

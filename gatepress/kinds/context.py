@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,7 +34,7 @@ class Site(Struct):
     draft: Draft
     remote: RemoteBranch | None
     allowed: Sequence[str] = ()
-    moved: Collection[str] = ()
+    moved: set[str] = set()
     check_whitespace: bool = True
     message: str = ""
     author: str | None = None
@@ -127,7 +127,7 @@ class StepContext(NetworkContext):
 
     @property
     def dry_run(self) -> bool:
-        return self.call.recorder.head.dry_run
+        return self.call.recorder.state.head.dry_run
 
     @property
     def files(self) -> list[str]:

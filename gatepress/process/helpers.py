@@ -30,7 +30,7 @@ def output_of(module: str, *args: str) -> bytes | None:
 
 
 class Helper:
-    """Starts at once, says when it has loaded, and then waits for one order on its stdin."""
+    """Starts at once, says when it has loaded, and then waits for its one input on stdin."""
 
     def __init__(
         self,
@@ -51,17 +51,17 @@ class Helper:
                 on_ready(self)
         on_exit(self, self._process.wait())
 
-    def give(self, order: bytes) -> None:
-        """An empty order sends it home. If it has died, its exit is reported as usual."""
+    def give(self, data: bytes) -> None:
+        """An empty input makes it exit. If it has died, its exit is reported as usual."""
         with suppress(OSError), self._channel:
-            self._channel.sendall(order)
+            self._channel.sendall(data)
             self._channel.shutdown(socket.SHUT_WR)
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
 
 
-def await_order() -> bytes:
+def await_input() -> bytes:
     """The helper's side."""
     with suppress(OSError), socket.fromfd(0, socket.AF_UNIX, socket.SOCK_STREAM) as channel:
         channel.sendall(b".")
@@ -72,7 +72,7 @@ def await_order() -> bytes:
 class Detached:
     """A module in a session of its own, which takes one line and answers with one, by `reply`."""
 
-    def __init__(self, module: str, order: bytes) -> None:
+    def __init__(self, module: str, data: bytes) -> None:
         self._process = process = subprocess.Popen(
             command_of(module),
             stdin=subprocess.PIPE,
@@ -83,14 +83,14 @@ class Detached:
         assert process.stdout
         self._stdin = process.stdin
         with suppress(BrokenPipeError):
-            self._stdin.write(order + b"\n")
+            self._stdin.write(data + b"\n")
             self._stdin.flush()
         with process.stdout:
             self.answer: bytes = process.stdout.readline()
         self._reaper = threading.Thread(target=self._reap, daemon=True)
         self._reaper.start()
 
-    def dismiss(self) -> None:
+    def terminate(self) -> None:
         """It sees its stdin end, as it would if we died."""
         with suppress(OSError):
             self._stdin.close()

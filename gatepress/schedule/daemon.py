@@ -1,4 +1,4 @@
-"""The daemon's loop. Signals, slots and helpers all post their news to its one thread."""
+"""The daemon's loop. Signals, slots and child processes all post messages to its one thread."""
 
 import queue
 import signal
@@ -12,10 +12,9 @@ from typing import Protocol
 from gatepress import clock
 from gatepress.errors import UsageError
 from gatepress.process.locks import LockedFolder, state_folder
-from gatepress.schedule.crew import Crew
 from gatepress.schedule.log import Log
-from gatepress.schedule.messages import Entry, Survey
-from gatepress.schedule.reloading import WorkflowFile
+from gatepress.schedule.pool import ProcessPool
+from gatepress.schedule.snapshot import Entry, Snapshot, WorkflowFile
 from gatepress.schedule.timetable import Timetable
 from gatepress.text.schedules import slot_name
 from gatepress.text.wording import counted
@@ -23,79 +22,79 @@ from gatepress.text.wording import counted
 _TICK = 0.5
 _WARM_AHEAD = 3.0
 _MOST_SPARES = 4
-_SOONEST_VISIT, _LATEST_VISIT = 5.0, 300.0
+_SOONEST_CHECK, _LATEST_CHECK = 5.0, 300.0
 _SECONDS_TO_STOP = 8.0
 
 
-class Staff(Protocol):
-    """Whoever does the work: this machine's helpers, or a cluster's queue."""
+class Runner(Protocol):
+    """Whoever does the work: this machine's process pool, or a cluster's queue."""
 
-    survey_module: str
+    snapshot_module: str
 
     @property
     def busy(self) -> bool: ...
 
-    def adopt(self, survey: Survey) -> None: ...
+    def reload(self, snapshot: Snapshot) -> None: ...
 
     def fire(self, key: str) -> None: ...
 
-    def visit(self, key: str) -> None: ...
+    def check(self, key: str) -> None: ...
 
     def awaiting_merge(self) -> list[str]: ...
 
-    def expect(self, count: int) -> None: ...
+    def keep_spares(self, count: int) -> None: ...
 
-    def dismiss(self, number: int) -> None: ...
+    def terminate(self, number: int) -> None: ...
 
 
-def serve(file: Path, log: Log, staff: Staff | None = None) -> None:
+def serve(file: Path, log: Log, runner: Runner | None = None) -> None:
     """`file` is absolute. Returns after SIGTERM or SIGINT."""
-    if staff:  # The database keeps any number of daemons from doing a slot twice.
-        _Daemon(file, log, staff).run()
+    if runner:  # The database keeps any number of daemons from doing a slot twice.
+        _Daemon(file, log, runner).run()
         return
     with state_folder():
-        place = LockedFolder("daemon", "daemon", file.parent)
-        if place.try_take("gatepress daemon") is None:
+        lock = LockedFolder("daemon", "daemon", file.parent)
+        if lock.try_take("gatepress daemon") is None:
             raise UsageError(
-                f"{file.parent} is already served by {place.holder()}.", "Stop that one first."
+                f"{file.parent} is already served by {lock.holder()}.", "Stop that one first."
             )
     try:
         _Daemon(file, log, None).run()
     finally:
         with suppress(OSError):
-            place.release()
+            lock.release()
 
 
 class _Daemon:
-    def __init__(self, file: Path, log: Log, staff: Staff | None) -> None:
+    def __init__(self, file: Path, log: Log, runner: Runner | None) -> None:
         self._log = log
         # Its `put` is the one that is safe in a signal handler.
-        self._news: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._crew = staff or Crew(file, self._news.put, log)
-        self._file = WorkflowFile(file, self._crew.survey_module, log)
-        self._timetable = Timetable(lambda key: self._news.put(partial(self._crew.fire, key)))
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._runner = runner or ProcessPool(file, self._inbox.put, log)
+        self._file = WorkflowFile(file, self._runner.snapshot_module, log)
+        self._timetable = Timetable(lambda key: self._inbox.put(partial(self._runner.fire, key)))
         self._entries: list[Entry] = []
-        self._visits: dict[str, tuple[float, float]] = {}
+        self._checks: dict[str, tuple[float, float]] = {}
         self._last_tick, self._stopping = clock.now(), False
 
     def run(self) -> None:
-        signal.signal(signal.SIGHUP, lambda *_: self._file.doubt())
+        signal.signal(signal.SIGHUP, lambda *_: self._file.invalidate())
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self._news.put(self._stop))
+            signal.signal(number, lambda *_: self._inbox.put(self._stop))
         try:
-            self._crew.expect(1)  # In case a run was interrupted.
-            self._adopt(self._file.read_first(), "ready", "Ready")
+            self._runner.keep_spares(1)  # In case a run was interrupted.
+            self._reload(self._file.read_first(), "ready", "Ready")
             self._work_while(lambda: not self._stopping, self._tick)
         finally:
             self._timetable.close()
-            self._dismiss_crew()
+            self._stop_runner()
         self._log.write("stopped", "Stopped. The next start finishes any interrupted run.")
 
     def _work_while(self, going: Callable[[], bool], tick: Callable[[], None]) -> None:
         next_tick = time.monotonic() + _TICK
         while going():
             with suppress(queue.Empty):
-                self._news.get(timeout=max(next_tick - time.monotonic(), 0))()
+                self._inbox.get(timeout=max(next_tick - time.monotonic(), 0))()
             if time.monotonic() >= next_tick:
                 tick()
                 next_tick = time.monotonic() + _TICK
@@ -103,14 +102,16 @@ class _Daemon:
     def _stop(self) -> None:
         self._stopping = True
 
-    def _dismiss_crew(self) -> None:
+    def _stop_runner(self) -> None:
         self._stopping, deadline = True, time.monotonic() + _SECONDS_TO_STOP
 
         def insist() -> None:
-            self._crew.dismiss(signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM)
+            self._runner.terminate(
+                signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM
+            )
 
         insist()
-        self._work_while(lambda: self._crew.busy, insist)
+        self._work_while(lambda: self._runner.busy, insist)
         insist()
 
     def _tick(self) -> None:
@@ -118,33 +119,33 @@ class _Daemon:
         if now < self._last_tick:
             self._log.write("clock", "The clock was set back.", "warning")
             self._timetable.follow(self._entries, now, afresh=True)
-            self._file.doubt()
+            self._file.invalidate()
         self._last_tick = now
         self._timetable.beat()
         waits = [(slot - now).total_seconds() for _, slot in self._timetable.coming(_MOST_SPARES)]
-        self._crew.expect(sum(wait < _WARM_AHEAD for wait in waits))
-        self._visit_unfinished()
-        if survey := self._file.glance():
-            self._adopt(survey, "reloaded", "Reloaded")
+        self._runner.keep_spares(sum(wait < _WARM_AHEAD for wait in waits))
+        self._check_unfinished()
+        if snapshot := self._file.poll():
+            self._reload(snapshot, "reloaded", "Reloaded")
 
-    def _visit_unfinished(self) -> None:
+    def _check_unfinished(self) -> None:
         """A run that waits for a merge is looked at ever less often, whoever began it."""
-        now, visits = time.monotonic(), {}
-        for key in self._crew.awaiting_merge():
-            first, due = self._visits.get(key, (now, now + _SOONEST_VISIT))
+        now, checks = time.monotonic(), {}
+        for key in self._runner.awaiting_merge():
+            first, due = self._checks.get(key, (now, now + _SOONEST_CHECK))
             if now >= due:
-                self._crew.visit(key)
-                due = now + min(max((now - first) / 5, _SOONEST_VISIT), _LATEST_VISIT)
-            visits[key] = (first, due)
-        self._visits = visits
+                self._runner.check(key)
+                due = now + min(max((now - first) / 5, _SOONEST_CHECK), _LATEST_CHECK)
+            checks[key] = (first, due)
+        self._checks = checks
 
-    def _adopt(self, survey: Survey, event: str, word: str) -> None:
-        self._entries = survey.entries
-        self._timetable.follow(survey.entries, survey.at)
-        scheduled = counted(sum(bool(entry.schedule) for entry in survey.entries), "workflow")
+    def _reload(self, snapshot: Snapshot, event: str, verb: str) -> None:
+        self._entries = snapshot.entries
+        self._timetable.follow(snapshot.entries, snapshot.at)
+        scheduled = counted(sum(bool(entry.schedule) for entry in snapshot.entries), "workflow")
         coming = [f" Next: {key} at {slot_name(at)}." for key, at in self._timetable.coming(1)]
         where = f"in {self._file.path}.{''.join(coming)}"
-        self._log.write(event, f"{word}: {scheduled} scheduled {where}")
-        for warning in survey.warnings:
+        self._log.write(event, f"{verb}: {scheduled} scheduled {where}")
+        for warning in snapshot.warnings:
             self._log.write("notice", warning, "warning")
-        self._crew.adopt(survey)
+        self._runner.reload(snapshot)

@@ -9,7 +9,7 @@ from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from gatepress.schedule.messages import Entry
+from gatepress.schedule.snapshot import Entry
 from gatepress.text.schedules import Schedule, parse_schedule
 
 

@@ -1,4 +1,4 @@
-"""The storage seam. A run always writes files; a cluster also keeps them for its other machines.
+"""Where runs are stored. A run always writes files; a cluster also keeps them in its database.
 
 The engine and the readers call `current`. On one machine it does nothing.
 """
@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gatepress.trace.events import Event
-from gatepress.trace.model import Trace
+from gatepress.trace.state import RunState
 
 
 class Backend:
     is_shared = False
-    # The worker that is at work, and the parts of its project that are not as the asker's were.
+    # The worker that is at work, and the parts of its project that differ from the asker's.
     worker: str | None = None
     differences: list[str] = []
 
@@ -36,7 +36,10 @@ class Backend:
         """Whether another machine is writing this run."""
         return False
 
-    def record(self, folder: Path, event: Event, trace: Callable[[], Trace]) -> None:
+    def ask_to_cancel(self, folder: Path) -> None:
+        """Tell whichever machine has the run."""
+
+    def record(self, folder: Path, event: Event, state: RunState) -> None:
         """Returns when the event is safe. Raises `Stopped` if the run is no longer ours."""
 
     def fence(self) -> None:

@@ -1,6 +1,6 @@
 """The lines of `events.jsonl`."""
 
-from typing import Any
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 
@@ -9,6 +9,7 @@ from gatepress.trace.model import (
     Decision,
     Effect,
     Failure,
+    Id,
     Intent,
     Lesson,
     LoadedRule,
@@ -21,12 +22,15 @@ from gatepress.trace.model import (
     Trigger,
 )
 
+# Why a commit is pushed: to publish it, as a pull request's branch, or to revert another.
+PushRole = Literal["push", "branch", "revert"]
+
 
 class Line(Struct, kw_only=True, tag_field="type"):
     """The journal fills these in. `prev` is the SHA-256 of the line before, less its newline."""
 
     seq: int = 0
-    time: str = ""
+    time: Id = ""
     prev: str | None = None
 
 
@@ -40,45 +44,58 @@ class Sealed(Struct):
 class Checkpoint(Struct):
     """A draft as git objects: `commit`, if one was needed, has the parent `base` and this tree."""
 
-    base: str
-    tree: str
-    commit: str | None
+    base: Id
+    tree: Id
+    commit: Id | None
 
 
 class RunStarted(Line, tag="run_started"):
+    """A run that only accounts for a slot names the unfinished runs that it is `behind`."""
+
     format: int
-    run_id: str
-    workflow_key: str
+    run_id: Id
+    workflow_key: Id
     title: str
     dry_run: bool
     source_ref: SourceRef
     trigger: Trigger
     intent: Intent
-    secret_names: list[str]
+    secret_names: list[Id]
     plan: Sealed
+    behind: list[Id] | None = None
+
+    @property
+    def is_not_run(self) -> bool:
+        return bool(self.plan.data.get("foregone"))
+
+    @property
+    def unfinished_before(self) -> list[str]:
+        if self.behind is None:  # Journals from before that field have them in the plan.
+            return list((self.plan.data.get("foregone") or {}).get("behind", ()))
+        return self.behind
 
 
 class RunResumed(Line, tag="run_resumed"):
     """`after` is the interruption or failure that the run was taken up from."""
 
-    run_id: str
-    workflow_key: str
+    run_id: Id
+    workflow_key: Id
     automatic: bool
     after: Failure | None
 
 
 class Read(Line, tag="read"):
-    call_id: str
+    call_id: Id
     source: Source
 
 
 class Decided(Line, tag="decided"):
-    call_id: str
+    call_id: Id
     decision: Decision
 
 
 class SkillsUsed(Line, tag="skills_used"):
-    call_id: str
+    call_id: Id
     skills: list[Any]
 
 
@@ -95,10 +112,10 @@ class ScopeChanged(Line, tag="scope_changed"):
 
 
 class CallStarted(Line, tag="call_started"):
-    call_id: str
-    name: str
-    phase: str
-    uses: str
+    call_id: Id
+    name: Id
+    phase: Id
+    uses: Id
     attempt: int
     reason: str | None
     item: int | None
@@ -106,12 +123,12 @@ class CallStarted(Line, tag="call_started"):
 
 
 class CallWaiting(Line, tag="call_waiting"):
-    call_id: str
+    call_id: Id
     message: str
 
 
 class CallFinished(Line, tag="call_finished"):
-    call_id: str
+    call_id: Id
     result: Result
     duration_ms: int
     state_change: StateChange
@@ -121,11 +138,11 @@ class CallFinished(Line, tag="call_finished"):
 class StepSettled(Line, tag="step_settled"):
     """A step is over, with all its items and retries. `by` is itself, or its fallback."""
 
-    name: str
-    by: str
-    phase: str
+    name: Id
+    by: Id
+    phase: Id
     result: Result
-    verdicts: dict[str, Result]
+    verdicts: dict[Id, Result]
     outputs: Sealed
     checkpoint: Checkpoint | None = None
     ends_run: str | None = None
@@ -136,17 +153,24 @@ class StepSettled(Line, tag="step_settled"):
 class RepairBegun(Line, tag="repair_begun"):
     """The draft is sent back to these `steps`: by a check's `failure`, or else by a person."""
 
-    steps: list[str]
+    steps: list[Id]
     feedback: str
     failure: Failure | None
+
+
+class StageRestarted(Line, tag="stage_restarted"):
+    """The draft was lost and is made anew, the checks run again, or the push lost a race."""
+
+    stage: Literal["draft", "checks", "push"]
+    failure: Failure | None = None
 
 
 class MessageKept(Line, tag="message_kept"):
     """Vouches for one line of `messages.jsonl`, whose words stay out of the journal."""
 
-    call_id: str
-    message_id: str
-    sha256: str
+    call_id: Id
+    message_id: Id
+    sha256: Id
 
 
 class DraftFinished(Line, tag="draft_finished"):
@@ -157,23 +181,36 @@ class ArtifactSaved(Line, tag="artifact_saved"):
     """`judged_by` is the phase whose gates judge the artifact; by default its own step does."""
 
     artifact: Artifact
-    judged_by: str | None = None
+    judged_by: Id | None = None
 
 
 class EffectChanged(Line, tag="effect"):
-    effect_id: str
+    """A push, or the merge that stands for one, has a `role` and a `commit`."""
+
+    effect_id: Id
     effect: Effect
+    role: PushRole | None = None
+    commit: Id | None = None
+
+    @property
+    def push(self) -> tuple[PushRole, str] | None:
+        if self.role and self.commit:
+            return self.role, self.commit
+        if self.effect.kind in ("push", "merge"):  # Journals from before those fields.
+            role, _, commit = self.effect_id.partition(" ")
+            return cast(PushRole, role), commit
+        return None
 
 
 class ReviewRequested(Line, tag="review_requested"):
     """The checkpoint's commit is the run's own, with all its gates passed."""
 
-    patch: str
+    patch: Id
     checkpoint: Checkpoint
 
 
 class Reviewed(Line, tag="reviewed"):
-    patch: str
+    patch: Id
     approved: bool
     reviewer: str
     feedback: str | None
@@ -186,7 +223,7 @@ class Proposed(Line, tag="proposed"):
 
 
 class RevertBegun(Line, tag="revert_begun"):
-    commit: str
+    commit: Id
     failure: Failure
 
 
@@ -223,6 +260,7 @@ Event = (
     | CallFinished
     | StepSettled
     | RepairBegun
+    | StageRestarted
     | MessageKept
     | DraftFinished
     | ArtifactSaved

@@ -3,7 +3,10 @@
 import fcntl
 import hashlib
 import os
+import typing
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -12,6 +15,7 @@ from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.process.locks import try_lock
 from gatepress.process.polling import wait_until
+from gatepress.text.wording import quoted
 from gatepress.trace import backend
 from gatepress.trace.events import Event, RunStarted
 from gatepress.trace.model import FORMAT
@@ -46,6 +50,30 @@ def refuse_newer(path: Path, document: bytes) -> None:
             raise RecordError(message, "Upgrade Gatepress.")
 
 
+class _AnyLine(msgspec.Struct):
+    type: str
+    seq: int
+    prev: str | None
+
+
+def _refuse_unknown_type(path: Path, number: int, prev: str | None, lines: Iterable[bytes]) -> None:
+    """If the chain of hashes holds from this line on, it is as it was written, and not damaged."""
+    types = []
+    with suppress(msgspec.MsgspecError, ValueError, RecursionError):
+        for seq, line in enumerate((each for each in lines if each.endswith(b"\n")), number):
+            found = msgspec.json.decode(line, type=_AnyLine)
+            if (found.seq, found.prev) != (seq, prev):
+                return
+            types.append(found.type)
+            prev = hashlib.sha256(line[:-1]).hexdigest()
+        if types[0] not in {each.__struct_config__.tag for each in typing.get_args(Event)}:
+            raise RecordError(
+                f"{path}:{number}: a newer version of Gatepress wrote this journal: this one does "
+                f"not know the event {quoted(types[0])}.",
+                "Upgrade Gatepress.",
+            )
+
+
 def read(folder: Path) -> Contents:
     """Every whole line, checked against the chain. Only a torn last line is dropped."""
     path = folder / FILE_NAME
@@ -59,6 +87,7 @@ def read(folder: Path) -> Contents:
             try:
                 event = _decoder.decode(line)
             except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+                _refuse_unknown_type(path, number, contents.last_hash, chain([line], stream))
                 raise DamagedJournal(path, number, f"the line cannot be read ({error})") from None
             if event.seq != number or event.prev != contents.last_hash:
                 raise DamagedJournal(path, number, "it does not follow from the line before")

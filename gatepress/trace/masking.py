@@ -2,11 +2,13 @@
 
 import base64
 import codecs
+import functools
 import html
 import json
 import re
+import typing
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 from urllib.parse import quote, quote_plus
 
 import msgspec
@@ -14,7 +16,7 @@ import msgspec
 from gatepress.text.decoding import decode, encoding_of
 from gatepress.text.wording import place_among_colours, without_colours
 from gatepress.trace.events import Sealed
-from gatepress.trace.model import Source
+from gatepress.trace.model import Id
 
 MASK = "***"
 # A password, or a token that stands alone before the host. ssh's `git@` is only a name.
@@ -27,52 +29,6 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # A shorter piece of a secret would match ordinary text.
 _SHORTEST_PIECE = 8
 _MOST_WORDS_SHOWN = 100
-
-# Our own identifiers. A secret as short as "1" or "pass" must not be allowed to garble them.
-_VERBATIM_FIELDS = frozenset(
-    [
-        "time",
-        "run_id",
-        "workflow_key",
-        "call_id",
-        "effect_id",
-        "message_id",
-        "id",
-        "from_run",
-        "category",
-        "runs",
-        "parent",
-        "role",
-        "steps",
-        "artifact_id",
-        "source_task",
-        "created_by",
-        "sha256",
-        "path_or_url",  # Masked by the recorder, which knows which of the two it is.
-        "kind",
-        "phase",
-        "uses",
-        "result",
-        "verdicts",
-        "outcome",
-        "status",
-        "checkout",
-        "base",
-        "tree",
-        "commit",
-        "point",
-        "recoverability",
-        "blast_radius",
-        "verification_status",
-        "freshness",
-        "judged_by",
-        "slot",
-        "step",
-        "by",
-        "patch",
-        "secret_names",
-    ]
-)
 
 
 def _label(name: str) -> str:
@@ -240,15 +196,32 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
         return change(value)
     if isinstance(value, dict):
         return {_map_text(key, change): _map_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return [_map_text(item, change) for item in value]
     if isinstance(value, msgspec.Struct) and not isinstance(value, Sealed):
-        fields = set(value.__struct_fields__) - _VERBATIM_FIELDS
-        if not isinstance(value, Source):
-            fields.discard("name")  # A step's name; a source's is an agent's free text.
-        changed = {name: _map_text(getattr(value, name), change) for name in fields}
+        changed = {
+            name: _map_text(getattr(value, name), change) for name in _masked_fields(type(value))
+        }
         return msgspec.structs.replace(value, **changed)
     return value
+
+
+@functools.cache
+def _masked_fields(struct: type[msgspec.Struct]) -> list[str]:
+    """Every field whose type does not exempt it, so that a new one cannot leak."""
+    hints = typing.get_type_hints(struct, include_extras=True)
+    return [name for name in struct.__struct_fields__ if not _is_exempt(hints[name])]
+
+
+def _is_exempt(hint: Any) -> bool:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return typing.get_args(Id)[1] in arguments[1:] or _is_exempt(arguments[0])
+    return (
+        origin is Literal
+        or hint is type(None)
+        or bool(arguments and all(map(_is_exempt, arguments)))
+    )
 
 
 class StreamMasker:

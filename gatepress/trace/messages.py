@@ -9,6 +9,8 @@ from typing import Literal
 
 import msgspec
 
+from gatepress.trace.model import Id
+
 FILE_NAME = "messages.jsonl"
 Role = Literal["system", "user", "assistant"]
 
@@ -17,19 +19,19 @@ class Message(msgspec.Struct):
     """An answer that was cut off, refused or empty is not `complete`. `from_run` is the earlier
     run that a message was carried over from."""
 
-    id: str
-    parent: str | None
+    id: Id
+    parent: Id | None
     role: Role
     content: str
-    call_id: str
-    step: str
+    call_id: Id
+    step: Id
     item: int | None
-    time: str = ""
+    time: Id = ""
     model: str | None = None
     usage: dict[str, int] | None = None
     latency_ms: int | None = None
     complete: bool = True
-    from_run: str | None = None
+    from_run: Id | None = None
 
 
 def append(folder: Path, message: Message, number: int) -> str:

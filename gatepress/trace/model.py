@@ -1,5 +1,6 @@
 """The shape of `trace.json`. Its JSON Schema and reference page are derived from these types."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -26,6 +27,15 @@ GOOD_OUTCOMES = ("success", "no_change", "skipped", "dry_run")
 ArtifactKind = Literal["draft", "patch", "commit", "image", "report", "log", "url", "trace"]
 EffectStatus = Literal["unknown", "done", "rejected", "failed"]
 TriggerKind = Literal["manual", "schedule", "catch_up", "api"]
+_BEST_TO_WORST: tuple[Result, ...] = ("skipped", "pass", "warn", "inconclusive", "fail")
+
+# All text is masked before it is stored, unless its field has this type or is a Literal. It is
+# for our own identifiers, which a secret as short as "1" or "pass" must not be allowed to garble.
+Id = Annotated[str, "never masked"]
+
+
+def worst(results: Iterable[Result]) -> Result:
+    return max(results, key=_BEST_TO_WORST.index, default="skipped")
 
 
 def _doc(text: str) -> Meta:
@@ -36,14 +46,14 @@ class SourceRef(Struct):
     """Where the workflow was defined."""
 
     file: Annotated[str, _doc("The workflow file.")]
-    sha256: Annotated[str, _doc("Hash of this workflow's definition, with `defaults` applied.")]
+    sha256: Annotated[Id, _doc("Hash of this workflow's definition, with `defaults` applied.")]
 
 
 class Trigger(Struct):
     """What started the run."""
 
     kind: Annotated[TriggerKind, _doc("Who asked.")]
-    slot: Annotated[str | None, _doc("The scheduled time that the run stands for, in UTC.")] = None
+    slot: Annotated[Id | None, _doc("The scheduled time that the run stands for, in UTC.")] = None
 
 
 class Intent(Struct):
@@ -76,11 +86,11 @@ class Scope(Struct):
     checkout: Annotated[
         Literal["clean", "dirty", "none"], _doc("The state of the user's checkout at the start.")
     ] = "none"
-    worktree: Annotated[str | None, _doc("The isolated worktree.")] = None
-    base: Annotated[str | None, _doc("The commit that the draft stands on.")] = None
-    tree: Annotated[str | None, _doc("The git tree that the checks judged.")] = None
+    worktree: Annotated[Id | None, _doc("The isolated worktree.")] = None
+    base: Annotated[Id | None, _doc("The commit that the draft stands on.")] = None
+    tree: Annotated[Id | None, _doc("The git tree that the checks judged.")] = None
     commit: Annotated[
-        str | None, _doc("The run's commit, pushed or not; after a merge, the forge's.")
+        Id | None, _doc("The run's commit, pushed or not; after a merge, the forge's.")
     ] = None
     files: Annotated[list[str], _doc("Paths added, modified or deleted.")] = []
 
@@ -115,23 +125,24 @@ class Attempt(Struct):
 class Artifact(Struct):
     """Something that the run made or saw."""
 
-    artifact_id: Annotated[str, _doc("Unique in the run.")]
+    artifact_id: Annotated[Id, _doc("Unique in the run.")]
     kind: Annotated[ArtifactKind, _doc("What it is.")]
-    path_or_url: Annotated[str, _doc("A path relative to the run's folder, a URL or a commit.")]
-    sha256: Annotated[str | None, _doc("Of the stored file; null for a URL, commit or trace.")]
-    created_by: Annotated[str, _doc("The name of the step that made it.")]
-    source_task: Annotated[str, _doc("That step's `call_id`.")]
+    # The recorder masks this, since it knows whether it is a path or a URL.
+    path_or_url: Annotated[Id, _doc("A path relative to the run's folder, a URL or a commit.")]
+    sha256: Annotated[Id | None, _doc("Of the stored file; null for a URL, commit or trace.")]
+    created_by: Annotated[Id, _doc("The name of the step that made it.")]
+    source_task: Annotated[Id, _doc("That step's `call_id`.")]
     verification_status: Annotated[
         Literal["verified", "failed", "unverified"], _doc("By the gates that judged it.")
     ]
-    freshness: Annotated[str, _doc("When it was last observed.")]
+    freshness: Annotated[Id, _doc("When it was last observed.")]
     safe_to_share: Annotated[bool, _doc("True if it is public already, or its step says so.")]
 
 
 class Effect(Struct):
     """A change outside the worktree."""
 
-    kind: Annotated[str, _doc("Such as `push`, `pull_request`, `merge`, `notify` or `ping`.")]
+    kind: Annotated[Id, _doc("Such as `push`, `pull_request`, `merge`, `notify` or `ping`.")]
     target: Annotated[str, _doc("What it changes.")]
     status: Annotated[EffectStatus, _doc("`unknown` from just before it until its answer.")]
 
@@ -139,7 +150,7 @@ class Effect(Struct):
 class Failure(Struct):
     """What went wrong, and what to do."""
 
-    step: Annotated[str, _doc("The step's name.")]
+    step: Annotated[Id, _doc("The step's name.")]
     message: Annotated[str, _doc("What went wrong.")]
     next: Annotated[str, _doc("What to do.")]
     point: Annotated[Point, _doc("Where it broke.")]
@@ -153,11 +164,11 @@ Category = Literal["preference", "prohibition", "routine", "context"]
 class LoadedRule(Struct):
     """A rule of memory, as a run had it."""
 
-    id: Annotated[str, _doc("Its file's name in `memory/`, less the suffix.")]
+    id: Annotated[Id, _doc("Its file's name in `memory/`, less the suffix.")]
     text: Annotated[str, _doc("The rule.")]
     category: Annotated[Category, _doc("Its kind.")]
     forbid: Annotated[list[str], _doc("Phrases that the `rules` gate refuses.")]
-    runs: Annotated[list[str], _doc("The runs that it came from.")]
+    runs: Annotated[list[Id], _doc("The runs that it came from.")]
     score: Annotated[float, _doc("How well it fits the intent; 1 if it is always loaded.")]
     reason: Annotated[str, _doc("Why it was loaded.")]
 
@@ -165,12 +176,12 @@ class LoadedRule(Struct):
 class Lesson(Struct):
     """A pattern that at least three runs confirm."""
 
-    id: Annotated[str, _doc("The same for as long as the pattern is.")]
-    kind: Annotated[str, _doc("Which [pattern](learning.md#lessons) it is.")]
-    workflow_key: Annotated[str, _doc("Whose it is.")]
+    id: Annotated[Id, _doc("The same for as long as the pattern is.")]
+    kind: Annotated[Id, _doc("Which [pattern](learning.md#lessons) it is.")]
+    workflow_key: Annotated[Id, _doc("Whose it is.")]
     text: Annotated[str, _doc("What keeps happening.")]
     change: Annotated[str | None, _doc("What would help.")]
-    runs: Annotated[list[str], _doc("The runs behind it, oldest first.")]
+    runs: Annotated[list[Id], _doc("The runs behind it, oldest first.")]
     rule: Annotated[str, _doc("The words of the rule that promoting it would make.")]
 
 
@@ -204,32 +215,11 @@ class Trace(Struct, kw_only=True):
     skills: Annotated[list[Any], _doc("Skills that an agent reported.")] = []
     lessons: Annotated[list[Lesson], _doc("Candidates for new rules that this run is behind.")] = []
 
+    def is_gate(self, attempt: Attempt) -> bool:
+        """By its phase too, since a check may have the name of one of the engine's own steps."""
+        is_own = attempt.phase not in ("checks", "deploy", "probes")
+        return attempt.name == "remote_head" if is_own else attempt.name in self.verification
 
-def may_have_pushed(trace: Trace) -> bool:
-    return any(e.kind == "push" and e.status in ("done", "unknown") for e in trace.effects)
-
-
-def was_published(trace: Trace) -> bool:
-    """Or, for a workflow that publishes nothing, whether it did its work."""
-    pushed = any(e.kind == "push" and e.status == "done" for e in trace.effects)
-    return trace.outcome == "success" or (
-        trace.outcome == "failed" and pushed and not has_open_request(trace)
-    )
-
-
-def push_is_unknown(trace: Trace) -> bool:
-    return any(effect.kind == "push" and effect.status == "unknown" for effect in trace.effects)
-
-
-def has_open_request(trace: Trace) -> bool:
-    """Whether a pull request may be open, or merged without our having seen it."""
-    statuses = {effect.kind: effect.status for effect in trace.effects}
-    return statuses.get("pull_request") in ("done", "unknown") and "merge" not in statuses
-
-
-def blast_radius(trace: Trace) -> BlastRadius:
-    if may_have_pushed(trace):
-        return "external_side_effect"
-    if trace.scope.commit:
-        return "committed_not_pushed"
-    return "local_draft_only" if trace.scope.files else "no_file_changed"
+    def last_attempts(self) -> list[Attempt]:
+        """Of each step, and of each item of a step with `for_each`."""
+        return list({(each.phase, each.name, each.item): each for each in self.steps}.values())

@@ -11,10 +11,9 @@ import msgspec
 from gatepress import clock, files
 from gatepress.errors import RecordError
 from gatepress.trace import journal, store
-from gatepress.trace.model import Trace, has_open_request, push_is_unknown
+from gatepress.trace.model import Trace
+from gatepress.trace.state import Status
 
-# The source by which a run that only accounts for a slot names an unfinished one before it.
-BEHIND = "unfinished run"
 SET_ASIDE_FILE = "set-aside"
 # A slot can be run ahead of its time, so this many runs from before it are looked at too.
 _EARLIER_RUNS = 100
@@ -22,35 +21,27 @@ _EARLIER_RUNS = 100
 Found = tuple[Path, Trace | RecordError]
 
 
-def is_unfinished(trace: Trace) -> bool:
-    """Whether a later run has to take this one up, or wait for it."""
-    unsettled = (push_is_unknown(trace) or has_open_request(trace)) and trace.outcome != "cancelled"
-    return not trace.dry_run and (
-        trace.outcome in ("running", "interrupted", "waiting") or unsettled
-    )
-
-
 class Recent:
     def __init__(self, project: Path, key: str) -> None:
         self._store = store.Store(project)
         self._key = key
-        self._reminders = self._store.home / ".gatepress" / "unfinished" / key
+        self._markers = self._store.home / ".gatepress" / "unfinished" / key
         self._flag = self._store.home / files.AWAITING_MERGE / key
 
     def unfinished(self) -> list[Found]:
         """Oldest first, with the error in place of a run that cannot be read.
 
         A run begins only when those before it are finished, or else names them, so the search
-        ends at the first finished one. Reminders cover an old run that was resumed, and a clock
+        ends at the first finished one. Markers cover an old run that was resumed, and a clock
         that once ran ahead.
         """
         found: dict[Path, Trace | RecordError] = {}
-        names = self.reminders()
+        names = self.marked()
         for folder in self._store.folders(self._key):
             found[folder] = trace = _load(folder)
             if isinstance(trace, Trace) and not trace.dry_run:
-                names += [str(source.value) for source in trace.sources if source.name == BEHIND]
-                if not is_unfinished(trace):
+                names += start.unfinished_before if (start := journal.first_event(folder)) else []
+                if not Status.of(trace).is_unfinished:
                     break
         for folder in (self._store.root / self._key / name for name in names):
             if folder not in found and store.is_run_id(folder.name) and folder.is_dir():
@@ -58,38 +49,38 @@ class Recent:
         return [
             (folder, trace)
             for folder, trace in sorted(found.items())
-            if (isinstance(trace, RecordError) or is_unfinished(trace))
+            if (isinstance(trace, RecordError) or Status.of(trace).is_unfinished)
             and not (isinstance(trace, RecordError) and (folder / SET_ASIDE_FILE).exists())
         ]
 
-    def reminders(self) -> list[str]:
-        return files.names_in(self._reminders)
+    def marked(self) -> list[str]:
+        return files.names_in(self._markers)
 
-    def remind(self, run_id: str) -> None:
+    def mark_unfinished(self, run_id: str) -> None:
         with suppress(OSError):
-            files.make_ignored_folder(self._reminders.parents[1])
-            self._reminders.mkdir(parents=True, exist_ok=True)
-            (self._reminders / run_id).touch()
+            files.make_ignored_folder(self._markers.parents[1])
+            self._markers.mkdir(parents=True, exist_ok=True)
+            (self._markers / run_id).touch()
 
-    def forget(self, run_id: str) -> None:
+    def unmark(self, run_id: str) -> None:
         with suppress(OSError):
-            (self._reminders / run_id).unlink()
-            self._reminders.rmdir()
+            (self._markers / run_id).unlink()
+            self._markers.rmdir()
 
     def tidy(self) -> None:
-        """A death just after a journal's last line leaves a stale `trace.json` and a reminder."""
-        for name in self.reminders():
+        """A death just after a journal's last line leaves a stale `trace.json` and a marker."""
+        for name in self.marked():
             folder = self._store.root / self._key / name
             if not folder.is_dir():
-                self.forget(name)
+                self.unmark(name)
             elif isinstance(trace := _load(folder), Trace) and trace.finished_at:
                 file, content = folder / store.TRACE_FILE, store.encode(trace)
-                with suppress(OSError):  # While the disk is full, the reminder stays.
+                with suppress(OSError):  # While the disk is full, the marker stays.
                     stale = not file.exists() or file.read_bytes() != content
                     if trace.outcome != "interrupted" and stale:
                         files.replace_atomically(file, content)
-                    if not is_unfinished(trace):
-                        self.forget(name)
+                    if not Status.of(trace).is_unfinished:
+                        self.unmark(name)
 
     def flag_awaiting_merge(self, awaiting: bool) -> None:
         with suppress(OSError):

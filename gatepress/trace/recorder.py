@@ -3,7 +3,6 @@
 import hashlib
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 
 from gatepress import clock, files
 from gatepress.trace import backend, events, messages, store
+from gatepress.trace.events import PushRole
 from gatepress.trace.journal import Journal
 from gatepress.trace.logs import Log
 from gatepress.trace.masking import Masker
@@ -20,12 +20,12 @@ from gatepress.trace.model import (
     ArtifactKind,
     Decision,
     Effect,
-    EffectStatus,
     Result,
     Source,
     StateChange,
     Trace,
 )
+from gatepress.trace.state import RunState
 from gatepress.trace.store import Listing
 
 Listener = Callable[[events.Event], None]
@@ -35,18 +35,14 @@ class Recorder:
     def __init__(self, folder: Path, journal: Journal, masker: Masker, listener: Listener) -> None:
         self.folder = folder
         self.masker = masker
-        self.history = journal.earlier
+        self.state = RunState.fold(journal.earlier)
+        # The latest step that really ran, which is given what is found between steps.
+        self.last_call: Call | None = None
         self.has_ending = False  # In the journal and in trace.json both.
         self._journal = journal
         self.listeners = [listener]
         self._lock = threading.RLock()
-        self._fold = store.fold_all(self.history)
         self._next_snapshot = 0.0
-        self._attempts: Counter[tuple[str, str, int | None]] = Counter()
-        self._messages = sum(isinstance(event, events.MessageKept) for event in self.history)
-        for event in self.history:
-            if isinstance(event, events.CallStarted):
-                self._attempts[event.name, event.phase, event.item] += 1
 
     @classmethod
     def begin(
@@ -54,7 +50,7 @@ class Recorder:
     ) -> "Recorder":
         with Listing(traces.root / start.workflow_key).adding(start.run_id):
             recorder = cls._staged(traces, start, masker, listener)
-        listener(recorder.history[0])
+        listener(recorder.state.start)
         return recorder
 
     @classmethod
@@ -70,7 +66,7 @@ class Recorder:
                 journal.earlier.append(start)
                 recorder = cls(hidden, journal, masker, listener)
                 recorder._snapshot()
-                backend.current.record(hidden, start, recorder.trace)
+                backend.current.record(hidden, start, recorder.state)
                 recorder.folder = hidden.rename(hidden.with_name(start.run_id))
             except BaseException:
                 journal.close()
@@ -79,23 +75,16 @@ class Recorder:
         return recorder
 
     @property
-    def head(self) -> Trace:
-        return self._fold.head
-
-    @property
     def position(self) -> str:
         """The last line's number and hash, which vouch for every line before it."""
         return f"{self._journal.seq} {self._journal.last_hash}"
-
-    def trace(self) -> Trace:
-        return self._fold.trace()
 
     def emit(self, event: events.Event) -> None:
         event = self.masker.data(event)
         with self._lock, store.writing(self.folder):
             self._journal.append(event)
-            self._fold.apply(event)
-            backend.current.record(self.folder, event, self.trace)
+            self.state.apply(event)
+            backend.current.record(self.folder, event, self.state)
             if isinstance(event, events.RunFinished):
                 self._journal.sync()
                 self._snapshot()
@@ -110,35 +99,40 @@ class Recorder:
     def unrecorded(self, ending: events.RunFinished) -> Trace:
         """The trace with an ending that could not be written."""
         ending.seq, ending.time = self._journal.seq + 1, clock.stamp()
-        self._fold.apply(self.masker.data(ending))
-        return self.trace()
+        self.state.apply(self.masker.data(ending))
+        return self.state.trace()
 
     def start_call(
         self, name: str, phase: str, uses: str, reason: str | None, item: int | None, before: str
     ) -> events.CallStarted:
         with self._lock:
-            self._attempts[name, phase, item] += 1
-            call_id = f"c{self._attempts.total():03}"
-            attempt = self._attempts[name, phase, item]
+            call_id = f"c{self.state.attempts.total() + 1:03}"
+            attempt = self.state.attempts[phase, name, item] + 1
             call = events.CallStarted(call_id, name, phase, uses, attempt, reason, item, before)
             self.emit(call)
         return call
 
-    def effect(self, effect_id: str, kind: str, target: str, status: EffectStatus) -> None:
+    def effect(
+        self,
+        effect_id: str,
+        effect: Effect,
+        role: PushRole | None = None,
+        commit: str | None = None,
+    ) -> None:
         """Record an effect as `unknown` before it is tried, and again with its answer."""
-        self.emit(events.EffectChanged(effect_id, Effect(kind, target, status)))
+        self.emit(events.EffectChanged(effect_id, effect, role, commit))
         with self._lock, store.writing(self.folder):
             self._journal.sync()
-            if status == "unknown":
+            if effect.status == "unknown":
                 files.sync_folder(self.folder)
                 files.sync_folder(self.folder.parent)
                 self._snapshot()
 
     def keep_message(self, message: messages.Message) -> messages.Message:
         with self._lock, store.writing(self.folder):
-            self._messages += 1
-            message.id, message.time = f"m{self._messages:03}", clock.stamp()
-            digest = messages.append(self.folder, self.masker.data(message), self._messages)
+            number = self.state.message_count + 1
+            message.id, message.time = f"m{number:03}", clock.stamp()
+            digest = messages.append(self.folder, self.masker.data(message), number)
             self.emit(events.MessageKept(message.call_id, message.id, digest))
         return message
 
@@ -194,11 +188,13 @@ class Recorder:
     def _snapshot(self) -> None:
         # Spacing snapshots by their own cost keeps a run with many steps linear.
         began = time.monotonic()
-        files.replace_atomically(self.folder / store.TRACE_FILE, store.encode(self.trace()))
+        files.replace_atomically(self.folder / store.TRACE_FILE, store.encode(self.state.trace()))
         self._next_snapshot = began + 50 * (time.monotonic() - began)
 
 
 class Call:
+    """One attempt at one step, as the journal sees it."""
+
     def __init__(
         self,
         recorder: Recorder,

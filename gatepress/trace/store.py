@@ -14,11 +14,11 @@ from pathlib import Path
 import msgspec
 
 from gatepress import clock, files
-from gatepress.errors import RecordError, UsageError
+from gatepress.errors import NotFound, RecordError
 from gatepress.text.wording import listed
 from gatepress.trace import backend, events, journal
-from gatepress.trace.fold import Fold
-from gatepress.trace.model import FORMAT, Failure, Trace, blast_radius
+from gatepress.trace.model import FORMAT, Failure, Trace
+from gatepress.trace.state import RunState
 
 TRACE_FILE = "trace.json"
 CANCEL_FILE = "cancel"
@@ -51,17 +51,8 @@ def encode(trace: Trace) -> bytes:
     return msgspec.json.format(msgspec.json.encode(trace)) + b"\n"
 
 
-def fold_all(history: list[events.Event]) -> Fold:
-    start = history[0]
-    assert isinstance(start, events.RunStarted)
-    fold = Fold(start)
-    for event in history[1:]:
-        fold.apply(event)
-    return fold
-
-
 def load(folder: Path) -> Trace:
-    """The run as it stands now. One whose process died reads as `interrupted`."""
+    """The run's trace as it stands now: from `trace.json` if that is current, else folded."""
     size = -1
     with suppress(OSError):
         size = (folder / journal.FILE_NAME).stat().st_size
@@ -72,6 +63,11 @@ def load(folder: Path) -> Trace:
             return trace
     with suppress(OSError):
         journal.refuse_newer(folder / TRACE_FILE, (folder / TRACE_FILE).read_bytes())
+    return load_state(folder).trace()
+
+
+def load_state(folder: Path) -> RunState:
+    """A run whose process died reads as `interrupted`."""
     try:
         alive = journal.has_writer(folder)
         history = journal.read(folder).events
@@ -82,10 +78,10 @@ def load(folder: Path) -> Trace:
         ) from None
     if not history:
         raise RecordError(f"Run {folder.name} ended before it began.", "Remove its folder.")
-    fold = fold_all(history)
-    if fold.head.outcome == "running" and not alive:
-        fold.apply(_death(fold.trace(), history[-1]))
-    return fold.trace()
+    state = RunState.fold(history)
+    if state.head.outcome == "running" and not alive:
+        state.apply(_death(state, history[-1]))
+    return state
 
 
 def _check_times(trace: Trace) -> None:
@@ -108,7 +104,8 @@ def _ends_as(folder: Path, size: int, trace: Trace) -> bool:
     return msgspec.json.decode(last, type=events.RunFinished).time == trace.finished_at
 
 
-def _death(trace: Trace, last: events.Event) -> events.RunFinished:
+def _death(state: RunState, last: events.Event) -> events.RunFinished:
+    trace = state.trace()
     step = trace.steps[-1].name if trace.steps else "isolate"
     failure = Failure(
         step=step,
@@ -116,7 +113,7 @@ def _death(trace: Trace, last: events.Event) -> events.RunFinished:
         next="Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}",
         point="tool_execution",
         recoverability="safe_to_retry",
-        blast_radius=blast_radius(trace),
+        blast_radius=state.blast_radius,
     )
     summary = f"Interrupted at {step}: the run's process died."
     return events.RunFinished("interrupted", summary, failure, seq=last.seq + 1, time=last.time)
@@ -182,7 +179,7 @@ class Store:
                 if (self.root / key / reference).is_dir():
                     return self.root / key / reference
         if not (last := next(self.folders(), None)):
-            raise UsageError(
+            raise NotFound(
                 f"There are no runs in {self.root}.",
                 "Run a workflow first, or name its file with --file.",
             )
@@ -195,10 +192,10 @@ class Store:
             if reference and name.startswith(reference) and is_run_id(name)
         ]
         if not matches:
-            raise UsageError(f'No run id starts with "{reference}".', "See `gatepress list`.")
+            raise NotFound(f'No run id starts with "{reference}".', "See `gatepress list`.")
         if len(matches) > 1:
             names = listed([folder.name for folder in matches])
-            raise UsageError(f'"{reference}" fits several runs: {names}.', "Give more of the id.")
+            raise NotFound(f'"{reference}" fits several runs: {names}.', "Give more of the id.")
         return matches[0]
 
 

@@ -1,10 +1,9 @@
 """The JSON API. Its OpenAPI document is made from the same table as its routes."""
 
+import functools
 import re
-import typing
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -13,19 +12,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from gatepress.errors import BadValue, BlastRadius, Point, Recoverability
+from gatepress.errors import BlastRadius, Point, Recoverability
 from gatepress.history import status
-from gatepress.history.search import Filter, find
 from gatepress.history.tables import Summary
-from gatepress.text.dates import parse_date
+from gatepress.service import commands, executor
+from gatepress.service.queries import Queries
 from gatepress.trace import events, journal, messages, store
 from gatepress.trace.model import Outcome, Trace
-from gatepress.web.guard import body_of
+from gatepress.web.guard import HttpError, body_of
 from gatepress.web.openapi import Operation
-from gatepress.web.orders import Action, Approval, Order, Rejection, Start
-from gatepress.web.project import Project
-from gatepress.web.refusals import Refusal
 from gatepress.web.streams import Streams
+from gatepress.workflow import loader
 
 S = TypeVar("S")
 
@@ -40,12 +37,20 @@ class RunsQuery(Struct, forbid_unknown_fields=True):
     failure_class: Annotated[
         Point | Recoverability | BlastRadius | None, _about("One of its failure's classes.")
     ] = msgspec.field(default=None, name="class")
-    since: Annotated[str | None, _about("An ISO time; without an offset, in UTC.")] = None
-    until: Annotated[str | None, _about("An ISO time; without an offset, in UTC.")] = None
+    since: Annotated[str | None, _about("A time (without an offset, in UTC), or an age: 7d.")] = (
+        None
+    )
+    until: Annotated[str | None, _about("As `since`. A date alone means its end.")] = None
     commit: Annotated[str | None, _about("The start of its commit's hash.")] = None
     text: Annotated[str | None, _about("Text in its summary, failure or files.")] = None
     limit: Annotated[int, _about("The most runs on a page.", ge=1, le=1000)] = 50
     before: Annotated[str | None, _about("The `next` of the page before.")] = None
+
+
+class Start(Struct, forbid_unknown_fields=True):
+    dry_run: Annotated[bool, _about("Stop after the commit's hooks.")] = False
+    vars: Annotated[dict[str, str], _about("As `--var` gives them.")] = {}
+    slot: Annotated[str | None, _about("A time or `latest`. It is published once.")] = None
 
 
 class EventsQuery(Struct):
@@ -78,9 +83,8 @@ def as_json(document: Any, status: int = 200, **headers: str) -> Response:
 
 
 class Api:
-    def __init__(self, project: Project, streams: Streams) -> None:
-        self._project, self._streams = project, streams
-        bodies: dict[str, type[Struct]] = {"approve": Approval, "reject": Rejection}
+    def __init__(self, queries: Queries, streams: Streams) -> None:
+        self._queries, self._streams = queries, streams
         self.operations = [
             Operation(
                 "GET",
@@ -107,48 +111,39 @@ class Api:
             *(
                 Operation(
                     "POST",
-                    f"/api/runs/{{run_id}}/{action}",
-                    self._acting(action),
-                    f"{action.title()} the run.",
+                    f"/api/runs/{{run_id}}/{name}",
+                    self._handler_of(action),
+                    str(action.__doc__).partition("\n")[0],
                     Started,
-                    body=bodies.get(action),
+                    body=body_of_action(action),
                 )
-                for action in typing.get_args(Action)
+                for name, action in commands.ACTIONS.items()
             ),
         ]
 
     def workflows(self, _: Request) -> Response:
-        return as_json(self._project.statuses())
+        return as_json(self._queries.statuses())
 
     def runs(self, request: Request) -> Response:
         query = _query(request, RunsQuery)
-        wanted = Filter(
+        wanted = self._queries.filter(
             key=query.workflow,
             outcomes=(query.outcome,) if query.outcome else (),
             classes=(query.failure_class,) if query.failure_class else (),
-            since=_time("since", query.since),
-            until=_time("until", query.until),
+            since=query.since,
+            until=query.until,
             commit=query.commit,
             text=query.text,
             before=query.before,
         )
         if query.before is not None and not store.is_run_id(query.before):
-            raise Refusal(400, "before: this is not a run's id.", "Give the `next` of a page.")
-        rows = self._project.ask(
-            lambda database: [
-                msgspec.json.decode(row, type=Summary)
-                for row in find(wanted, query.limit + 1, database)
-            ]
-        )
-        return as_json(
-            RunsPage(
-                rows[: query.limit],
-                rows[query.limit - 1].run_id if len(rows) > query.limit else None,
-            )
-        )
+            raise HttpError(400, "before: this is not a run's id.", "Give the `next` of a page.")
+        rows = msgspec.json.decode(self._queries.runs(wanted, query.limit + 1), type=list[Summary])
+        page = rows[: query.limit]
+        return as_json(RunsPage(page, page[-1].run_id if len(rows) > len(page) else None))
 
     def run(self, request: Request) -> Response:
-        folder = self._project.folder_of(request.path_params["run_id"])
+        folder = self._queries.find_run(request.path_params["run_id"])
         lines = journal.checked_lines(folder)
         return as_json(
             {
@@ -160,12 +155,12 @@ class Api:
 
     def events(self, request: Request) -> Response:
         folder, after = (
-            self._project.folder_of(request.path_params["run_id"]),
+            self._queries.find_run(request.path_params["run_id"]),
             _query(request, EventsQuery).after,
         )
         if last := request.headers.get("last-event-id", "").strip():
             if not re.fullmatch("[0-9]{1,18}", last):
-                raise Refusal(400, "Last-Event-ID is not an event's `seq`.")
+                raise HttpError(400, "Last-Event-ID is not an event's `seq`.")
             after = int(last)
         alive = False
         with suppress(OSError):
@@ -179,49 +174,61 @@ class Api:
         )
 
     async def start(self, request: Request) -> Response:
-        await run_in_threadpool(
-            self._project.require_key, key := request.path_params["key"], defined=True
-        )
-        return await self._ordered(
-            Order(str(self._project.file), "run", key, await _body(request, Start))
-        )
+        given, key = await _body(request, Start), request.path_params["key"]
+        arguments: dict[str, Any] = {
+            "variables": given.vars,
+            "slot": given.slot,
+            "dry_run": given.dry_run,
+        }
+        return _started(await run_in_threadpool(start_run, self._queries, key, **arguments))
 
-    def _acting(self, action: Action) -> Callable[[Request], Awaitable[Response]]:
+    def _handler_of(
+        self, action: type[commands.Action]
+    ) -> Callable[[Request], Awaitable[Response]]:
         async def act(request: Request) -> Response:
-            order = Order(
-                str(self._project.file),
-                action,
-                str(self._project.folder_of(request.path_params["run_id"])),
+            shape, run = body_of_action(action), request.path_params["run_id"]
+            given = msgspec.structs.asdict(await _body(request, shape)) if shape else {}
+            return _started(
+                await run_in_threadpool(start_action, self._queries, action, run, given)
             )
-            if action == "reject":
-                order.rejection = await _body(request, Rejection)
-            elif action == "approve":
-                order.patch = (await _body(request, Approval)).patch
-            return await self._ordered(order)
 
         return act
 
-    async def _ordered(self, order: Order) -> Response:
-        run_id = await run_in_threadpool(self._project.order, order)
-        return as_json(Started(run_id), 202, location=f"/api/runs/{run_id}")
+
+def start_run(queries: Queries, key: str, **arguments: Any) -> str:
+    [run] = commands.runs(loader.load(queries.file), [key], trigger="api", **arguments)
+    return executor.start(run)
+
+
+def start_action(
+    queries: Queries, action: type[commands.Action], run: str, given: dict[str, Any]
+) -> str:
+    asker = "a holder of the server's token"
+    return executor.start(action.on(queries.project, queries.find_run(run), asker, **given))
+
+
+@functools.cache
+def body_of_action(action: type[commands.Action]) -> type[Struct] | None:
+    """The action's own fields, if it has any."""
+    own = [
+        (f.name, f.type, f.default) for f in msgspec.structs.fields(action) if f.name != "target"
+    ]
+    return msgspec.defstruct(action.__name__, own, forbid_unknown_fields=True) if own else None
+
+
+def _started(run_id: str) -> Response:
+    return as_json(Started(run_id), 202, location=f"/api/runs/{run_id}")
 
 
 def _query(request: Request, shape: type[S]) -> S:
     try:
         return msgspec.convert(dict(request.query_params), shape, strict=False)
     except msgspec.ValidationError as error:
-        raise Refusal(400, f"The query is wrong: {error}.", "See /openapi.json.") from None
+        raise HttpError(400, f"The query is wrong: {error}.", "See /openapi.json.") from None
 
 
 async def _body(request: Request, shape: type[S]) -> S:
     try:
         return msgspec.json.decode((await body_of(request)).strip() or b"{}", type=shape)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise Refusal(400, f"The body is wrong: {error}.", "See /openapi.json.") from None
-
-
-def _time(name: str, text: str | None) -> datetime | None:
-    try:
-        return None if text is None else parse_date(text, UTC)
-    except BadValue as error:
-        raise Refusal(400, f"{name}: {error.message}", error.remedy) from None
+        raise HttpError(400, f"The body is wrong: {error}.", "See /openapi.json.") from None

@@ -1,5 +1,6 @@
 """The routes, put together behind the guard."""
 
+from datetime import UTC
 from functools import partial
 from pathlib import Path
 
@@ -11,29 +12,35 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from gatepress.errors import DatabaseDown, GatepressError
+from gatepress.errors import BadArgument, GatepressError, NotFound, Unavailable
+from gatepress.service.queries import Queries
 from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.api import Api, as_json
-from gatepress.web.guard import Guard, Keys
+from gatepress.web.guard import Guard, HttpError, Keys
 from gatepress.web.pages import Pages
-from gatepress.web.project import Project
-from gatepress.web.refusals import Refusal
 from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
 
 _FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
 
 
+def _status_of(error: Exception) -> int:
+    """A trace that cannot be read is the project's conflict, and not the server's error."""
+    if isinstance(error, HttpError):
+        return error.status
+    return 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 409
+
+
 def make_app(settings: Settings, streams: Streams) -> ASGIApp:
-    project, keys = Project(Path(settings.file)), Keys(settings)
-    api, pages = Api(project, streams), Pages(project, keys)
+    queries, keys = Queries(Path(settings.file), UTC), Keys(settings)
+    api, pages = Api(queries, streams), Pages(queries, keys)
     rendering.warm_up()
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:
-        text = project.ask(partial(metrics.exposition, project.statuses()))
+        text = queries.ask(partial(metrics.exposition, queries.statuses()))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def refuse(request: Request, error: Exception) -> Response:
@@ -41,15 +48,10 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
         if isinstance(error, HTTPException):
             status, headers = error.status_code, dict(error.headers or {})
             text = "There is nothing at this address." if status == 404 else f"{error.detail}."
-        else:  # A trace that cannot be read is the project's trouble, and not the server's.
-            status, text = (
-                error.status
-                if isinstance(error, Refusal)
-                else 503
-                if isinstance(error, DatabaseDown)
-                else 409,
-                printable(str(error)),
-            )
+        elif isinstance(error, BadArgument):
+            status, text = 400, printable(f"{error.name}: {error.cause} {error.remedy}")
+        else:
+            status, text = _status_of(error), printable(str(error))
         if path.startswith(_FOR_PROGRAMS):
             response = as_json(openapi.Problem(text), status)
         else:

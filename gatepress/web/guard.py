@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gatepress.errors import GatepressError
 from gatepress.web.address import Settings
-from gatepress.web.refusals import Refusal
 
 BODY_LIMIT = 256 * 1024
 _OPEN = ("/healthz", "/sign-in", "/static/style.css", "/static/live.js", "/static/icon.svg")
@@ -24,6 +24,12 @@ _HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
+
+
+class HttpError(GatepressError):
+    def __init__(self, status: int, message: str, remedy: str = "") -> None:
+        super().__init__(message, remedy)
+        self.status = status
 
 
 class Keys:
@@ -46,11 +52,13 @@ class Keys:
 
     def require_form(self, request: Request, given: str) -> None:
         if not (self.has_bearer(request) or _same(given, self.form)):
-            raise Refusal(403, "This form is not from this server's page.", "Load the page again.")
+            raise HttpError(
+                403, "This form is not from this server's page.", "Load the page again."
+            )
 
     def signed_in(self, request: Request, token: str, then: str) -> Response:
         if not _same(token.strip(), self._token):
-            raise Refusal(401, "That is not this server's token.")
+            raise HttpError(401, "That is not this server's token.")
         is_ours = then.startswith(("/runs/", "/workflows/")) and then.isprintable()
         response = RedirectResponse(then if is_ours else "/", 303)
         secure = "https" in (request.url.scheme, request.headers.get("x-forwarded-proto"))
@@ -75,7 +83,7 @@ class Guard:
         app: ASGIApp,
         settings: Settings,
         keys: Keys,
-        refuse: Callable[[Request, Refusal], Response],
+        refuse: Callable[[Request, HttpError], Response],
     ) -> None:
         self._app, self._settings, self._keys, self._refuse = app, settings, keys, refuse
 
@@ -90,21 +98,21 @@ class Guard:
         request = Request(scope)
         try:
             app = self._admitted(request)
-        except Refusal as refusal:
+        except HttpError as refusal:
             app = self._refuse(request, refusal)
         await app(scope, receive, send_safely)
 
     def _admitted(self, request: Request) -> ASGIApp:
         host, path = request.headers.get("host", ""), request.scope["path"]
         if not self._settings.answers_to(host):
-            raise Refusal(
+            raise HttpError(
                 403,
                 f'This server does not answer to the Host "{host}".',
                 "If that name is yours, give it with --allow-host.",
             )
         reads, is_api = request.method in ("GET", "HEAD"), path.startswith("/api/")
         if not reads and not self._is_own_origin(request.headers.get("origin"), host):
-            raise Refusal(403, "A page of another site may not change anything here.")
+            raise HttpError(403, "A page of another site may not change anything here.")
         if reads and not is_api and (token := request.query_params.get("token")) is not None:
             return self._keys.signed_in(request, token, path)
         # A cookie is sent without its owner's asking, so alone it never changes anything.
@@ -116,7 +124,7 @@ class Guard:
             or self._keys.has_bearer(request)
         ):
             return self._app
-        raise Refusal(
+        raise HttpError(
             401,
             "This needs the server's token.",
             "Send it as `Authorization: Bearer TOKEN`." * is_api,
@@ -138,7 +146,7 @@ async def body_of(request: Request) -> bytes:
         async for chunk in request.stream():
             body += chunk
             if len(body) > BODY_LIMIT:
-                raise Refusal(413, "The body is larger than the limit of 256 KiB.")
+                raise HttpError(413, "The body is larger than the limit of 256 KiB.")
     except ClientDisconnect:
-        raise Refusal(400, "The request was cut off.") from None
+        raise HttpError(400, "The request was cut off.") from None
     return bytes(body)

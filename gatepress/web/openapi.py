@@ -18,7 +18,10 @@ _REFUSALS = {
     "413": "The body is too large.",
     "503": "No run can start, or a cluster's database is away.",
 }
-_PATH_PARTS = {"run_id": "A run's id, or `last`.", "key": "A workflow's key."}
+_PATH_PARTS = {
+    "run_id": "A run's id, a unique prefix of one, or `last`.",
+    "key": "A workflow's key.",
+}
 
 
 class Problem(Struct):

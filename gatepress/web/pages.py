@@ -1,33 +1,31 @@
 """The pages, and their forms."""
 
 import sqlite3
-import typing
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
+import msgspec
 from msgspec import Struct
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from gatepress.engine.plan import given_variables
 from gatepress.errors import RecordError
 from gatepress.history import lessons, statistics, status
 from gatepress.memory.rules import Memory
+from gatepress.service import commands, executor
+from gatepress.service.queries import Queries
 from gatepress.text.schedules import zone_named
-from gatepress.trace import journal, store
-from gatepress.trace.masking import MASK
-from gatepress.web.guard import Keys, body_of
-from gatepress.web.orders import Action, Order, Rejection, Start
-from gatepress.web.project import Project
-from gatepress.web.refusals import Refusal
+from gatepress.trace import store
+from gatepress.web.api import body_of_action, start_action, start_run
+from gatepress.web.guard import HttpError, Keys, body_of
 from gatepress.web.views import attachments, changes, workflow
 from gatepress.web.views.rendering import HOME, render
 from gatepress.web.views.run import RunView
+from gatepress.workflow import loader
 
 _RUNS_SHOWN = 30
 # Whatever a run saved is someone else's: it gets no script, and no origin.
@@ -42,8 +40,8 @@ class Visitor(Struct):
 
 
 class Pages:
-    def __init__(self, project: Project, keys: Keys) -> None:
-        self._project, self._keys = project, keys
+    def __init__(self, queries: Queries, keys: Keys) -> None:
+        self._queries, self._keys = queries, keys
         self.routes = [
             Route("/", self.home),
             Route("/workflows/{key}", self.workflow),
@@ -61,21 +59,21 @@ class Pages:
         return HTMLResponse(render(template, visitor=visitor, **names), status)
 
     def home(self, request: Request) -> Response:
-        project = self._project
-        found = project.statuses()
-        troubles = [project.trouble] * bool(project.trouble) + project.damage[:10]
-        troubles += [f"{each.message} {each.remedy}" for each in Memory(project.folder).damage]
+        queries = self._queries
+        found = queries.statuses()
+        problems = [queries.file_error] * bool(queries.file_error) + queries.damage[:10]
+        problems += [f"{each.message} {each.remedy}" for each in Memory(queries.project).damage]
         found.sort(key=lambda each: not each.needs)
         return self.page(
-            request, "home.html", statuses=found, troubles=troubles, zone_named=zone_named
+            request, "home.html", statuses=found, problems=problems, zone_named=zone_named
         )
 
     def workflow(self, request: Request) -> Response:
-        project, key = self._project, request.path_params["key"]
-        project.require_key(key)
+        queries, key = self._queries, request.path_params["key"]
+        queries.require_key(key)
         definition, rules = (
-            project.workflows.get(key),
-            [r for r in Memory(project.folder).rules if r.applies_to(key)],
+            queries.workflows.get(key),
+            [r for r in Memory(queries.project).rules if r.applies_to(key)],
         )
         zone, before = (
             zone_named(definition.timezone if definition else "UTC"),
@@ -94,9 +92,9 @@ class Pages:
                 "runs": status.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
             }
 
-        names: dict[str, Any] = project.ask(question) | {"workflow": project.statuses(key)[0]}
+        names: dict[str, Any] = queries.ask(question) | {"workflow": queries.statuses(key)[0]}
         learned = lessons.among(
-            list(islice(lessons.recent(project.folder, key), lessons.WINDOW)), definition
+            list(islice(lessons.recent(queries.project, key), lessons.WINDOW)), definition
         )
         return self.page(
             request,
@@ -112,14 +110,14 @@ class Pages:
         )
 
     def run(self, request: Request) -> Response:
-        view = RunView(folder := self._project.folder_of(request.path_params["run_id"]))
+        view = RunView(folder := self._queries.find_run(request.path_params["run_id"]))
         if folder.name != request.path_params["run_id"]:
             return RedirectResponse(f"/runs/{folder.name}", 303)
         test = (
             "NOT dry AND runs.outcome NOT IN ('skipped', 'missed') AND (runs.began, id) < "
             "(SELECT began, id FROM runs WHERE id = ?)"
         )
-        before = self._project.ask(
+        before = self._queries.ask(
             lambda database: status.runs_of(database, folder.parent.name, test, 1, folder.name)
         )
         earlier, changed = None, {}
@@ -135,16 +133,16 @@ class Pages:
             view=view,
             earlier=earlier,
             changes=changed,
-            is_defined=folder.parent.name in self._project.workflows,
+            is_defined=folder.parent.name in self._queries.workflows,
         )
 
     def artifact(self, request: Request) -> Response:
         folder, name = (
-            self._project.folder_of(request.path_params["run_id"]),
+            self._queries.find_run(request.path_params["run_id"]),
             request.path_params["name"],
         )
         if not (file := store.artifact_file(folder, f"artifacts/{name}")):
-            raise Refusal(404, "The run has no such artifact.")
+            raise HttpError(404, "The run has no such artifact.")
         return FileResponse(
             file, media_type=attachments.picture_type(file) or "text/plain", headers=_INERT
         )
@@ -152,7 +150,7 @@ class Pages:
     def static(self, request: Request) -> Response:
         name = request.path_params["name"]
         if name not in ("style.css", "live.js", "icon.svg"):
-            raise Refusal(404, "There is no such file.")
+            raise HttpError(404, "There is no such file.")
         return FileResponse(HOME / "static" / name, headers={"cache-control": "max-age=300"})
 
     async def sign_in(self, request: Request) -> Response:
@@ -165,41 +163,38 @@ class Pages:
 
     async def start(self, request: Request) -> Response:
         form, key = await self._own_form(request), request.path_params["key"]
-        await run_in_threadpool(self._project.require_key, key, defined=True)
-        variables = _given_to(self._project.folder_of(form["like"])) if "like" in form else {}
-        return await self._ordered(
-            Order(str(self._project.file), "run", key, Start("dry_run" in form, variables))
-        )
+
+        def start() -> str:
+            if "like" not in form:
+                return start_run(self._queries, key, dry_run="dry_run" in form)
+            project, like = loader.load(self._queries.file), self._queries.find_run(form["like"])
+            return executor.start(commands.rerun(project, like, dry_run="dry_run" in form))
+
+        return RedirectResponse(f"/runs/{await run_in_threadpool(start)}", 303)
 
     async def act(self, request: Request) -> Response:
-        form, action = await self._own_form(request), request.path_params["action"]
-        if action not in typing.get_args(Action):
-            raise Refusal(404, "There is no such action.")
-        folder = self._project.folder_of(request.path_params["run_id"])
-        rejection = Rejection(
-            form.get("feedback", "").replace("\r\n", "\n").strip() or None, "remember" in form
-        )
-        return await self._ordered(
-            Order(str(self._project.file), action, str(folder), None, rejection, form.get("patch"))
-        )
+        form, run = await self._own_form(request), request.path_params["run_id"]
+        if not (action := commands.ACTIONS.get(request.path_params["action"])):
+            raise HttpError(404, "There is no such action.")
+        given = _arguments(form, action)
+        run_id = await run_in_threadpool(start_action, self._queries, action, run, given)
+        return RedirectResponse(f"/runs/{run_id}", 303)
 
     async def _own_form(self, request: Request) -> dict[str, str]:
         form = await _form(request)
         self._keys.require_form(request, form.get("key", ""))
         return form
 
-    async def _ordered(self, order: Order) -> Response:
-        return RedirectResponse(f"/runs/{await run_in_threadpool(self._project.order, order)}", 303)
 
-
-def _given_to(folder: Path) -> dict[str, str]:
-    start = journal.first_event(folder)
-    given = given_variables(start) if start else None
-    if given is None or MASK in str(given):
-        raise Refusal(
-            409, "That run's variables were not kept whole.", "Start it with `gatepress run`."
-        )
-    return given
+def _arguments(form: dict[str, str], action: type[commands.Action]) -> dict[str, Any]:
+    """A checkbox is there or not, and text that was left empty is none."""
+    shape = body_of_action(action)
+    return {
+        each.name: each.name in form
+        if each.default is False
+        else form.get(each.name, "").replace("\r\n", "\n").strip() or None
+        for each in (msgspec.structs.fields(shape) if shape else ())
+    }
 
 
 async def _form(request: Request) -> dict[str, str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from gatepress.errors import UsageError, suggest
+from gatepress.errors import NotFound, UsageError, suggest
 from gatepress.text.wording import counted
 from gatepress.workflow.model import Workflow
 
@@ -54,5 +54,5 @@ class Project(Struct):
 
     def workflow(self, key: str) -> Workflow:
         if key not in self.workflows:
-            raise UsageError(f'{self.file} has no workflow "{key}".', suggest(key, self.workflows))
+            raise NotFound(f'{self.file} has no workflow "{key}".', suggest(key, self.workflows))
         return self.workflows[key]

@@ -55,14 +55,17 @@ def template_file(project: Path, name: str, names: Names) -> str:
     return expressions.render_file(project, name, names)
 
 
-def options(kind: type[S], typed: dict[str, Any], names: Names) -> S:
+def values(kind: type[S], typed: dict[str, Any], names: Names) -> dict[str, Any]:
     fields = fields_of(kind)
-    rendered = {key: _render(value, fields[key].shape, names, key) for key, value in typed.items()}
-    node, converter = from_data(rendered), Converter(deferring=False)
+    return {key: _render(value, fields[key].shape, names, key) for key, value in typed.items()}
+
+
+def options(kind: type[S], typed: dict[str, Any], names: Names) -> S:
+    node, converter = from_data(values(kind, typed, names)), Converter(deferring=False)
     assert isinstance(node, Mapping)
-    values = converter.fields(node, kind, "")
+    checked = converter.fields(node, kind, "")
     _raise_first(converter)
-    return kind(**values)
+    return kind(**checked)
 
 
 def setting(struct: msgspec.Struct, key: str, names: Names) -> Any:

@@ -11,8 +11,7 @@ from gatepress.kinds.registry import Phase
 from gatepress.trace.schema import DIALECT
 from gatepress.workflow.model import Step, Workflow
 from gatepress.workflow.reader import VERSION
-from gatepress.workflow.shapes import Shape, fields_of
-from gatepress.workflow.steps import load_error_of
+from gatepress.workflow.shapes import Shape, fields_of, load_error_of
 
 Schema = dict[str, Any]
 _EXPRESSION = {"type": "string", "pattern": r"\{[{%]"}

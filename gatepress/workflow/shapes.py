@@ -9,8 +9,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepress.errors import Fault
 from gatepress.kinds.base import Kind
 from gatepress.kinds.options import Format
+from gatepress.workflow.model import Step
 
 Form = Literal["text", "int", "number", "bool", "choice", "list", "map", "struct", "union", "any"]
 _SIMPLE: dict[Any, Form] = {str: "text", float: "number", int: "int", bool: "bool", Any: "any"}
@@ -95,3 +97,22 @@ def _annotate(shape: Shape, meta: msgspec.Meta | str) -> Shape:
     found |= meta.extra or {}
     found["form"] = "text" if "format" in found else None
     return replace(shape, **{key: value for key, value in found.items() if value is not None})
+
+
+@functools.cache
+def load_error_of(name: str, kind: type[Kind]) -> Fault | None:
+    """Why a plug-in cannot be used: it does not load, or its options cannot be read."""
+    try:
+        if taken := sorted(fields_of(kind).keys() & fields_of(Step).keys()):
+            raise TypeError(f'"{taken[0]}" is a key that every step has')
+    except (TypeError, NameError, AttributeError) as error:
+        remedy = (
+            "Give options names of their own, and types made of str, int, "
+            "float, bool, Literal, list and dict."
+        )
+        return Fault(
+            f'The options of the plug-in "{name}" cannot be read: {error}.',
+            remedy,
+            point="dependency_install",
+        )
+    return kind.flaw

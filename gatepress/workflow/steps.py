@@ -1,13 +1,12 @@
 """Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
 
-import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from gatepress.errors import Fault, suggest
+from gatepress.errors import suggest
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind
 from gatepress.kinds.options import SECRET
@@ -16,7 +15,7 @@ from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
 from gatepress.workflow.convert import Converter, Mention
 from gatepress.workflow.model import Step
 from gatepress.workflow.project import Problem
-from gatepress.workflow.shapes import fields_of
+from gatepress.workflow.shapes import fields_of, load_error_of
 
 Finder = Callable[[Phase, str], type[Kind] | None]
 
@@ -186,22 +185,3 @@ class StepReader:
                 key.endswith("_env") or (key in fields and fields[key].shape.format_name == SECRET)
             )
         ]
-
-
-@functools.cache
-def load_error_of(name: str, kind: type[Kind]) -> Fault | None:
-    """Why a plug-in cannot be used: it does not load, or its options cannot be read."""
-    try:
-        if taken := sorted(fields_of(kind).keys() & fields_of(Step).keys()):
-            raise TypeError(f'"{taken[0]}" is a key that every step has')
-    except (TypeError, NameError, AttributeError) as error:
-        remedy = (
-            "Give options names of their own, and types made of str, int, "
-            "float, bool, Literal, list and dict."
-        )
-        return Fault(
-            f'The options of the plug-in "{name}" cannot be read: {error}.',
-            remedy,
-            point="dependency_install",
-        )
-    return kind.flaw

@@ -33,6 +33,7 @@ from gatepress.text.wording import without_colours
 from gatepress.trace import journal, store
 from gatepress.trace.masking import Masker, StreamMasker
 from gatepress.trace.model import Trace
+from gatepress.trace.state import RunState
 from gatepress.workflow import loader
 from gatepress.workflow.project import WorkflowFileError
 
@@ -179,7 +180,7 @@ def journal_reader(data):
     if not lines or not (contents := _read_journal(whole)):
         return
     assert (len(contents.events), contents.size) == (len(lines), len(whole))
-    stored = store.encode(store.fold_all(contents.events).trace())
+    stored = store.encode(RunState.fold(contents.events).trace())
     assert store.encode(msgspec.json.decode(stored, type=Trace)) == stored
     assert _read_journal(whole + lines[-1]).size == len(whole)
     if vouched := len(whole) - len(lines[-1]) - 1:

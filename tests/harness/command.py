@@ -13,6 +13,7 @@ import jsonschema
 
 from gatepress.trace import journal, store
 from gatepress.trace.schema import trace_schema
+from gatepress.trace.state import RunState
 from harness.forking import Forked
 
 BIN = Path(sys.executable).parent
@@ -107,7 +108,7 @@ def check_trace(trace, folder):
     _validator().validate(trace)
     assert "Gatepress itself failed" not in json.dumps(trace), trace["steps"]
     assert json.loads((folder / "trace.json").read_bytes()) == trace
-    assert json.loads(store.encode(store.fold_all(journal.read(folder).events).trace())) == trace
+    assert json.loads(store.encode(RunState.fold(journal.read(folder).events).trace())) == trace
     calls = {step["call_id"]: step["name"] for step in trace["steps"]}
     for artifact in trace["artifacts"]:
         assert calls[artifact["source_task"]] == artifact["created_by"]

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from gatepress.history.verify import Verification
 from gatepress.trace import journal, store
+from gatepress.trace.state import RunState
 
 
 def verified(site, *args):
@@ -31,7 +32,7 @@ def forge(folder, change):
         previous = hashlib.sha256(lines[-1].encode()).hexdigest()
     (folder / "events.jsonl").write_text("\n".join([*lines, ""]))
     (folder / "trace.json").write_bytes(
-        store.encode(store.fold_all(journal.read(folder).events).trace())
+        store.encode(RunState.fold(journal.read(folder).events).trace())
     )
 
 

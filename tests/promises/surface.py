@@ -7,24 +7,24 @@ import tempfile
 import tomllib
 import typing
 from pathlib import Path
-from types import SimpleNamespace
 
 import click
 import msgspec
 
 from gatepress import plugin
 from gatepress.cli.main import root
-from gatepress.cluster import orders
-from gatepress.engine import endings
-from gatepress.engine.plan import Foregone, Plan
+from gatepress.cluster import messages as queued
+from gatepress.engine.outcome import exit_code
+from gatepress.engine.plan import NotRun, Plan
 from gatepress.kinds import registry
+from gatepress.service.queries import Queries
 from gatepress.trace import events, messages
-from gatepress.trace.model import Effect, Outcome
+from gatepress.trace.model import Outcome
 from gatepress.trace.schema import trace_schema
+from gatepress.trace.state import Status
 from gatepress.web.address import settings_for
 from gatepress.web.api import Api
 from gatepress.web.app import make_app
-from gatepress.web.project import Project
 from gatepress.web.streams import Streams
 from gatepress.workflow import model
 from gatepress.workflow.filters import FILTERS
@@ -87,9 +87,12 @@ def _trace():
 def _journal():
     for line in typing.get_args(events.Event):
         yield from _stored(f"journal {line.__struct_config__.tag}", line)
-    for struct in (events.Sealed, events.Checkpoint, messages.Message, Plan, Foregone):
+    for struct in (events.Sealed, events.Checkpoint, messages.Message, Plan):
         yield from _stored(f"journal {struct.__name__}", struct)
-    for struct in (orders.Order, orders.Claim, orders.Start):
+    # These two are listed under the names that they had in the first release.
+    yield from _stored("journal Foregone", NotRun)
+    yield from _stored("queue Order", queued.Request)
+    for struct in (queued.Claim, queued.Start):
         yield from _stored(f"queue {struct.__name__}", struct)
 
 
@@ -105,13 +108,13 @@ def _process():
     names = set(re.findall(r'"(GATEPRESS_[A-Z_]+)"', source)) - INTERNAL
     yield from (f"variable {name}" for name in names)
     for outcome, pushed in itertools.product(typing.get_args(Outcome), ("failed", "done")):
-        trace = SimpleNamespace(outcome=outcome, effects=[Effect("push", "", pushed)])
-        yield f"exit {endings.exit_code(trace, 15)} for {outcome}, with a push {pushed}"
+        status = Status(outcome, pushed=pushed == "done")
+        yield f"exit {exit_code(status, 15)} for {outcome}, with a push {pushed}"
 
 
 def _routes():
     with tempfile.TemporaryDirectory() as folder:
-        project = Project(Path(folder, "workflows.yaml"))
+        project = Queries(Path(folder, "workflows.yaml"))
         guarded = make_app(settings_for(str(project.file), "127.0.0.1:0", ()), Streams())
         for route in guarded._app.routes:
             yield from (f"route {method} {route.path}" for method in route.methods - {"HEAD"})

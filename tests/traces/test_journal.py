@@ -12,6 +12,7 @@ from harness.command import wait_for
 from harness.sites import step
 
 from gatepress.trace import events, journal, store
+from gatepress.trace.state import RunState
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_results_may_come_in_any_order_and_twice(folder):
     results = [event for event in history if isinstance(event, events.CallFinished)]
     others = [event for event in history if not isinstance(event, events.CallFinished)]
     shuffled = [others[0], *reversed(results), *others[1:], *results]
-    assert store.fold_all(shuffled).trace() == store.fold_all(history).trace()
+    assert RunState.fold(shuffled).trace() == RunState.fold(history).trace()
 
 
 def test_a_lost_trace_json_is_folded_again(folder):

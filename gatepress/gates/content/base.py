@@ -14,8 +14,7 @@ from gatepress.text.decoding import read_typed_file
 from gatepress.text.durations import format_duration
 from gatepress.text.front_matter import Post, parse_post, read_post
 from gatepress.text.wording import counted
-from gatepress.trace.fold import worst
-from gatepress.trace.model import Result
+from gatepress.trace.model import Result, worst
 
 Posts = Annotated[list[Glob], doc("Judge only the changed posts that match. By default, all.")]
 _MOST_LISTED = 100

@@ -123,7 +123,7 @@ class LlmReview(ModelStep, kw_only=True):
 def _failed_before(step: StepContext, mark: str) -> dict[str, Any] | None:
     own = (
         each
-        for each in step.call.recorder.trace().steps
+        for each in step.call.recorder.state.trace().steps
         if (each.name, each.item) == (step.call.name, step.call.item)
     )
     reviews = (review for each in own for review in each.evidence.get("reviews", []))

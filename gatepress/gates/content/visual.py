@@ -16,8 +16,7 @@ from gatepress.kinds.options import Text, doc, matching
 from gatepress.text.front_matter import Post
 from gatepress.text.markdown import Document, Reference
 from gatepress.text.wording import counted, listed, quoted
-from gatepress.trace.fold import worst
-from gatepress.trace.model import Result
+from gatepress.trace.model import Result, worst
 
 _Trouble = tuple[Result, str, str]
 _COVER_KEYS = (

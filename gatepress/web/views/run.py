@@ -14,13 +14,12 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from gatepress import clock
-from gatepress.engine import requests
-from gatepress.engine.progress import read_progress
 from gatepress.errors import RecordError
 from gatepress.files import MIB
 from gatepress.text.schedules import zone_named
 from gatepress.trace import events, journal, messages, store
-from gatepress.trace.model import Artifact, Attempt, Trace, has_open_request
+from gatepress.trace.model import Artifact, Attempt, Trace
+from gatepress.trace.state import ActionName, RunState
 from gatepress.web.views import attachments, rendering
 from gatepress.web.views.attachments import Excerpt
 
@@ -87,7 +86,7 @@ class RunView:
         return {
             each.name: each
             for each in self.trace.steps
-            if each.result and gates.get(each.name) == each.result
+            if self.trace.is_gate(each) and each.result and gates.get(each.name) == each.result
         }
 
     @property
@@ -103,20 +102,20 @@ class RunView:
         )
 
     @cached_property
-    def actions(self) -> list[str]:
-        trace = self.trace
-        if trace.outcome == "waiting" and not has_open_request(trace):
-            return ["approve", "reject", "cancel"]
-        approved = bool(read_progress(self.history).approved)
-        return ["resume"] * (not trace.dry_run and requests.can_go_on(trace, approved)) + [
-            "cancel"
-        ] * requests.is_open(trace)
+    def state(self) -> RunState | None:
+        with suppress(RecordError):
+            return store.load_state(self.folder)
+        return None
+
+    @property
+    def actions(self) -> list[ActionName]:
+        return self.state.allowed_actions if self.state else []
 
     @property
     def awaited_patch(self) -> str | None:
-        return next(
-            (e.patch for e in reversed(self.history) if isinstance(e, events.ReviewRequested)), None
-        )
+        """From `history`, which is never newer than the diff that the page shows."""
+        reviews = [each for each in self.history if isinstance(each, events.ReviewRequested)]
+        return reviews[-1].patch if reviews else None
 
     @cached_property
     def conversation(self) -> list[messages.Message]:

@@ -130,7 +130,9 @@ if os.environ.get("TEST_SKIP_PAUSES"):
     Stop.sleep = skip
     time.monotonic = lambda: monotonic() + skipped[0]
 
-if (silence := os.environ.get("TEST_SILENCE")) and "gatepress.cluster.survey" not in sys.orig_argv:
+if (
+    silence := os.environ.get("TEST_SILENCE")
+) and "gatepress.cluster.take_snapshot" not in sys.orig_argv:
     from gatepress.cluster import liveness
 
     liveness.SILENCE = float(silence)

@@ -1,0 +1,234 @@
+"""`show`: a trace as an argument for a person: asked, read, decided, changed, proved."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gatepress import files
+from gatepress.cli import completion, output
+from gatepress.cli.progress import diff_lines, label
+from gatepress.errors import UsageError, suggest
+from gatepress.service.queries import Queries
+from gatepress.text.durations import format_duration
+from gatepress.text.wording import listed, printable, shortened
+from gatepress.trace import store
+from gatepress.trace.model import Attempt, Failure, LoadedRule, Trace
+from gatepress.trace.state import Status
+
+
+def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
+    found = [each for each in trace.steps if step in (None, each.name, each.call_id)]
+    if step and not found:
+        names = {each.name for each in trace.steps}
+        raise UsageError(f'Run {trace.run_id} has no step "{step}".', suggest(step, names))
+    return found
+
+
+@click.command("show", epilog=output.examples("show last", "show last build"))
+@click.argument("run", shell_complete=completion.runs)
+@click.argument("step", required=False)
+@click.option(
+    "--html", type=output.PATH, metavar="FILE", help="Write one page to attach to a ticket."
+)
+@click.option(
+    "--export", type=output.PATH, metavar="DIR", help="Write the run's trace folder as DIR."
+)
+@output.common_options
+def command(
+    run: str, step: str | None, html: Path | None, export: Path | None, file: Path, as_json: bool
+) -> None:
+    """Explain RUN: what was asked, read, decided, changed and proved.
+
+    RUN is a run id, a unique prefix of one, or `last`. With STEP, show that step's evidence.
+    """
+    trace = store.load(folder := Queries(file).find_run(run))
+    attempts = attempts_of(trace, step)
+    if html:
+        _write_page(folder, html)
+    if export:
+        _export(folder, export)
+    if as_json:
+        output.print_json(attempts if step else trace)
+    elif html or export:
+        wrote = " and ".join(str(path) for path in (html, export) if path)
+        holds = "logs and drafts" if export else "commands and verdicts"
+        output.say(f"Wrote {wrote}. It has the steps' {holds}: read it before you share it.")
+    else:
+        lines = _explain_step(attempts) if step else explain_run(trace, folder)
+        output.emit("\n".join(lines))
+
+
+def _export(folder: Path, target: Path) -> None:
+    import shutil
+
+    try:
+        if target.resolve().is_relative_to(folder):
+            raise UsageError(f"--export: {target} is inside the run.", "Name a folder elsewhere.")
+        if files.names_in(target):
+            raise UsageError(f"--export: {target} is not empty.", "Name a new folder.")
+        left_out = shutil.ignore_patterns(store.CANCEL_FILE, ".*")
+        shutil.copytree(folder, target, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"--export: {files.describe(error)}.", "Name a folder that can be written."
+        ) from None
+
+
+def _write_page(folder: Path, file: Path) -> None:
+    from gatepress.web.views.run import self_contained
+
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(self_contained(folder), encoding="utf-8")
+    except OSError as error:
+        raise UsageError(
+            f"--html: {files.describe(error)}.", "Name a file that can be written."
+        ) from None
+
+
+def explain_run(trace: Trace, folder: Path) -> Iterator[str]:
+    yield click.style(printable(f"{trace.title}  {trace.run_id}"), bold=True)
+    yield f"{output.painted(trace.outcome)}: {printable(trace.summary)}"
+    gates = [each for each in trace.steps if trace.is_gate(each)]
+    work = [each for each in trace.steps if not trace.is_gate(each)]
+    yield from _section("Asked", _asked(trace))
+    yield from _section("Read", (f"{s.name}: {_brief(s.value)}" for s in trace.sources))
+    yield from _section("Rules", map(_rule, trace.rules))
+    yield from _section("Decided", (f"{d.what.rstrip('.')}. {d.reason}" for d in trace.decisions))
+    yield from _table("Did", work)
+    yield from _section("Changed", _changed(trace))
+    yield from _table("Proved", gates)
+    yield from _section("Overcame", (f"{each.step}: {each.message}" for each in trace.recovered))
+    if trace.failure:
+        yield from _section("Failed", _failed(trace, trace.failure))
+        yield from _section("Next", [trace.failure.next])
+    yield from _section("Lessons", (f"{each.id}: {each.text}" for each in trace.lessons))
+    if trace.outcome == "waiting":
+        yield from _awaited(trace, folder)
+    where = [str(folder), f"For one step: gatepress show {trace.run_id} STEP"]
+    yield from _section("Evidence", where)
+
+
+def _explain_step(attempts: list[Attempt]) -> Iterator[str]:
+    for each in attempts:
+        name = click.style(printable(label(each.name, each.item, each.attempt)), bold=True)
+        took = format_duration(each.duration_ms / 1000)
+        yield f"{name}  {output.painted(each.result or 'running')}  {took}"
+        facts = {
+            "call": f"{each.call_id}, {each.uses} in {each.phase}, at {each.started_at}",
+            **({"reason": each.reason} if each.reason else {}),
+            "before": each.state_change.before,
+            "after": each.state_change.after,
+            "evidence": each.evidence,
+        }
+        yield from (printable(f"  {line}") for line in _outline(facts))
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+    body = [textwrap.indent(printable(line), "  ") for line in lines]
+    if body:
+        yield from ("", click.style(title, bold=True), *body)
+
+
+def _table(title: str, attempts: list[Attempt]) -> Iterator[str]:
+    names = [printable(label(each.name, each.item, each.attempt)) for each in attempts]
+    if not attempts:
+        return
+    yield from ("", click.style(title, bold=True))
+    name_width = max(map(len, names))
+    result_width = max(len(each.result or "running") for each in attempts)
+    for name, each in zip(names, attempts, strict=True):
+        took = format_duration(each.duration_ms / 1000) if each.result != "skipped" else ""
+        said = printable(shortened(each.state_change.after, 300))
+        result = output.painted(each.result or "running", result_width)
+        yield f"  {result}  {name:{name_width}}  {took:>6}  {said}"
+
+
+def _asked(trace: Trace) -> Iterator[str]:
+    start = datetime.fromisoformat(trace.started_at)
+    trigger = trace.trigger
+    when = f"{trigger.kind} {'dry run' if trace.dry_run else 'run'} of {trace.workflow_key}"
+    when += f" for the slot {trigger.slot}" if trigger.slot else ""
+    when += f", at {start.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    if trace.finished_at:
+        elapsed = datetime.fromisoformat(trace.finished_at) - start
+        when += f", for {format_duration(max(elapsed.total_seconds(), 0))}"
+    yield trace.intent.goal
+    yield when
+    if trace.intent.approval:
+        yield f"approval: {trace.intent.approval}"
+    if trace.intent.inputs:
+        yield f"inputs: {_brief(trace.intent.inputs)}"
+
+
+def _rule(rule: LoadedRule) -> str:
+    taught = f" (from {listed(rule.runs, 3)})" if rule.runs else ""
+    return f"{rule.id}: {shortened(rule.text)}{taught}"
+
+
+def _changed(trace: Trace) -> Iterator[str]:
+    scope = trace.scope
+    yield from scope.files[:20]
+    if len(scope.files) > 20:
+        yield f"and {len(scope.files) - 20} more files"
+    if scope.commit and scope.base and scope.tree:
+        yield f"commit {scope.commit[:12]}, with tree {scope.tree[:7]}, on {scope.base[:7]}"
+    for effect in trace.effects:
+        yield f"{effect.kind} {effect.status}: {effect.target}"
+
+
+def _awaited(trace: Trace, folder: Path) -> Iterator[str]:
+    patches = [artifact for artifact in trace.artifacts if artifact.kind == "patch"]
+    if patches and (patch := folder / patches[-1].path_or_url).is_file():
+        yield from ("", click.style("Diff", bold=True), *diff_lines(patch))
+    if Status.of(trace).awaits_merge:
+        advice = [f"Merge the request. Without the daemon, then: gatepress resume {trace.run_id}"]
+    else:
+        advice = [f"gatepress {verb} {trace.run_id}" for verb in ("approve", "reject")]
+    yield from _section("Next", advice)
+
+
+def _failed(trace: Trace, failure: Failure) -> Iterator[str]:
+    yield f"{failure.step}: {failure.message}"
+    yield f"{failure.point}, {failure.recoverability}, {failure.blast_radius}"
+    ended = [
+        s for s in trace.steps if s.name == failure.step and s.result in ("fail", "inconclusive")
+    ]
+    tail = str(ended[-1].evidence.get("output_tail") or "") if ended else ""
+    yield from (f"| {line}" for line in tail.splitlines()[-15:])
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{key} {_brief(each)}" for key, each in value.items() if each not in (None, []))
+        return shortened(", ".join(pairs), 300)
+    if isinstance(value, list):
+        return shortened(f"[{', '.join(map(_brief, value))}]")
+    return re.sub("^([0-9a-f]{7})[0-9a-f]{33,57}$", r"\1", _scalar(value))
+
+
+def _scalar(value: Any) -> str:
+    if value is None or value in ([], {}):
+        return "none"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _outline(value: Any) -> Iterator[str]:
+    """Any evidence as indented lines, with no knowledge of its kind."""
+    entries = value.items() if isinstance(value, dict) else (("-", each) for each in value)
+    for key, each in entries:
+        head = key if key == "-" and isinstance(value, list) else f"{key}:"
+        if isinstance(each, dict | list) and each:
+            lines = list(_outline(each))
+        elif "\n" in _scalar(each):
+            lines = [f"| {line}" for line in _scalar(each).splitlines()]
+        else:
+            yield f"{head} {_scalar(each)}"
+            continue
+        yield f"- {lines.pop(0)}" if head == "-" else head
+        yield from (f"  {line}" for line in lines)

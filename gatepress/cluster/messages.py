@@ -1,0 +1,96 @@
+"""What is put in the queue, and what a worker answers. Neither holds a workflow or a secret."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+from gatepress.schedule.snapshot import Entry
+from gatepress.trace.events import Sealed
+from gatepress.trace.model import Trigger
+
+
+class Claim(Struct):
+    """A slot, and when its schedule was first seen. Not `on_time` makes it a catch-up."""
+
+    slot: datetime
+    since: datetime
+    on_time: bool
+
+
+class Start(Struct):
+    """`variables` are only those that were given, with secrets sealed as in a journal."""
+
+    variables: Sealed
+    trigger: Trigger
+    latest: bool
+    must_be_new: bool = False
+
+
+class Request(Struct, omit_defaults=True):
+    """A command as the queue stores it.
+
+    `action` is `run`, the name of an action on a run, or a daemon's `attend`, which finishes what
+    is unfinished and then runs the slot that it has a `claim` to. `hashes` has one for each part
+    of the asker's project. A request that is `local` needs the asker's machine, and no worker takes
+    it over. Each time that the job is put back, it notes a death, or the worker that could not
+    do it.
+    """
+
+    key: str
+    action: str = "attend"
+    hashes: dict[str, str] = field(default_factory=dict, name="copy")
+    claim: Claim | None = None
+    start: Start | None = None
+    run_id: str | None = None
+    arguments: dict[str, Any] = field(default_factory=dict, name="review")
+    local: bool = False
+    deaths: int = 0
+    passed_by: list[int] = []
+
+
+class Job(Struct):
+    """`attempt` counts from 0, and grows each time that the job is put back."""
+
+    id: int
+    attempt: int
+    request: Request
+
+
+class Assignment(Struct):
+    """What a worker tells a run's process. `entry` is None if its file lacks the workflow."""
+
+    file: str
+    job: Job
+    entry: Entry | None
+    secret_names: list[str]
+    worker: str
+    member: int
+    as_json: bool
+
+
+class AtWork(Struct, tag=True):
+    run_id: str
+    seq: int
+
+
+class Notice(Struct, tag=True):
+    message: str
+    is_busy: bool = False
+
+
+class Ended(Struct, tag=True):
+    run_id: str
+
+
+class Done(Struct, tag=True):
+    run_ids: list[str]
+
+
+class Refused(Struct, tag=True):
+    message: str
+    remedy: str
+    is_usage: bool
+
+
+Reply = AtWork | Notice | Ended | Done | Refused

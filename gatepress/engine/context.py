@@ -1,0 +1,258 @@
+"""What every stage is given: the plan, the recorder with the run's state, and the workspace."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepress.engine import outcome
+from gatepress.engine.environment import Environment
+from gatepress.engine.outcome import Abort
+from gatepress.engine.plan import Plan
+from gatepress.engine.transitions import End
+from gatepress.errors import RecordError, Stopped
+from gatepress.git.remote import RemoteBranch
+from gatepress.git.worktree import Worktree
+from gatepress.kinds.base import Verdict
+from gatepress.kinds.context import Site
+from gatepress.process.children import Children
+from gatepress.process.locks import LockedFolder
+from gatepress.process.stop import Stop
+from gatepress.text.decoding import decode
+from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
+from gatepress.trace import events
+from gatepress.trace.model import LoadedRule
+from gatepress.trace.recorder import Call, Recorder
+from gatepress.trace.state import RunState
+from gatepress.workflow.model import Step, Workflow
+from gatepress.workflow.rendering import Nulls
+
+if TYPE_CHECKING:
+    from gatepress.engine.spans import Spans
+
+
+class FileTimes:
+    """Tells a file that this round of checks wrote from one that was there before.
+
+    It goes by inode change times, which no build tool can set back. The time is read from a file,
+    since file systems' clocks lag the system's.
+    """
+
+    def __init__(self, scratch: Path) -> None:
+        self._marker = scratch / "now"
+        self.restart()
+        self._run_began = self._began
+
+    def restart(self) -> None:
+        self._began = self.now()
+        self._failed: list[tuple[int, int]] = []
+
+    def now(self) -> int:
+        try:
+            self._marker.touch()
+            return self._marker.stat().st_ctime_ns
+        except OSError:  # A step that needs the state folder meets this too, and reports it.
+            return time.time_ns()
+
+    def exclude(self, since: int) -> None:
+        """What was written since then is the work of a step that failed."""
+        self._failed.append((since, self.now()))
+
+    def is_fresh(self, file: Path) -> bool:
+        changed = file.stat().st_ctime_ns
+        return changed >= self._began and not any(a <= changed <= b for a, b in self._failed)
+
+    def predates_run(self, file: Path) -> bool:
+        return file.stat().st_ctime_ns < self._run_began
+
+
+class Workspace:
+    """The run's folders and child processes on this machine. A resumed run makes them anew.
+
+    The `isolate` stage fills in the rest. `tip` is the remote branch as last fetched.
+    """
+
+    def __init__(self, lock: LockedFolder, stop: Stop) -> None:
+        self.children = Children(stop, lock.ledger)
+        self.scratch = lock.scratch
+        self.file_times = FileTimes(lock.scratch)
+        self.cleanup = ExitStack()
+        self.worktree: Worktree | None = None
+        self.remote: RemoteBranch | None = None
+        self.tip = ""
+        self.site: Site | None = None
+
+
+class Values:
+    """What expressions see of steps, rules and posts. The journal has them only masked."""
+
+    def __init__(self, workflow: Workflow, rules: list[LoadedRule]) -> None:
+        self.outputs: dict[str, dict[str, Any]] = {
+            step.name: Nulls(result="skipped") for step in workflow.every_step()
+        }
+        self.rules = rules
+        self._posts: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def posts(self, site: Site | None) -> list[dict[str, Any]]:
+        posts = []
+        for change in site.draft.changes if site else ():
+            if site and change.is_file and change.path.lower().endswith(MARKDOWN_SUFFIXES):
+                if (key := (change.path, change.new_blob)) not in self._posts:
+                    file = site.draft.worktree.root / change.path
+                    post = read_post(decode(file.read_bytes(), "replace") if file.is_file() else "")
+                    fields = {"title": post.title, "front_matter": post.front_matter}
+                    self._posts[key] = {"path": change.path} | fields
+                posts.append(self._posts[key])
+        return posts
+
+
+class RunContext(Struct, frozen=True):
+    """`abort` is why a resumed run may not go on. `set_aside` names damaged runs before it."""
+
+    plan: Plan
+    recorder: Recorder
+    environment: Environment
+    workspace: Workspace
+    values: Values
+    stop: Stop
+    abort: Abort | None = None
+    set_aside: tuple[str, ...] = ()
+    spans: "Spans | None" = None
+
+    @property
+    def state(self) -> RunState:
+        return self.recorder.state
+
+    @property
+    def id(self) -> str:
+        return self.state.head.run_id
+
+    @property
+    def workflow(self) -> Workflow:
+        return self.plan.workflow
+
+    @property
+    def site(self) -> Site:
+        """For the stages that come after `isolate` in a workflow with `repo`."""
+        assert self.workspace.site
+        return self.workspace.site
+
+    @property
+    def remote(self) -> RemoteBranch:
+        """For the stages that push, and those after them."""
+        assert self.workspace.remote
+        return self.workspace.remote
+
+    @property
+    def root(self) -> Path:
+        return self.site.draft.worktree.root if self.workspace.site else self.plan.project
+
+    @property
+    def last_call(self) -> Call:
+        assert self.recorder.last_call
+        return self.recorder.last_call
+
+    def set_scope(self, **changes: Any) -> None:
+        known = self.state.head.scope
+        if (scope := replace(known, **changes)) != known:
+            self.recorder.emit(events.ScopeChanged(scope))
+
+    def record_draft(self) -> None:
+        draft = self.site.draft
+        self.set_scope(base=draft.base, tree=draft.tree, files=[c.path for c in draft.changes])
+
+    def names(self, step: Step | None = None) -> dict[str, Any]:
+        """What expressions see."""
+        plan, site = self.plan, self.workspace.site
+        changes = site.draft.changes if site else []
+        return {
+            "run": {
+                "id": self.id,
+                "date": plan.time[:10],
+                "time": plan.time,
+                "dry_run": plan.dry_run,
+                "project": str(plan.project),
+                "commit": site.commit if site else None,
+                "files": [change.path for change in changes if change.action != "delete"],
+                "posts": self.values.posts(site),
+            },
+            "vars": plan.variables,
+            "steps": self.values.outputs,
+            "env": self.environment.visible(self._secrets_of(step)),
+            "rules": msgspec.to_builtins(self.values.rules),
+        }
+
+    def env(self, step: Step | None = None) -> dict[str, str]:
+        return self.environment.whole(self._secrets_of(step)) | {
+            "GATEPRESS_RUN_ID": self.id,
+            "GATEPRESS_DATE": self.plan.time[:10],
+            "GATEPRESS_PROJECT": str(self.plan.project),
+            "GATEPRESS_DRY_RUN": "1" if self.plan.dry_run else "",
+            "GATEPRESS_COMMIT": (self.workspace.site and self.site.commit) or "",
+        }
+
+    def begin_call(
+        self,
+        name: str,
+        phase: str,
+        uses: str,
+        before: str,
+        reason: str | None = None,
+        item: int | None = None,
+    ) -> Call:
+        call = Call(self.recorder, name, phase, uses, before, reason=reason, item=item)
+        self.recorder.last_call = call
+        return call
+
+    def builtin_step(
+        self,
+        phase: str,
+        before: str,
+        work: Callable[[Call], Verdict],
+        name: str | None = None,
+        uses: str | None = None,
+    ) -> End | None:
+        """Do one of the engine's own steps, by default named after its phase.
+
+        It ends the run if it fails, or if it finds that another run has the slot.
+        """
+        name = name or phase
+        call = self.begin_call(name, phase, uses or ("git" if self.plan.repo else phase), before)
+        verdict = self.verdict_of(call, lambda: work(call))
+        call.finish(verdict.result, verdict.message, verdict.evidence)
+        if verdict.stops:
+            return outcome.failed(self.state, name, phase, verdict)
+        if verdict.end_run:
+            return End("skipped", verdict.message, "another run has the slot.")
+        return None
+
+    def fail(self, phase: str, before: str, verdict: Verdict) -> End:
+        """Give a failure outside any step its place in the trace."""
+        end = self.builtin_step(phase, before, lambda _: verdict)
+        assert end
+        return end
+
+    def verdict_of(self, call: Call, work: Callable[[], Verdict]) -> Verdict:
+        """The work's verdict, with any error of its own turned into a failed one."""
+        try:
+            verdict = work()
+        except Stopped as stopped:
+            evidence = {"signal": stopped.signal, "cancelled": not stopped.signal}
+            call.finish("inconclusive", "The run was stopped.", evidence)
+            raise
+        except RecordError:
+            raise
+        except Exception as error:
+            verdict = outcome.verdict_of(error)
+        workspace = self.workspace
+        return outcome.with_machine_fault(
+            verdict, call.phase, workspace.scratch, workspace.worktree
+        )
+
+    def _secrets_of(self, step: Step | None) -> list[str]:
+        return self.workflow.secrets + (step.secrets if step else [])

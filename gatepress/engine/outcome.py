@@ -1,0 +1,281 @@
+"""How a run ends: its outcome, its failure's classes, its summary and its exit code."""
+
+import errno
+import os
+import re
+import signal
+import traceback
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gatepress import files
+from gatepress.engine.plan import NotRun
+from gatepress.engine.transitions import End
+from gatepress.errors import Fault, Point
+from gatepress.files import MIB
+from gatepress.git import diagnosis
+from gatepress.git.worktree import Worktree
+from gatepress.kinds.base import Verdict
+from gatepress.kinds.registry import OBSERVING
+from gatepress.text.wording import counted, listed, sentence, shortened
+from gatepress.trace.model import (
+    GOOD_OUTCOMES,
+    Failure,
+    Trace,
+)
+from gatepress.trace.state import RunState, Status
+from gatepress.workflow.model import Workflow
+
+_POINT_OF_PHASE: dict[str, Point] = {
+    "isolate": "discovery",
+    "setup": "dependency_install",
+    "draft": "tool_execution",
+    "checks": "verification",
+    "commit": "tool_execution",
+    "push": "external_service",
+    "deploy": "external_service",
+    "probes": "verification",
+    "report": "report_delivery",
+}
+
+
+class Abort(Struct, frozen=True):
+    """Why a resumed run may not go on."""
+
+    outcome: Literal["failed", "cancelled"]
+    reason: str
+    even_after_push: bool = False
+    on_purpose: bool = False
+
+
+CANCELLED = Abort("cancelled", "A person cancelled it.", even_after_push=True, on_purpose=True)
+
+
+def verdict_of(error: Exception) -> Verdict:
+    if isinstance(error, Fault):
+        return Verdict.of(error)
+    if isinstance(error, OSError):
+        verdict = Verdict("fail", sentence(files.describe(error)), point="tool_execution")
+        verdict.remedy = "Check that path, its permissions and the free disk space."
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            verdict.remedy = "Free some disk space, and run again."
+            verdict.recoverability = "safe_to_retry"
+        return verdict
+    return Verdict(
+        "fail",
+        sentence(f"Gatepress itself failed: {type(error).__name__}: {error}"),
+        {"traceback": "".join(traceback.format_exception(error))},
+        remedy="This is a bug. Report it with this step's evidence.",
+        point="tool_execution",
+    )
+
+
+def with_machine_fault(
+    verdict: Verdict, phase: str, scratch: Path, worktree: Worktree | None
+) -> Verdict:
+    """A full disk or a lost folder is not the fault of the step that met it.
+
+    Such a failure says nothing of the draft, so it asks for no repair and no revert.
+    """
+    ran_here = "exit_code" in verdict.evidence or verdict.point == "tool_execution"
+    if not verdict.stops or (phase in ("push", *OBSERVING) and not ran_here):
+        return verdict
+    if not (found := _machine_fault(verdict, scratch, worktree)):
+        return verdict
+    return replace(
+        verdict,
+        message=found[0],
+        remedy=found[1],
+        point="tool_execution",
+        recoverability="safe_to_retry",
+        should_revert=False,
+    )
+
+
+def _machine_fault(
+    verdict: Verdict, scratch: Path, worktree: Worktree | None
+) -> tuple[str, str] | None:
+    symptom = sentence(verdict.message)
+    gone = worktree.root if worktree and worktree.is_lost else None
+    if gone := gone or (None if scratch.is_dir() else scratch):
+        return (
+            f"{gone} was removed or broken while the run was using it. {symptom}",
+            "Keep clean-up jobs out of that folder, which is made anew, and run again.",
+        )
+    by_git = str(verdict.evidence.get("command")).startswith("git ")
+    said = str(verdict.evidence.get("output_tail")) if by_git else ""
+    if (lock := diagnosis.lock_in(said)) and worktree and worktree.name in Path(lock).parts:
+        return (
+            f"A git that was killed or is still at work left {lock}.",
+            "Leave the lock, which Gatepress clears by itself, and run again.",
+        )
+    if lock:
+        return (
+            f"git found the lock {lock}.",
+            f"Remove {lock} unless a git is at work there, and run again.",
+        )
+    folders = [scratch.parents[1], *([worktree.repository.common_dir] if worktree else [])]
+    if full := _full_among(folders):
+        return f"The disk of {full} is full. {symptom}", "Free some disk space, and run again."
+    if diagnosis.lacked_room(said):  # git removes what it had half written.
+        return symptom, "Free some disk space, and run again."
+    return None
+
+
+def _full_among(folders: Iterable[Path]) -> Path | None:
+    """The disk is asked, since a check's output may only be quoting a post about full disks."""
+    for folder in folders:
+        with suppress(OSError):
+            disk = os.statvfs(folder)
+            blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
+            # A file system that has no such limit gives a total of 0.
+            if (disk.f_blocks and blocks * disk.f_frsize < MIB) or (
+                disk.f_files and not disk.f_ffree
+            ):
+                return folder
+    return None
+
+
+def classify(state: RunState, step: str, phase: str, verdict: Verdict) -> Failure:
+    undecided = verdict.result == "inconclusive"
+    return Failure(
+        step=step,
+        message=sentence(verdict.message),
+        next=verdict.remedy or "Read the step's evidence, mend the cause, and run again.",
+        point=verdict.point or _POINT_OF_PHASE[phase],
+        recoverability=verdict.recoverability
+        or ("safe_to_retry" if undecided else "requires_change"),
+        blast_radius=state.blast_radius,
+    )
+
+
+def failed(state: RunState, step: str, phase: str, verdict: Verdict) -> End:
+    failure = classify(state, step, phase, verdict)
+    how = "was inconclusive" if verdict.result == "inconclusive" else "failed"
+    summary = f"{step} {how}{_after(state)}: {shortened(failure.message, 300)}"
+    should_revert = verdict.should_revert and verdict.result == "fail"
+    return End("failed", summary, f"{step} {how}.", failure, should_revert)
+
+
+def by_resuming(remedy: str, run_id: str) -> str:
+    """For a run with a push or an approval: a new one would skip the slot, or publish another."""
+    if "gatepress resume" in remedy:
+        return remedy
+    mending = re.sub(r",? (?:and|then) run again(?=\.)", "", remedy)
+    return f"{sentence(mending)} To go on: gatepress resume {run_id}"
+
+
+def last_step(state: RunState) -> str:
+    work = [
+        step.name
+        for step in state.trace().steps
+        if step.phase != "report" and (step.phase, step.uses) != ("isolate", "worker")
+    ]
+    return work[-1] if work else "isolate"
+
+
+def stopped(state: RunState, number: int | None) -> End:
+    """By the signal with this number, or else by `cancel`."""
+    if not number:
+        return replace(aborted(state, CANCELLED), aborted=False)
+    name, step, trace = signal.Signals(number).name, last_step(state), state.head
+    remedy = "Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}"
+    failure = _retryable(state, step, f"The run was stopped by {name}.", remedy)
+    return End("interrupted", f"Stopped by {name} at {step}{_after(state)}.", "", failure)
+
+
+def aborted(state: RunState, abort: Abort) -> End:
+    step, remedy = last_step(state), "Run the workflow again."
+    if state.status.may_have_pushed:
+        remedy = f"Look at the site, or have it verified: gatepress resume {state.head.run_id}"
+    how = "Cancelled" if abort.outcome == "cancelled" else "Given up"
+    summary = f"{how} at {step}{_after(state)}: {abort.reason}"
+    failure = _retryable(state, step, abort.reason, remedy)
+    if abort.on_purpose:  # Its slot is then not tried again unasked.
+        failure.recoverability = "requires_change"
+    return End(abort.outcome, summary, "the run was ended.", failure, aborted=True)
+
+
+def not_run(state: RunState, why: NotRun) -> End:
+    failure = _retryable(state, "schedule", why.reason, why.remedy) if why.remedy else None
+    return End(why.outcome, why.reason, "the slot was not run.", failure)
+
+
+def _retryable(state: RunState, step: str, message: str, remedy: str) -> Failure:
+    return Failure(step, message, remedy, "tool_execution", "safe_to_retry", state.blast_radius)
+
+
+def _after(state: RunState) -> str:
+    status, scope = state.status, state.head.scope
+    if state.effect("pull_request") and not state.landed():
+        return ", with its branch pushed and no merge seen"
+    if status.pushed:
+        return f" after {(scope.commit or '')[:7]} was pushed"
+    if status.push_unknown:
+        return ", and the push may have landed"
+    return ", and nothing was pushed" if scope.repo else ""
+
+
+def completed(trace: Trace, workflow: Workflow) -> End:
+    """A good ending, which says what was proved and what was not."""
+    scope = trace.scope
+    passed = {
+        phase: [
+            step.name
+            for step in workflow.steps(phase)
+            if any(trace.verification.get(each.name) == "pass" for each in step.with_fallbacks())
+        ]
+        for phase in ("checks", "deploy", "probes")
+    }
+    changed = counted(len(scope.files), "file")
+    checks = f"{counted(len(passed['checks']), 'check')} passed"
+    probes = f"{counted(len(passed['probes']), 'probe')} passed"
+    if trace.dry_run:
+        parts = [f"Dry run: {checks} on {changed}" if scope.repo else f"Dry run: {checks}"]
+        parts.append("nothing was pushed or probed")
+    elif not workflow.commit:
+        parts = [f"{trace.title} ran"]
+        parts += [text for text, phase in ((checks, "checks"), (probes, "probes")) if passed[phase]]
+        parts.append("it publishes nothing")
+    else:
+        parts = [
+            f"Published {(scope.commit or '')[:7]} ({changed}) to {scope.branch}",
+            checks if passed["checks"] else "the site's checks were not run",
+            _deploy_clause(len(passed["deploy"]), len(workflow.deploy)),
+            probes if passed["probes"] else "the public page was not checked",
+        ]
+    declared = workflow.checks + ([] if trace.dry_run else workflow.deploy + workflow.probes)
+    skipped = [step.name for step in declared if trace.verification.get(step.name) == "skipped"]
+    unjudged = f"; {listed(skipped)} skipped" if skipped else ""
+    summary = f"{parts[0]}; {', '.join(parts[1:])}{unjudged}{warnings(trace)}."
+    return End("dry_run" if trace.dry_run else "success", summary, "this is a dry run.")
+
+
+def _deploy_clause(passed: int, declared: int) -> str:
+    if not passed:
+        return "its deploy was not confirmed" if declared else "its deploy was not checked"
+    return (
+        "its deploy finished"
+        if passed == declared
+        else f"{passed} of {declared} deploy gates passed"
+    )
+
+
+def warnings(trace: Trace) -> str:
+    names = list(dict.fromkeys(s.name for s in trace.last_attempts() if s.result == "warn"))
+    return f"; {listed(names)} warned" if names else ""
+
+
+def exit_code(status: Status, stopped_by: int | None = None) -> int:
+    if status.outcome in GOOD_OUTCOMES:
+        return 0
+    if status.outcome == "waiting":
+        return 4
+    if status.outcome == "interrupted" and stopped_by:
+        return 128 + stopped_by
+    return 3 if status.may_have_pushed else 1

@@ -1,0 +1,89 @@
+"""The workflow's `draft` steps, with a checkpoint in git after each."""
+
+import os
+
+from gatepress.engine import steps
+from gatepress.engine.context import RunContext
+from gatepress.engine.transitions import Next, Transition
+from gatepress.files import MIB, short_hash
+from gatepress.git import bundle
+from gatepress.git.changes import Change
+from gatepress.trace import backend, events
+
+_MOST_POSTS_KEPT = 20
+
+
+def run(run: RunContext) -> Transition:
+    remaining = [step for step in run.workflow.draft if step.name not in run.state.settled]
+    site = run.workspace.site
+    if site and remaining:
+        site.draft.note_ignored()
+    for step in remaining:
+        [result] = steps.run_group(run, "draft", [step])
+        if site and result.verdict.wrote and not result.verdict.stops:
+            # A new title may give a new path, and the draft that was sent back must not stay.
+            before = run.recorder.masker.unseal(run.state.wrote.get(step.name, []))
+            site.draft.drop(set(before) - set(result.verdict.wrote))
+        if end := steps.settle(run, "draft", [result], _checkpoint(run) if site else None):
+            return end
+    if site:
+        finish(run)
+    return Next()
+
+
+def finish(run: RunContext) -> None:
+    run.recorder.emit(events.DraftFinished(_checkpoint(run)))
+
+
+def pin_ref(run: RunContext) -> str:
+    return f"refs/gatepress/drafts/{run.id}"
+
+
+def _checkpoint(run: RunContext) -> events.Checkpoint:
+    draft, checkpoint = run.site.draft, run.state.checkpoint
+    if not checkpoint or (checkpoint.base, checkpoint.tree) != (draft.base, draft.tree):
+        commit = None
+        if draft.changes and not run.plan.dry_run:
+            commit = draft.pin(pin_ref(run), short_hash(run.plan.project))
+            share(run, commit)
+        checkpoint = events.Checkpoint(draft.base, draft.tree, commit)
+    run.record_draft()
+    return checkpoint
+
+
+def share(run: RunContext, commit: str) -> None:
+    """So that another machine of a cluster can resume the run.
+
+    A pack cannot be masked, so a draft with a secret stays here, and would be drafted again.
+    """
+    if not backend.current.is_shared:
+        return
+    draft, masker = run.site.draft, run.recorder.masker
+    blobs = bundle.contents(draft)
+    names = os.fsencode("\n".join(change.path for change in draft.changes))
+    has_secret = any(map(masker.found_in_file, [names, *blobs] if masker.names else []))
+    backend.current.keep_draft(run.id, {} if has_secret else bundle.pack(draft, commit, blobs))
+
+
+def save_artifacts(run: RunContext) -> None:
+    """Save the draft as a patch, and its posts as files, once for each tree."""
+    site = run.workspace.site
+    if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:
+        return
+    run.last_call.save("patch", "draft.patch", patch_to_save(run), judged_by="checks")
+    for post in run.values.posts(site)[:_MOST_POSTS_KEPT]:
+        file = run.root / post["path"]
+        if file.is_file() and file.stat().st_size <= MIB:
+            run.last_call.save("draft", file.name, file.read_bytes(), judged_by="checks")
+
+
+def patch_to_save(run: RunContext) -> bytes:
+    return b"".join(c.patch for c in run.site.draft.changes if not _hides_secret(run, c))
+
+
+def _hides_secret(run: RunContext, change: Change) -> bool:
+    """A binary patch is compressed, so masking cannot see into it."""
+    masker, file = run.recorder.masker, run.root / change.path
+    if not (change.is_binary and masker.names and file.is_file()):
+        return False
+    return bool(masker.found_in_file(file.read_bytes()))

@@ -1,0 +1,243 @@
+"""Takes the branch's lock, fetches it, reconciles with it, and makes the worktree ready."""
+
+import os
+from pathlib import Path
+
+from gatepress.engine import forge, outcome, reconcile, steps
+from gatepress.engine.context import RunContext
+from gatepress.engine.transitions import End, Next, Transition
+from gatepress.errors import Fault
+from gatepress.git import bundle, checkout, remote, repository
+from gatepress.git.changes import keeps
+from gatepress.git.command import Git
+from gatepress.git.draft import Draft
+from gatepress.git.remote import RemoteBranch
+from gatepress.git.repository import Repository
+from gatepress.git.worktree import Worktree
+from gatepress.kinds.base import Verdict
+from gatepress.kinds.context import Site
+from gatepress.process.locks import LockedFolder
+from gatepress.text.wording import counted, listed
+from gatepress.trace import backend, events
+from gatepress.trace.recorder import Call
+from gatepress.workflow import rendering
+from gatepress.workflow.model import Repo
+
+_MOST_REVIEWERS_COMMITS = 20
+
+
+def run(run: RunContext) -> Transition:
+    if repo := run.plan.repo:
+        before = "The remote branch had not been read."
+        end = run.builtin_step("isolate", before, lambda call: _isolate(run, repo, call))
+        if end := end if end and end.failure else abort(run) or end:
+            return end
+    return steps.restore_settled(run) or Next()
+
+
+def abort(run: RunContext) -> End | None:
+    """The ending of a run that may not go on. Most reasons give way once its commit is public."""
+    if not run.abort or (run.state.is_pushed and not run.abort.even_after_push):
+        return None
+    if run.workspace.remote:
+        # Its process is gone, and the remote does not have it.
+        reconcile.close_unknown_pushes(run, run.remote, "failed", "push")
+        if run.abort.on_purpose and run.state.status.pull_request_open:
+            forge.close(run)
+    else:
+        _end_orphans(run)
+    return outcome.aborted(run.state, run.abort)
+
+
+def note_set_aside(run: RunContext, call: Call) -> None:
+    for reason in run.set_aside:
+        call.decide("Set an earlier run aside", reason)
+
+
+def _isolate(run: RunContext, repo: Repo, call: Call) -> Verdict:
+    note_set_aside(run, call)
+    _open(run, repo, call)
+    tip = run.workspace.tip
+    if run.workspace.remote:
+        taken = reconcile.publication(run, tip, call)
+        reconcile.revert(run, call)
+        if run.plan.proposes and not (taken or run.state.landed()):
+            taken = forge.reconcile_branch(run, call)
+        if taken:
+            return Verdict("skipped", taken, end_run=True)
+    if landed := run.state.landed():
+        check_out_published(run, landed, call)
+        return worktree_is_at(run, landed)
+    if run.state.is_pushed:
+        return Verdict("pass", f"{run.remote} is at {tip[:7]}.", {"tip": tip})
+    _check_out_draft(run, call)
+    return worktree_is_at(run, run.site.draft.base)
+
+
+def _open(run: RunContext, repo: Repo, call: Call) -> None:
+    """Fills in the workspace."""
+    names, workspace = run.names(), run.workspace
+    git = Git(workspace.children, Path(os.sep), run.env(), repo.timeout)
+    # A resumed run stays on its branch, even if the remote's default has changed.
+    earlier = run.recorder.masker.unseal(run.state.head.scope.branch or "")
+    branch = earlier if earlier and "*" not in earlier else rendering.setting(repo, "branch", names)
+    own: Repository | None = None
+    if repo.url:
+        name = "origin"
+        url = repository.locate(rendering.setting(repo, "url", names), run.plan.project)
+        run.set_scope(repo=url)
+    else:
+        path = run.plan.repo_path or os.path.expanduser(rendering.setting(repo, "path", names))
+        folder = (run.plan.project / path).resolve()
+        run.set_scope(repo=str(folder))
+        own = repository.open_checkout(git, folder)
+        if run.plan.base:
+            _open_offline(run, own, run.plan.base, call)
+            return
+        url = own.remote_url(name := rendering.setting(repo, "remote", names))
+    if password := repository.password_in(url):
+        run.recorder.masker.add("URL_PASSWORD", password)
+    if branch is None:
+        branch = remote.look_up(own.git if own else git, name if own else url, url, None).branch
+    run.set_scope(branch=branch)
+    lock = _lock_branch(run, call, repository.identity(url), branch)
+    clone = own or repository.open_managed(
+        git, lock.folder, url, lambda: remote.look_up(git, url, url, branch).object_format
+    )
+    worktree = _recover_worktree(run, clone, lock, call)
+    tracked = RemoteBranch(clone, name, url, branch, f"refs/gatepress/tips/{worktree.name}")
+    workspace.tip, workspace.remote = tracked.fetch(), tracked
+    call.read("remote branch", {"url": url, "branch": branch, "tip": workspace.tip})
+
+
+def _open_offline(run: RunContext, own: Repository, base: str, call: Call) -> None:
+    commit = own.resolve(f"{base}^{{commit}}")
+    if commit is None:
+        raise Fault(f'--base: "{base}" is not a commit in {own.git.cwd}.', "Try --base HEAD.")
+    lock = _lock_branch(run, call, str(own.git.cwd), "")
+    call.read("base", {"ref": base, "commit": commit})
+    _recover_worktree(run, own, lock, call)
+    run.workspace.tip = commit
+
+
+def _lock_branch(run: RunContext, call: Call, address: str, branch: str) -> LockedFolder:
+    purpose = "dry-run" if run.plan.dry_run else "site"
+    lock = LockedFolder(f"{purpose}-{os.path.basename(address)}", purpose, address, branch)
+    run.workspace.cleanup.callback(lock.release)
+    survivors = lock.take(
+        f"run {run.id} of {run.plan.key}",
+        run.stop,
+        lambda holder: call.waiting(f"Waiting for {holder}, which holds the branch."),
+    )
+    if survivors:
+        call.decide(
+            f"Ended {counted(len(survivors), 'process group')} of an earlier run",
+            "They outlived it, and an orphaned push could still have landed.",
+        )
+    run.workspace.children.ledger = lock.ledger
+    return lock
+
+
+def _recover_worktree(
+    run: RunContext, clone: Repository, lock: LockedFolder, call: Call
+) -> Worktree:
+    run.workspace.worktree = worktree = Worktree(clone, lock.folder)
+    if cleared := worktree.recover():
+        call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
+    run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(clone, call))
+    return worktree
+
+
+def _note_checkout(clone: Repository, call: Call) -> str:
+    if clone.checkout is None:
+        call.decide("Draft in an isolated worktree", "There is no checkout to disturb.")
+        return "none"
+    status = checkout.inspect(clone.git)
+    state, paths = "dirty" if status.entries else "clean", list(status.entries)
+    call.read(
+        "checkout",
+        {"state": state, "branch": status.branch, "head": status.head, "unfinished": paths[:50]},
+    )
+    call.decide(
+        "Draft in an isolated worktree",
+        f"The checkout has unfinished work in {listed(paths, 3)}, and is left as it is."
+        if paths
+        else "The checkout is clean, and nothing is ever drafted in it.",
+    )
+    return state
+
+
+def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = None) -> Site:
+    """Put the worktree at `commit`, with an empty draft on `base` (by default, that commit)."""
+    workspace, repo, policy = run.workspace, run.plan.repo, run.workflow.commit
+    assert repo
+    assert workspace.worktree
+    workspace.site = None  # Its files are about to go, and expressions must not see them.
+    globs = rendering.setting(policy, "paths", run.names()) if policy else []
+    workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
+    for path in repo.copy:
+        if not workspace.worktree.bring_over(path):
+            call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
+    workspace.site = site = Site(Draft(workspace.worktree, base or commit, globs), workspace.remote)
+    if policy:
+        site.allowed, site.check_whitespace = policy.allow, policy.whitespace
+    return site
+
+
+def _check_out_draft(run: RunContext, call: Call) -> None:
+    """At the fetched tip, or at the last checkpoint of a resumed run."""
+    if run.state.checkpoint and not _fetch_checkpoint(run, run.state.checkpoint):
+        run.recorder.emit(events.StageRestarted("draft"))
+        call.decide("Draft again", "The repository no longer has the earlier draft.")
+    checkpoint = run.state.checkpoint
+    site = reset_worktree(run, checkpoint.base if checkpoint else run.workspace.tip, call)
+    if checkpoint:
+        site.draft.restore(checkpoint.tree)
+    run.set_scope(commit=None)
+    run.record_draft()
+
+
+def _fetch_checkpoint(run: RunContext, checkpoint: events.Checkpoint) -> bool:
+    """Whether the repository has it, if need be from the cluster's copy."""
+    clone, commit, base = run.remote.repository, checkpoint.commit, checkpoint.base
+    if clone.resolve(f"{commit or base}^{{commit}}"):
+        return True
+    return bool(commit and bundle.unpack(clone, backend.current.draft_of(run.id), commit, base))
+
+
+def check_out(run: RunContext, commit: str, call: Call) -> None:
+    """At a commit of the remote's, with what it changed as the draft."""
+    clone = run.remote.repository
+    parent = clone.identify(f"{commit}^")[0]
+    # A rebased request may end in a reviewer's own commits, with ours further down.
+    if (ours := run.state.landed("branch")) and clone.resolve(f"{ours}^"):
+        for _ in range(_MOST_REVIEWERS_COMMITS):
+            if not keeps(clone.git, ours, parent):
+                break
+            parent = clone.identify(f"{parent}^")[0]
+    site = reset_worktree(run, commit, call, base=parent)
+    site.draft.adopt(clone.identify(commit)[1])
+    site.commit = commit
+
+
+def check_out_published(run: RunContext, commit: str, call: Call) -> None:
+    check_out(run, commit, call)
+    run.set_scope(commit=commit)
+    run.record_draft()
+
+
+def worktree_is_at(run: RunContext, commit: str) -> Verdict:
+    evidence, remote = {"worktree": str(run.root), "base": commit}, run.workspace.remote
+    if remote:
+        evidence |= {"remote": remote.url, "branch": remote.branch}
+    where = f"{commit[:7]} of {remote or 'the checkout'}"
+    return Verdict("pass", f"The worktree is at {where}.", evidence)
+
+
+def _end_orphans(run: RunContext) -> None:
+    """For a run that will not take the branch's lock again. A later holder has ended them."""
+    worktree = run.recorder.masker.unseal(run.state.head.scope.worktree)
+    if worktree and (Path(worktree).parent / "lock").exists():
+        lock = LockedFolder("", folder=Path(worktree).parent)
+        run.workspace.cleanup.callback(lock.release)
+        lock.try_take(f"run {run.id} of {run.plan.key}")

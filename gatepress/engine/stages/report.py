@@ -1,0 +1,203 @@
+"""Every run's last stage: notifications and pings. A failed delivery leaves the outcome alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from gatepress import files
+from gatepress.engine import outcome
+from gatepress.engine.context import RunContext
+from gatepress.engine.environment import Environment
+from gatepress.engine.plan import Plan
+from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopped
+from gatepress.kinds.base import Verdict
+from gatepress.net import notifications
+from gatepress.net.notifications import Signal, Undelivered
+from gatepress.process.stop import GracePeriod, Stop
+from gatepress.trace import backend, events, store
+from gatepress.trace.masking import Masker
+from gatepress.trace.model import Effect, EffectStatus, Trace
+from gatepress.trace.recorder import Call
+from gatepress.trace.state import MOST_AUTOMATIC_RESUMES, Status
+from gatepress.workflow import rendering
+from gatepress.workflow.model import Notify
+
+_SECONDS_AFTER_A_SIGNAL = 2.0
+
+
+def start(run: RunContext) -> None:
+    if not run.plan.reports:
+        return
+    _ping(run, "start", GracePeriod(run.stop, 0))
+    try:  # Say now that notifications cannot be sent, and not on the night when one is needed.
+        if run.workflow.notify:
+            notifications.require_apprise()
+    except Fault as fault:
+        call = Call(run.recorder, "notify", "report", "notify", "Nothing had been sent.")
+        call.finish("warn", f"No notification can be sent: {fault}", {})
+
+
+def run(run: RunContext, conclusion: events.Concluded, *, is_repeat: bool) -> None:
+    """The outcome is on record before anyone is told of it, so a crash cannot change it."""
+    how, summary, failure = conclusion.outcome, conclusion.summary, conclusion.failure
+    # A death that keeps coming back during the reports must not keep the run open for ever.
+    if not (is_repeat and run.state.automatic_resumes > MOST_AUTOMATIC_RESUMES + 1):
+        _send(run, replace(run.state.trace(), outcome=how, summary=summary, failure=failure))
+    signal = run.stop.signal if how == "interrupted" else None
+    run.recorder.emit(events.RunFinished(how, summary, failure, signal))
+    if how not in ("interrupted", "waiting"):
+        with suppress(OSError):
+            (run.recorder.folder / store.CANCEL_FILE).unlink()
+
+
+def _send(run: RunContext, trace: Trace) -> None:
+    """`trace` has the ending. Each message is sent once in a run, however often it is resumed."""
+    if not run.plan.reports:
+        return
+    stop = GracePeriod(run.stop, _SECONDS_AFTER_A_SIGNAL)
+    for index, entry in enumerate(run.workflow.notify):
+        if trace.outcome in entry.on:
+            if url := run.environment.secrets.get(entry.url_env):
+                notifications.warm_up(url)
+            # Each thing that a run waits for is news.
+            awaited = files.short_hash(trace.summary) if trace.outcome == "waiting" else ""
+            effect_id = f"notify {index} {awaited} {trace.outcome}"
+            send = partial(_notify, run, entry, trace, stop)
+            _deliver(run, effect_id, "notify", entry.url_env, trace.outcome, send)
+    if trace.outcome != "interrupted":
+        _ping(run, "fail" if Status.of(trace).is_bad else "success", stop)
+
+
+def unrecorded(run: RunContext, error: RecordError, conclusion: events.Concluded | None) -> Trace:
+    """The trace could not be written, so the run stopped where it was.
+
+    No ending is journalled, even if that one line would fit. The run then reads as interrupted,
+    and is resumed with its draft, its approval and whatever it has yet to observe. Only a worker
+    tries to end it, since its job is over and someone may be waiting for the outcome.
+    """
+    recorder, remedy = run.recorder, error.remedy
+    if run.state.head.finished_at:
+        return run.state.trace()
+    ends_it = bool(backend.current.worker and not conclusion)
+    can_go_on = not ends_it or run.state.status.may_have_pushed or run.state.approved
+    if can_go_on and recorder.folder.is_dir() and not run.plan.dry_run:
+        remedy = outcome.by_resuming(remedy, run.id)
+    if conclusion:
+        summary = f"{conclusion.summary} {error.message} {remedy}"
+        last = events.RunFinished(conclusion.outcome, summary, conclusion.failure)
+        told = GatepressError(summary)
+    else:
+        verdict = Verdict("fail", error.message, remedy=remedy, recoverability="safe_to_retry")
+        end = outcome.failed(run.state, outcome.last_step(run.state), "draft", verdict)
+        last = events.RunFinished("failed", end.summary, end.failure)
+        told = GatepressError(end.summary, remedy)
+    notify_without_trace(run.plan, told, run.stop)
+    if ends_it:
+        with suppress(RecordError):
+            recorder.emit(last)
+            return run.state.trace()
+    return recorder.unrecorded(last)
+
+
+def notify_without_trace(plan: Plan, error: GatepressError, stop: Stop) -> None:
+    """With no trace to write to, the owner must still hear that the night went wrong."""
+    if not plan.reports:
+        return
+    secrets, workflow = Environment(plan.secret_names).secrets, plan.workflow
+    title, body = Masker(secrets).data([f"{plan.title}: failed", str(error)])
+    stop = GracePeriod(stop, _SECONDS_AFTER_A_SIGNAL)
+    for entry in workflow.notify:
+        if "failed" in entry.on and entry.url_env in secrets:
+            with suppress(Exception, Stopped):
+                notifications.notify(secrets[entry.url_env], title, body, bad=True, stop=stop)
+    if workflow.ping and workflow.ping.url_env in secrets:
+        with suppress(Exception, Stopped):
+            notifications.ping(secrets[workflow.ping.url_env], "fail", stop)
+
+
+def _ping(run: RunContext, signal: Signal, stop: Stop) -> None:
+    def send(url: str, _: Call) -> Verdict:
+        notifications.ping(url, signal, stop)
+        return Verdict("pass", f'Signalled "{signal}" to the monitor.', {"signal": signal})
+
+    if run.workflow.ping:
+        _deliver(run, f"ping {signal}", "ping", run.workflow.ping.url_env, signal, send)
+
+
+def _notify(
+    run: RunContext, entry: Notify, trace: Trace, stop: Stop, url: str, call: Call
+) -> Verdict:
+    verdict = Verdict("pass", f"Sent to {entry.url_env}.")
+    body = ""
+    if entry.template:
+        names = _masked(run.names(), call.masker)
+        names["trace"] = msgspec.to_builtins(trace) | call.masker.data(
+            msgspec.to_builtins({"summary": trace.summary, "failure": trace.failure})
+        )
+        try:
+            body = rendering.template_file(run.plan.project, entry.template, names)
+        except BadValue as error:
+            message = f"Sent the usual text to {entry.url_env}, not the template: {error.message}"
+            verdict = Verdict("warn", message, remedy=error.remedy)
+    title = f"{trace.title}: {trace.outcome}"
+    title, body = call.masker.data([title, body.strip() or _usual_text(trace)])
+    verdict.evidence = {"title": title, "body": call.save("report", "message.txt", body.encode())}
+    notifications.notify(url, title, body, bad=Status.of(trace).is_bad, stop=stop)
+    return verdict
+
+
+def _masked(value: Any, masker: Masker) -> Any:
+    """Before a template sees it, since a filter could leave a secret in a form that is not known.
+
+    Each mapping keeps its type, so a skipped step's outputs stay null.
+    """
+    if isinstance(value, dict):
+        return type(value)({masker.data(k): _masked(v, masker) for k, v in value.items()})
+    if isinstance(value, list):
+        return [_masked(each, masker) for each in value]
+    return masker.data(value)
+
+
+def _usual_text(trace: Trace) -> str:
+    lines = [trace.summary]
+    if trace.failure:
+        lines.append(f"Next: {trace.failure.next}")
+    return "\n".join([*lines, f"Run: {trace.workflow_key} {trace.run_id}"])
+
+
+def _deliver(
+    run: RunContext,
+    effect_id: str,
+    kind: str,
+    variable: str,
+    news: str,
+    send: Callable[[str, Call], Verdict],
+) -> None:
+    earlier = run.state.effect(effect_id)
+    # Even a message that seemed to fail may have arrived, so only a ping is sent again.
+    if earlier == "done" or (earlier and kind == "notify"):
+        return
+    call = Call(run.recorder, kind, "report", kind, f"{variable} had not been told.")
+    target = f"{variable} {news}"
+    run.recorder.effect(effect_id, Effect(kind, target, "unknown"))
+    status: EffectStatus = "done"
+    try:
+        run.environment.require([variable])
+        verdict = send(run.environment.secrets[variable], call)
+    except RecordError:
+        raise
+    except Stopped:
+        status, verdict = "unknown", Verdict("warn", "The run was stopped before an answer came.")
+    except Exception as error:
+        status = "unknown" if isinstance(error, Undelivered) and error.maybe else "failed"
+        verdict = outcome.verdict_of(error)
+        verdict.result, verdict.message = "warn", f"{variable} was not told: {verdict.message}"
+    run.recorder.effect(effect_id, Effect(kind, target, status))
+    call.finish(verdict.result, verdict.message, verdict.evidence | {"url_env": variable})
+    if verdict.result == "warn":
+        verdict.point = "report_delivery"
+        run.recorder.emit(events.Recovered(outcome.classify(run.state, kind, "report", verdict)))

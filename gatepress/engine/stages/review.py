@@ -1,0 +1,47 @@
+"""`review: manual`: the run waits before its push, and an approval holds for one patch."""
+
+from gatepress.engine import steps
+from gatepress.engine.context import RunContext
+from gatepress.engine.plan import Plan
+from gatepress.engine.stages import checks, draft
+from gatepress.engine.transitions import Next, Transition, Wait
+from gatepress.git.changes import patch_id
+from gatepress.trace import events
+
+
+def run(run: RunContext) -> Transition:
+    site, state = run.site, run.state
+    if (patch := patch_id(site.draft.changes)) in state.approved:
+        return Next()
+    assert site.commit
+    site.draft.worktree.repository.pin(draft.pin_ref(run), site.commit)
+    draft.share(run, site.commit)
+    checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
+    run.recorder.emit(events.ReviewRequested(patch, checked))
+    again = ", which is not the one approved" if state.approved else ""
+    if patch in state.rejected:
+        again = ", which the repair did not change"
+    return Wait(f"Waiting for a review of the patch {patch}{again}: see `gatepress show {run.id}`.")
+
+
+def restore_commit(run: RunContext) -> Transition:
+    """The very commit that was checked and read is pushed, if the branch has not moved."""
+    site, commit = run.site, run.state.reviewed_commit
+    assert commit
+    if run.state.rules_changed_since_review and (
+        end := steps.run_builtin_gates(run, "before_checks", only="rules")
+    ):
+        return end
+    site.draft.stand_on(commit)
+    site.commit = commit
+    run.set_scope(commit=commit)
+    return Next()
+
+
+def events_of(plan: Plan, answer: events.Reviewed) -> list[events.Event]:
+    """With `repair`, a rejection that has feedback sends the draft back, any number of times."""
+    asks_for_repair = not answer.approved and (answer.feedback or "").strip()
+    if asks_for_repair and plan.workflow.repair and (drafters := checks.repairing_steps(plan)):
+        feedback = f"A reviewer sent the draft back:\n\n{answer.feedback}\n"
+        return [answer, events.RepairBegun(drafters, feedback, None)]
+    return [answer]

@@ -1,0 +1,85 @@
+"""Loads the rules of `memory/` that fit the workflow, before it drafts."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from gatepress import files
+from gatepress.engine.context import RunContext
+from gatepress.engine.transitions import Next, Transition
+from gatepress.errors import BadValue, Fault
+from gatepress.kinds.base import Verdict
+from gatepress.memory import retrieval
+from gatepress.memory.rules import Memory
+from gatepress.text.decoding import read_typed_file
+from gatepress.text.wording import counted, listed
+from gatepress.trace import events, store
+from gatepress.trace.recorder import Call
+
+
+def run(run: RunContext) -> Transition:
+    """Also on a resume, so that a rule made while the run waited holds for what is still to do."""
+    before = "No rule was loaded."
+    return run.builtin_step("isolate", before, partial(_load, run), "memory", "memory") or Next()
+
+
+def _load(run: RunContext, call: Call) -> Verdict:
+    plan, recorder = run.plan, run.recorder
+    memory = Memory(plan.project)
+
+    def is_ours(owner: str | None) -> bool:
+        return (owner or plan.key).lower() == plan.key.lower() or not _is_defined(
+            str(owner), plan.file
+        )
+
+    damaged = [each for each in memory.damage if is_ours(each.workflow)]
+    for damage in damaged:
+        if damage.may_forbid and run.workflow.draft:
+            raise Fault(
+                f"A rule that may be a prohibition cannot be read: {damage.message}",
+                damage.remedy,
+                evidence={"file": damage.file},
+            )
+    context = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+    context.warnings += [f"{each.message} {each.remedy}" for each in damaged]
+    context.warnings += [
+        f'{rule.file} is for "{rule.workflow}", which is no workflow, so no run keeps to it.'
+        for rule in memory.rules
+        if (rule.forbid or rule.category == "prohibition")
+        and not rule.applies_to(plan.key)
+        and is_ours(rule.workflow)
+    ]
+    if context.rules != run.values.rules:
+        recorder.emit(events.RulesLoaded(context.rules))
+    run.values.rules = context.rules
+    path = recorder.folder / "artifacts" / "memory_context.json"
+    with store.writing(path):
+        files.replace_atomically(
+            path, msgspec.json.format(msgspec.json.encode(recorder.masker.data(context)))
+        )
+    names = [rule.id for rule in context.rules]
+    evidence = {
+        "loaded": names,
+        "remembered": len(memory.rules),
+        "context": call.link("report", path),
+    }
+    message = f"Loaded {len(names)} of {counted(len(memory.rules), 'rule')}" + (
+        f": {listed(names, 3)}." if names else "."
+    )
+    if context.warnings:
+        return Verdict(
+            "warn", f"{message} {context.warnings[0]}", evidence | {"warnings": context.warnings}
+        )
+    return Verdict("pass", message if memory.rules else "No rule is remembered yet.", evidence)
+
+
+def _is_defined(key: str, file: str) -> bool:
+    """By a glance at the text, since loading a file of many workflows takes a second."""
+    with suppress(BadValue):
+        return bool(
+            re.search(rf"""(?i)(?<![\w-]){re.escape(key)}["']?\s*:""", read_typed_file(Path(file)))
+        )
+    return False

@@ -1,0 +1,87 @@
+"""Does one workflow's due work for the daemon, in a process of its own.
+
+It is started ahead of the slot, and loads its libraries while it waits.
+"""
+
+import gc
+import signal
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from gatepress.engine import slots
+from gatepress.engine.notices import Notice
+from gatepress.engine.plan import make_plan
+from gatepress.errors import Fault, GatepressError, Stopped
+from gatepress.git.command import load_library
+from gatepress.kinds import registry
+from gatepress.process import helpers
+from gatepress.process.stop import Stop
+from gatepress.schedule.log import Log, RunLog
+from gatepress.schedule.pool import Assignment
+from gatepress.service.commands import RunDue
+from gatepress.text.wording import counted
+from gatepress.workflow import expressions
+from gatepress.workflow.model import Workflow
+from gatepress.workflow.project import Project
+from gatepress.workflow.shapes import fields_of
+
+
+def prepare(stop: Stop) -> None:
+    signal.signal(signal.SIGTERM, stop.request)
+    for number in (signal.SIGINT, signal.SIGHUP):
+        # A terminal sends these to the whole group; they are the daemon's to act on. SIG_IGN
+        # would be inherited by the steps.
+        signal.signal(number, lambda *_: None)
+    with suppress(OSError):  # When memory runs out, Linux should kill a run and not the daemon.
+        Path("/proc/self/oom_score_adj").write_text("500")
+    with suppress(Fault):  # A run reports it.
+        load_library()
+    expressions.url_pieces("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
+    for _, _, kind in registry.everything():
+        kind.warm_up()
+        fields_of(kind)
+    for gates in registry.AUTOMATIC.values():
+        for address in gates.values():
+            registry.load(address)
+    gc.freeze()
+
+
+def prune(project: Project, key: str, stop: Stop, log: RunLog) -> None:
+    from gatepress.history.prune import prune as remove_old
+
+    setting = project.workflows[key].prune
+    assert setting
+    pruned = remove_old(project.folder, {key: setting}, None, stop)
+    if pruned.runs:
+        log.write("pruned", f"Removed {counted(len(pruned.runs), 'old run')}.")
+    for error in pruned.troubles:
+        log(Notice(error))
+
+
+def _main() -> None:
+    stop = Stop()
+    prepare(stop)
+    if not (given := helpers.await_input()) or stop.signal:
+        return
+    assignment = msgspec.json.decode(given, type=Assignment)
+    entry = assignment.entry
+    workflow = msgspec.json.decode(entry.definition, type=Workflow)
+    project = Project(Path(assignment.file), {entry.key: workflow}, assignment.secret_names)
+    log = RunLog(Log(assignment.as_json), entry.key)
+    try:
+        plan = make_plan(project, entry.key)
+        due = partial(slots.due_in_daemon, plan, entry.since, assignment.awake_since)
+        RunDue(plan, due if workflow.schedule else None).execute(stop, log)
+        if workflow.prune and not stop.signal:
+            prune(project, entry.key, stop, log)
+    except GatepressError as error:
+        log.write("error", str(error), "error")
+    except Stopped:
+        pass
+
+
+if __name__ == "__main__":
+    _main()

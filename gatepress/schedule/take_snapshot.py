@@ -1,0 +1,82 @@
+"""Reads the workflow file and the traces for the daemon, in a process of its own."""
+
+import gc
+import sys
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from gatepress import clock, files
+from gatepress.errors import GatepressError
+from gatepress.schedule.snapshot import Entry, Snapshot
+from gatepress.text.schedules import parse_schedule
+from gatepress.trace.recent import Recent
+from gatepress.trace.store import Store
+from gatepress.workflow import loader
+from gatepress.workflow.model import Workflow
+
+_RECORD = ".schedules.json"
+
+
+class _Seen(Struct):
+    """When the daemon first saw a workflow with this schedule. It owes no slot before then."""
+
+    schedule: str | None
+    since: datetime
+
+
+def take(file: Path) -> Snapshot:
+    try:
+        project = loader.load(file)
+    except GatepressError as error:
+        return Snapshot(clock.now(), error=str(error))
+    found = Snapshot(clock.now(), secret_names=project.secret_names)
+    record = Store(project.folder).root / _RECORD
+    before = _read(record)
+    # A schedule that was taken away is remembered, so that its pause is not counted as missed.
+    seen = {key: _Seen(None, each.since) for key, each in before.items()}
+    for key, workflow in project.workflows.items():
+        recent, since = Recent(project.folder, key), None
+        has_work = bool(recent.unfinished())
+        if workflow.schedule:
+            seen[key] = _seen(workflow, before.get(key), recent, found.at)
+            since = seen[key].since
+            schedule = parse_schedule(workflow.schedule, workflow.timezone)
+            has_work |= bool(schedule.between(recent.last_slot(since) or since, found.at, 1))
+        definition = msgspec.Raw(msgspec.json.encode(workflow))
+        found.entries.append(
+            Entry(key, workflow.schedule, workflow.timezone, since, has_work, definition)
+        )
+    for key in set(before) - set(project.workflows):
+        for folder, _ in Recent(project.folder, key).unfinished():
+            warning = f'Run {folder.name} is unfinished, and its workflow "{key}" is gone.'
+            found.warnings.append(f"{warning} Resume or cancel it.")
+    try:
+        if seen != before:
+            files.make_ignored_folder(record.parent)
+            files.replace_atomically(record, msgspec.json.encode(seen))
+    except OSError as error:
+        found.warnings.append(f"No run can leave a trace: {files.describe(error)}.")
+    return found
+
+
+def _read(record: Path) -> dict[str, _Seen]:
+    with suppress(OSError, msgspec.MsgspecError):
+        return msgspec.json.decode(record.read_bytes(), type=dict[str, _Seen])
+    return {}
+
+
+def _seen(workflow: Workflow, before: _Seen | None, recent: Recent, now: datetime) -> _Seen:
+    schedule = f"{workflow.schedule} {workflow.timezone}"
+    if before is None:  # It may have been run by `--slot` until now.
+        return _Seen(schedule, recent.last_slot(under=workflow.timing) or now)
+    return _Seen(schedule, min(before.since, now) if before.schedule == schedule else now)
+
+
+if __name__ == "__main__":
+    gc.disable()
+    sys.stdout.buffer.write(msgspec.json.encode(take(Path(sys.argv[1]))))
+    gc.freeze()
