@@ -66,7 +66,7 @@ class PageProbe(Kind, kw_only=True):
     @classmethod
     def warm_up(cls) -> None:
         load_libraries()
-        Page(b"<p>", "text/html").count("p")
+        Page(b"<p>", "text/html; charset=utf-8").count("p")
         prose.stretches("post.md", "")
 
     def target(self) -> str:

@@ -1,6 +1,6 @@
 """Text files as editors really save them."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
@@ -9,22 +9,10 @@ from gatepress.files import MIB
 
 SIZE_LIMIT = 5 * MIB
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
+    """Which Unicode encoding the bytes are in. UTF-8 is "utf-8", with or without a BOM."""
+    return json.detect_encoding(data).removesuffix("-sig")
 
 
 def decode(data: bytes, errors: str = "strict") -> str:

@@ -47,16 +47,13 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
     import feedparser
 
     if encoding_of(body) != "utf-8" or (not body.isascii() and "\ufffd" not in text):
-        # Bytes that read as Unicode are that, whatever a header or a declaration says.
-        body, content_type = (
-            re.sub(r"\A\s*<\?xml[^>]*>", "", text).encode(),
-            "application/xml; charset=utf-8",
-        )
+        # feedparser believes a wrong header or declaration, even over a BOM or valid UTF-8.
+        body, content_type = text.encode(), "application/xml; charset=utf-8"
     charset = re.search(r";\s*charset=.*", content_type)
     headers = {"content-type": "application/xml" + (charset[0] if charset else "")}
     # As a stream, since feedparser takes bytes for the name of a file, if one has it.
     parsed = feedparser.parse(
-        io.BytesIO(body.removeprefix(b"\xef\xbb\xbf").lstrip()),
+        io.BytesIO(body.lstrip()),
         response_headers=headers,
         sanitize_html=False,
         resolve_relative_uris=False,

@@ -1,17 +1,17 @@
 """What a reader sees in a page, and how it is compared with what was written."""
 
-import codecs
 import re
 import unicodedata
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import decode, encoding_of, unescaped
+from gatepress.text.decoding import unescaped
 from gatepress.text.wording import quoted
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
+    from webencodings import Encoding
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc", "'")
@@ -79,7 +79,11 @@ class Page:
 
     @cached_property
     def source(self) -> str:
-        return self._declared() or decode(self._body, "replace")
+        """The body as text with LF line ends: by its BOM, the header's charset, or as UTF-8."""
+        import webencodings
+
+        text, _ = webencodings.decode(self._body, self._charset() or webencodings.UTF8)
+        return re.sub("\r\n?", "\n", text)
 
     @cached_property
     def anchors(self) -> set[str | None]:
@@ -118,21 +122,12 @@ class Page:
     def _parse(self) -> "LexborHTMLParser":
         from selectolax.lexbor import LexborHTMLParser
 
-        declared = self._declared()
-        return (
-            LexborHTMLParser(declared) if declared else LexborHTMLParser(self._body, encoding=True)
-        )
+        if self._charset():  # The header outranks a meta tag, which the parser would go by.
+            return LexborHTMLParser(self.source)
+        return LexborHTMLParser(self._body, encoding=True)
 
-    def _declared(self) -> str | None:
-        """The body by its byte-order mark or the header's charset, which outrank a meta tag."""
-        if self._body.startswith(codecs.BOM_UTF8) or encoding_of(self._body) != "utf-8":
-            return decode(self._body, "replace")
-        charset = re.search(r'charset="?([\w.:-]+)', self._content_type)
-        if not charset:
-            return None
-        # Browsers read these labels as their Windows supersets.
-        name = {"iso-8859-1": "cp1252", "euc-kr": "cp949"}.get(charset[1], charset[1])
-        try:
-            return self._body.decode(name, "replace")
-        except (LookupError, UnicodeError):
-            return None
+    def _charset(self) -> "Encoding | None":
+        import webencodings
+
+        label = re.search(r'charset="?([\w.:-]+)', self._content_type)
+        return webencodings.lookup(label[1]) if label else None

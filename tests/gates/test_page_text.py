@@ -26,6 +26,25 @@ def test_the_title_is_the_documents_in_its_own_encoding(body, content_type):
     assert Page(body, content_type).title == "하루"
 
 
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        # Browsers read each of these labels as a superset, which has the text's characters.
+        ("gb2312", "gbk", "朱镕基"),
+        ("latin1", "cp1252", "Café €5"),
+        ("us-ascii", "cp1252", "Café €5"),
+        ("shift_jis", "cp932", "髙橋"),
+        ("ks_c_5601-1987", "cp949", "똠방각하"),
+        # A byte-order mark outranks the label.
+        ("latin1", "utf-8-sig", "하루"),
+        ("latin1", "utf-16", "하루"),
+    ],
+)
+def test_a_page_is_decoded_as_a_browser_decodes_it(label, codec, text):
+    assert Page(text.encode(codec), f"text/plain; charset={label}").source == text
+    assert Page(f"<p>{text}".encode(codec), f'text/html; charset="{label}"').visible_text == text
+
+
 def test_an_svgs_title_is_not_the_documents():
     assert Page(b"<body><svg><title>Icon</title></svg>", "text/html").title is None
 

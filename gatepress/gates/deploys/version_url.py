@@ -9,8 +9,8 @@ from gatepress.gates.deploys.base import Reading, await_deploy
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import PreflightContext, Site, StepContext
 from gatepress.kinds.options import Headers, Url, doc
-from gatepress.net.client import Unreachable, load_libraries, request
-from gatepress.text.decoding import decode
+from gatepress.net.client import Response, Unreachable, load_libraries, request
+from gatepress.text.pages import Page
 from gatepress.text.wording import quoted
 
 _HASH = re.compile(r"(?<![0-9a-z])g?([0-9a-f]{7,64})(?![0-9a-z])")
@@ -39,7 +39,7 @@ class VersionUrl(Kind, kw_only=True):
             response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
         except Unreachable as error:
             raise Fault(f"{self.url} could not be read: {error.message}") from None
-        names = _HASH.findall(decode(response.body, "replace").lower())
+        names = _HASH.findall(_text(response).lower())
         if response.status != 200 or not names:
             raise Fault(
                 f"{self.url} answered {response.status}, and names no commit.",
@@ -62,7 +62,7 @@ class VersionUrl(Kind, kw_only=True):
             return Reading("forbidden", f"{self.url} answered with {response.blocked}")
         if response.status != 200:
             return Reading("unreadable", f"{self.url} answered {response.status}")
-        body = decode(response.body, "replace")
+        body = _text(response)
         names = tuple(dict.fromkeys(_HASH.findall(body.lower())))
         if not names:
             return Reading("unreadable", f"{self.url} names no commit: {quoted(body)}")
@@ -72,6 +72,10 @@ class VersionUrl(Kind, kw_only=True):
             except Fault as fault:
                 return Reading("unreadable", fault.message)
         return judged[names]
+
+
+def _text(response: Response) -> str:
+    return Page(response.body, response.headers.get("content-type", "")).source
 
 
 def _compare(site: Site, names: tuple[str, ...]) -> Reading:
