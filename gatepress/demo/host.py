@@ -1,5 +1,6 @@
 """A static host on loopback. Like a real one, it builds each push a little later."""
 
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from urllib.parse import urlsplit
 from gatepress import files
 from gatepress.demo.project import WORKFLOW, Demo
 from gatepress.errors import Fault, Stopped
+from gatepress.process.polling import wait_until
+from gatepress.process.stop import Stop
 
 DELAY = 2.0
 
@@ -22,17 +25,21 @@ class _Deployer:
         self._git = demo.git.at(demo.remote)
         self._builds = demo.site.with_name("host")
         self._commit = ""
-        self.stopping = threading.Event()
+        self.stop = Stop()
         files.remove(self._builds)
         self.live = self._builds
         self._deploy(self._tip())
 
     def watch(self) -> None:
+        """Polls until it is stopped."""
         with suppress(Stopped):
-            while not self.stopping.wait(0.2):
-                with suppress(Fault):
-                    if (tip := self._tip()) != self._commit and not self.stopping.wait(DELAY):
-                        self._deploy(tip)
+            wait_until(self._deploy_new_push, self.stop, every=0.2)
+
+    def _deploy_new_push(self) -> None:
+        with suppress(Fault):
+            if (tip := self._tip()) != self._commit:
+                self.stop.sleep(DELAY)
+                self._deploy(tip)
 
     def _tip(self) -> str:
         return self._git.must("--git-dir=.", "rev-parse", "main").text
@@ -73,7 +80,7 @@ def serving(demo: Demo) -> Iterator[str]:
     try:
         yield f"http://127.0.0.1:{server.server_port}"
     finally:
-        deployer.stopping.set()
+        deployer.stop.request(signal.SIGTERM)
         watcher.join()
         server.shutdown()
         server.server_close()

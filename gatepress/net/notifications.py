@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from gatepress.errors import Fault
 from gatepress.net import client
-from gatepress.process.polling import poll
+from gatepress.process.polling import pause_after, retry
 from gatepress.process.stop import Stop
 from gatepress.text.wording import sentence, shortened
 
@@ -76,32 +76,24 @@ def _send(url: str, title: str, body: str, bad: bool) -> None:
 
 
 def ping(url: str, signal: Signal, stop: Stop) -> None:
-    """Tried again after a server's error or none at all: a repeated ping does no harm."""
-    deadline, tries = time.monotonic() + _PING_TIMEOUT, 0
+    """Retries after a server error or no response, since a repeated ping does no harm."""
+    deadline = time.monotonic() + _PING_TIMEOUT
 
-    def look() -> tuple[str, bool]:
-        nonlocal tries
-        tries += 1
+    def attempt(number: int) -> tuple[str, float | None]:
+        pause = pause_after(number, 0.2) if number < _PING_TRIES else None
         try:
             response = client.request(_address(url, signal), {}, deadline=deadline, stop=stop)
         except client.Unreachable as error:
-            return f"could not be reached: {error.message}", error.lasting
+            return f"could not be reached: {error.message}", None if error.lasting else pause
         except ValueError:
-            return "has no valid URL", True
-        status, said = response.status, response.body.strip()
-        if said in _IGNORED:
-            return f'ignored the ping, and answered "{said.decode()}"', True
-        return "" if status < 300 else f"answered {status}", status < 500
+            return "has no valid URL", None
+        status, body = response.status, response.body.strip()
+        if body in _IGNORED:
+            return f'ignored the ping, and answered "{body.decode()}"', None
+        return "" if status < 300 else f"answered {status}", None if status < 500 else pause
 
-    fault, _ = poll(
-        look,
-        lambda answer: answer[1] or tries == _PING_TRIES,
-        deadline=deadline,
-        interval=0.2,
-        stop=stop,
-    )
-    if fault:
-        raise Undelivered(f"The monitor {_without(url, fault)}")
+    if problem := retry(attempt, stop, deadline=deadline):
+        raise Undelivered(f"The monitor {_without(url, problem)}")
 
 
 def _address(url: str, signal: Signal) -> str:
