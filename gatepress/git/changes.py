@@ -1,4 +1,4 @@
-"""What a draft changes: its files, their added lines, and the patch."""
+"""What has changed, parsed from `git diff-tree` and `git status`."""
 
 import hashlib
 import os
@@ -126,3 +126,43 @@ def _survives(ours: Change, later: Change | None) -> bool:
         return False
     words = ours.added_words()
     return 2 * (words & later.added_words()).total() >= words.total()
+
+
+class StatusEntry(Struct):
+    """`staged` is the mode and blob in the index, if they differ from HEAD's."""
+
+    untracked: bool = False
+    unstaged: bool = False
+    staged: str | None = None
+    dirty_submodule: bool = False
+
+
+class Status(Struct):
+    head: str = ""
+    branch: str | None = None
+    entries: dict[str, StatusEntry] = {}
+
+
+def read_status(git: Git, *options: str) -> Status:
+    answer = git.must(
+        *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+        "--ignore-submodules=none",
+        *options,
+    )
+    status = Status()
+    for line in answer.fields:
+        if line.startswith("# branch.oid "):
+            status.head = line.split()[2]
+        elif line.startswith("# branch.head ") and not line.endswith(" (detached)"):
+            status.branch = line.split(" ", 2)[2]
+        elif line.startswith("? "):
+            status.entries.setdefault(line[2:], StatusEntry()).untracked = True
+        elif line.startswith("1 "):
+            _, change, submodule, _, mode, _, _, blob, path = line.split(" ", 8)
+            entry = status.entries.setdefault(path, StatusEntry())
+            entry.unstaged = change[1] != "."
+            entry.staged = f"{mode} {blob}" if change[0] != "." else None
+            entry.dirty_submodule = submodule[2:] != ".."
+        elif line.startswith("u "):
+            status.entries[line.split(" ", 10)[10]] = StatusEntry(unstaged=True, staged="unmerged")
+    return status

@@ -1,7 +1,7 @@
 """The user's own checkout, which we look at and at most fast-forward."""
 
+from gatepress.git.changes import Status, read_status
 from gatepress.git.command import NO_HOOKS, Git
-from gatepress.git.status import Status, read_status
 
 # Stopping git half-way would leave the user's files half-updated, so it may finish first.
 _MERGE_GRACE = 30.0

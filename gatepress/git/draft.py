@@ -9,8 +9,15 @@ from pathlib import Path
 
 from gatepress import files
 from gatepress.errors import Fault
-from gatepress.git.changes import Change, as_pathspecs, changed_paths, nul_joined, read_changes
-from gatepress.git.status import Status, read_status
+from gatepress.git.changes import (
+    Change,
+    Status,
+    as_pathspecs,
+    changed_paths,
+    nul_joined,
+    read_changes,
+    read_status,
+)
 from gatepress.git.worktree import WHOLE_SITE, Worktree
 from gatepress.text.wording import listed
 

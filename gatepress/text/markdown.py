@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gatepress.text.decoding import unescaped
-from gatepress.text.delimiters import Enclosure, replace_enclosed
 from gatepress.text.front_matter import Post
-from gatepress.text.prose import letters
+from gatepress.text.prose import Enclosure, letters, replace_enclosed
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -6,14 +6,27 @@ some prose, but what is left can all be demanded of the page.
 
 import re
 import unicodedata
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
 
 from gatepress.text.decoding import unescaped
-from gatepress.text.delimiters import Enclosure, replace_enclosed
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")
 PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", ".qmd", ".org")
 _SHORTEST = 3
+
+
+class Enclosure(Struct, frozen=True):
+    """Two patterns at most `reach` apart. If each has a group, the two must hold the same name."""
+
+    opening: str
+    closing: str
+    reach: int = 20_000
+
 
 # Comments, mathematics, and the elements and shortcodes that may not show what they enclose.
 _ENCLOSURES = (
@@ -90,3 +103,45 @@ def new_prose(path: str, text: str, earlier: str) -> list[str]:
 def _trimmed(text: str) -> list[str]:
     lines = (line.strip(" \t#>*_-=") for line in text.split("\n"))
     return [line for line in lines if line]
+
+
+def replace_enclosed(
+    text: str, enclosures: Sequence[Enclosure], others: str, replacement: Callable[[str], str]
+) -> str:
+    """Replaces each enclosure, and where none starts, each match of the pattern `others`.
+
+    No pattern may match empty text, and `others` may refer to its groups only by name.
+    This takes linear time. One pattern for both delimiters would scan ahead again from every
+    opening that is never closed.
+    """
+    openings = [(each, re.compile(each.opening)) for each in enclosures]
+    anything = re.compile("|".join([*(each.opening for each in enclosures), others]))
+    other = re.compile(others)
+    closings: dict[Enclosure, dict[tuple[str, ...], list[tuple[int, int]]]] = {}
+
+    def end_from(start: int) -> int | None:
+        for enclosure, opening in openings:
+            if opened := opening.match(text, start):
+                if enclosure not in closings:
+                    closings[enclosure] = _closings(enclosure, text)
+                spans = closings[enclosure][opened.groups()]
+                nearest = bisect_left(spans, (opened.end(), 0))
+                if nearest < len(spans) and spans[nearest][0] - opened.end() <= enclosure.reach:
+                    return spans[nearest][1]
+        return matched.end() if (matched := other.match(text, start)) else None
+
+    pieces, kept_from, at = [], 0, 0
+    while found := anything.search(text, at):
+        if (end := end_from(found.start())) is None:
+            at = found.start() + 1
+        else:
+            pieces += [text[kept_from : found.start()], replacement(text[found.start() : end])]
+            kept_from = at = end
+    return "".join([*pieces, text[kept_from:]])
+
+
+def _closings(enclosure: Enclosure, text: str) -> dict[tuple[str, ...], list[tuple[int, int]]]:
+    spans = defaultdict(list)
+    for found in re.finditer(f"(?=({enclosure.closing}))", text):  # They may overlap, as in $$$.
+        spans[found.groups()[1:]].append(found.span(1))
+    return spans

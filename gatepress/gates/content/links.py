@@ -1,25 +1,37 @@
 """A post's links, anchors and images lead somewhere."""
 
 import re
+import threading
+import time
 from collections import Counter
 from fnmatch import fnmatchcase
 from typing import Annotated
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from gatepress.errors import Fault
 from gatepress.gates.content.base import ContentGate, Report
 from gatepress.gates.content.routes import OUTPUTS, BaseUrl, Built, Routes, is_computed
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc
+from gatepress.net import client
+from gatepress.process.polling import retry
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post
 from gatepress.text.markdown import Document, Reference
 from gatepress.text.pages import Page
-from gatepress.text.wording import counted, quoted
+from gatepress.text.wording import counted, quoted, sentence
 from gatepress.trace.model import Result
 
 _Trouble = tuple[Result, str, str]
 _MEND = "Correct the link or remove it. If it is right, list it under `ignore`."
 _AFTER_BUILD = "Put this check after the build, or name its folder in `built`."
+Sight = tuple[Result, str]
+
+_AT_ONCE = 24
+_AT_ONCE_PER_HOST = 6
+_PATIENCE = 20.0
+# Sites say these to programs, and not only about pages that are gone. 999 is LinkedIn's.
+_TURNED_AWAY = (402, 405, 406, 408, 412, 418, 425, 999)
+_NO_SUCH_HOST = ("Name or service not known", "nodename nor servname", "No address associated")
 
 
 class Links(ContentGate, kw_only=True):
@@ -73,7 +85,6 @@ class Links(ContentGate, kw_only=True):
 
 
 def _judge_external(step: StepContext, links: list[tuple[str, int, str]], report: Report) -> None:
-    from gatepress.gates.content.external import look_at
 
     sights = look_at(step, list(dict.fromkeys(url for _, _, url in links)))
     report.evidence["external"] = {url: what for url, (_, what) in list(sights.items())[:100]}
@@ -143,3 +154,53 @@ def _local_trouble(
                 "Open it yourself.",
             )
     return None
+
+
+def look_at(step: StepContext, urls: list[str]) -> dict[str, Sight]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    turns = {_host(url): threading.Semaphore(_AT_ONCE_PER_HOST) for url in urls}
+
+    def look(url: str) -> Sight:
+        def attempt(number: int) -> tuple[Sight, float | None]:
+            sight, is_transient = _look(step, url)
+            again = is_transient and number == 1 and step.time_left > 2
+            return sight, min(step.interval, 1) if again else None
+
+        with turns[_host(url)]:
+            return retry(attempt, step.children.stop)
+
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return dict(zip(urls, pool.map(look, urls), strict=True))
+
+
+def _host(url: str) -> str | None:
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
+
+
+def _look(step: StepContext, url: str) -> tuple[Sight, bool]:
+    """What was seen, and whether a second look might see otherwise."""
+    if step.time_left <= 0:
+        return ("inconclusive", "was not reached within the step's `timeout`."), False
+    deadline = min(step.deadline, time.monotonic() + _PATIENCE)
+    try:
+        response = client.request(
+            url, {}, deadline=deadline, stop=step.children.stop, wants_body=False
+        )
+    except client.Unreachable as error:
+        if error.timed_out:
+            return ("warn", sentence(f"gave {error.message}")), False
+        broken = error.lasting or any(words in error.message for words in _NO_SUCH_HOST)
+        return (
+            "fail" if broken else "inconclusive",
+            sentence(f"could not be read: {error.message}"),
+        ), not broken
+    if response.blocked or response.status in _TURNED_AWAY:
+        return ("warn", f"turned the check away with status {response.status}."), False
+    result: Result = (
+        "warn" if response.status >= 500 else "fail" if response.status >= 400 else "pass"
+    )
+    return (result, f"answered {response.status}."), result == "warn"
