@@ -36,7 +36,7 @@ class Request(Struct):
 
 
 class Remote(Struct):
-    """`site` is where the forge's pages are, or None if the remote's address does not say."""
+    """`site` is the forge's web address, or None if the remote's URL does not tell."""
 
     site: str | None
     path: str | None
@@ -48,7 +48,7 @@ def read_remote(url: str | None) -> Remote:
         return Remote(None, None)
     if found["scheme"] in ("http", "https"):
         return Remote(f"{found['scheme']}://{found['host']}{found['port'] or ''}", found["path"])
-    # Any other name may be an alias in ssh's config, and a guess would send the token astray.
+    # Any other name may be an alias in ssh's config, and a wrong guess would leak the token.
     host = found["host"].lower().removeprefix("ssh.").removeprefix("altssh.")
     known = host in _PUBLIC_HOSTS or host.endswith(".ghe.com")
     return Remote(f"https://{host}" if known else None, found["path"])
@@ -60,7 +60,7 @@ def with_prefix(url: str, prefix: str) -> str:
 
 
 def segment(text: object) -> str:
-    """One part of a path, which can lead nowhere else."""
+    """Escapes one segment of a URL's path, so that it cannot reach another endpoint."""
     return quote(str(text), safe="").replace("..", "%2E%2E")
 
 

@@ -1,8 +1,8 @@
 from gatepress.forges.base import Request
-from gatepress.forges.github import Pull, PullsForge
+from gatepress.forges.github import GitHubLike, Pull
 
 
-class Gitea(PullsForge):
+class Gitea(GitHubLike):
     prefix = "/api/v1"
     name = "gitea"
 
@@ -12,4 +12,4 @@ class Gitea(PullsForge):
     def find(self, branch: str, base: str) -> Request | None:
         """The list has no filter by head. Once the branch is deleted, only `label` names it."""
         pages = self.api.pages("/pulls", list[Pull], state="all", limit=50)
-        return next((p.request() for page in pages for p in page if p.joins(branch, base)), None)
+        return next((p.request() for page in pages for p in page if p.merges(branch, base)), None)

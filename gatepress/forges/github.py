@@ -33,15 +33,15 @@ class Pull(Struct):
             )
         return Request(self.number, self.html_url, self.state, self.body or "")
 
-    def joins(self, branch: str, base: str) -> bool:
+    def merges(self, branch: str, base: str) -> bool:
         """Anyone can give a fork's branch the same name."""
         head, into = self.head or _Head(), self.base
         ours = into is None or (into.ref == base and into.repo_id == head.repo_id)
         return ours and branch in (head.ref, head.label)
 
 
-class PullsForge(Forge):
-    """The calls that Gitea took over from GitHub."""
+class GitHubLike(Forge):
+    """The endpoints that Gitea copied from GitHub."""
 
     def open(self, branch: str, base: str, title: str, body: str) -> Request:
         document = {"title": title, "head": branch, "base": base, "body": body}
@@ -54,7 +54,7 @@ class PullsForge(Forge):
         self.api.send("PATCH", f"/pulls/{number}", dict[str, Any], {"state": "closed"})
 
 
-class GitHub(PullsForge):
+class GitHub(GitHubLike):
     prefix = ""
     name = "github"
 
@@ -72,4 +72,4 @@ class GitHub(PullsForge):
     def find(self, branch: str, base: str) -> Request | None:
         head = f"{self.repository.split('/')[0]}:{branch}"
         pages = self.api.pages("/pulls", list[Pull], head=head, base=base, state="all")
-        return next((p.request() for page in pages for p in page if p.joins(branch, base)), None)
+        return next((p.request() for page in pages for p in page if p.merges(branch, base)), None)

@@ -1,4 +1,4 @@
-"""Reads a page back as Chromium draws it."""
+"""The `browser` probe: checks a page as Chromium renders it."""
 
 import importlib.util
 import os
@@ -10,7 +10,7 @@ import msgspec
 
 from gatepress.errors import Fault
 from gatepress.gates import chromium
-from gatepress.gates.page import PageProbe, Sight
+from gatepress.gates.page import PageProbe, Snapshot
 from gatepress.kinds.context import NetworkContext, PreflightContext
 from gatepress.net.client import Response, Unreachable
 from gatepress.text.pages import Page, normalise
@@ -22,10 +22,10 @@ _ON_MACOS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
-_LONGEST_LOAD = 60.0
-_LONGEST_SETTLING = 16.0
-# Chromium's start is not the page's fault, so a look always gets this long.
-_SHORTEST_LOOK = 20.0
+_MAX_LOAD_TIMEOUT = 60.0
+_MAX_RENDER_WAIT = 16.0
+# Chromium's start is not the page's fault, so a load always gets this long.
+_MIN_LOAD_TIMEOUT = 20.0
 
 
 class BrowserProbe(PageProbe):
@@ -39,40 +39,48 @@ class BrowserProbe(PageProbe):
     def diagnose(self, where: PreflightContext) -> str:
         return f"Playwright is installed, and Chromium is {_find_chromium(where.env)}."
 
-    def see(self, step: NetworkContext, looks: int) -> Sight:
-        """Each look gives scripts longer to draw than the one before."""
-        allowed = min(max(step.time_left, _SHORTEST_LOOK), _LONGEST_LOAD)
-        settling = min(0.5 * 2 ** min(looks, 10), _LONGEST_SETTLING, max(step.time_left / 2, 0.5))
-        order = chromium.Order(_find_chromium(step.env), self.url, self.headers, allowed, settling)
+    def load(self, step: NetworkContext, attempts: int) -> Snapshot:
+        """Each attempt gives scripts longer to render than the one before."""
+        allowed = min(max(step.time_left, _MIN_LOAD_TIMEOUT), _MAX_LOAD_TIMEOUT)
+        render_wait = min(
+            0.5 * 2 ** min(attempts, 10), _MAX_RENDER_WAIT, max(step.time_left / 2, 0.5)
+        )
+        options = chromium.LoadOptions(
+            _find_chromium(step.env), self.url, self.headers, allowed, render_wait
+        )
         # In the environment and through a pipe, so that no secret reaches a file or a command line.
-        env = {**step.env, chromium.ORDER: msgspec.json.encode(order).decode()}
+        env = {**step.env, chromium.OPTIONS_VARIABLE: msgspec.json.encode(options).decode()}
         argv, output = [sys.executable, "-P", "-m", chromium.__name__], bytearray()
-        timeout = allowed + settling + 15
+        timeout = allowed + render_wait + 15
         code = step.children.run(
             argv, cwd=step.scratch, env=env, timeout=timeout, sink=output.extend
         )
         if code is None:
             raise Unreachable("the page kept Chromium busy", timed_out=True)
-        said, _, answer = bytes(output).rpartition(chromium.ANSWER_FOLLOWS)
+        log, _, answer = bytes(output).rpartition(chromium.RESULT_MARKER)
         if code or not answer:
-            raise Unreachable(f"Chromium failed: {_last_words(said or answer)}", lasting=True)
-        return _sight(msgspec.json.decode(answer, type=chromium.Seen))
+            raise Unreachable(f"Chromium failed: {_last_lines(log or answer)}", permanent=True)
+        return _snapshot(msgspec.json.decode(answer, type=chromium.LoadResult))
 
 
-def _sight(seen: chromium.Seen) -> Sight:
-    if seen.error:
-        raise Unreachable(seen.error, lasting=seen.lasting)
-    page = Page(seen.body, seen.headers.get("content-type", ""))
-    if seen.text is not None:
-        page.visible_text = normalise(seen.text)
-        page.delivered_text += f" {normalise(seen.shadow_text)}"
-    response = Response(seen.url, seen.status, seen.headers, seen.body)
-    return Sight(
-        response, page, seen.screenshot, {"script_errors": seen.script_errors}, seen.lost_parts
+def _snapshot(result: chromium.LoadResult) -> Snapshot:
+    if result.error:
+        raise Unreachable(result.error, permanent=result.permanent)
+    page = Page(result.body, result.headers.get("content-type", ""))
+    if result.text is not None:
+        page.visible_text = normalise(result.text)
+        page.delivered_text += f" {normalise(result.shadow_text)}"
+    response = Response(result.url, result.status, result.headers, result.body)
+    return Snapshot(
+        response,
+        page,
+        result.screenshot,
+        {"script_errors": result.script_errors},
+        result.failed_resources,
     )
 
 
-def _last_words(output: bytes) -> str:
+def _last_lines(output: bytes) -> str:
     return shortened(" ".join(output.decode(errors="replace").strip().splitlines()[-3:]), 300)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import SitePath, Text, doc
-from gatepress.text.pages import Page, holds
+from gatepress.text.pages import Page, contains_text
 from gatepress.text.wording import listed, quoted
 
 _WHY_ABSENT = (
@@ -41,11 +41,15 @@ class Output(Kind, kw_only=True):
         missing = [
             text
             for text in self.contains
-            if not (holds(source.visible_text, text) or holds(shown.visible_text, text))
+            if not (
+                contains_text(source.visible_text, text) or contains_text(shown.visible_text, text)
+            )
         ]
         evidence |= {"bytes": len(content), "contains": self.contains, "missing": missing}
         if missing or not content:
-            fault = f"lacks {listed([quoted(text) for text in missing])}" if content else "is empty"
+            problem = (
+                f"lacks {listed([quoted(text) for text in missing])}" if content else "is empty"
+            )
             remedy = "Check that this is the post's page, and that the layout shows that text."
-            return Verdict("fail", f"{name} {fault}.", evidence, remedy=remedy)
+            return Verdict("fail", f"{name} {problem}.", evidence, remedy=remedy)
         return Verdict("pass", f"The build wrote {name}.", evidence)

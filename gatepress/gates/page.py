@@ -13,7 +13,7 @@ from gatepress.net.client import Response, Unreachable, load_libraries
 from gatepress.text import prose
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import read_post
-from gatepress.text.pages import Page, check_selector, holds
+from gatepress.text.pages import Page, check_selector, contains_text
 from gatepress.text.wording import quoted, sentence, shortened
 from gatepress.trace.recorder import Call
 
@@ -27,15 +27,15 @@ _CACHE_HEADERS = (
     "x-vercel-cache",
 )
 _GATEWAY_ERRORS = (408, 502, 503, 504, *range(520, 531))
-_ENOUGH_TO_RECOGNISE = 40
+_MIN_LETTERS_TO_MATCH = 40
 
 
-class Sight(Struct):
+class Snapshot(Struct):
     response: Response
     page: Page
     screenshot: bytes | None = None
     evidence: dict[str, Any] = {}
-    lost_parts: list[str] = []
+    failed_resources: list[str] = []
 
 
 class FreshProse:
@@ -56,11 +56,11 @@ class FreshProse:
         blobs = zip(names, site.draft.worktree.repository.read_blobs(names), strict=True)
         texts = {name: decode(blob, "replace") for name, blob in [*known.items(), *blobs]}
         self._old = {
-            change.path: [prose.letters(s) for s in prose.stretches(change.path, text)]
+            change.path: [prose.letters(s) for s in prose.passages(change.path, text)]
             for change in changes
             if (text := texts.get(change.old_blob))
         }
-        # An index's new link to an edited post is no news on that post's page.
+        # An index's new link to an edited post is not new prose on that post's page.
         titles = (read_post(texts.get(change.old_blob, "")).title or "" for change in changes)
         before = " ".join([*map("".join, self._old.values()), *map(prose.letters, titles)])
         self.by_file: dict[str, list[str]] = {}
@@ -68,11 +68,11 @@ class FreshProse:
             if found := prose.new_prose(change.path, texts[change.new_blob], before):
                 self.by_file[change.path] = found
 
-    def _shows(self, page: str, path: str) -> bool:
+    def _shows_old_prose(self, page: str, path: str) -> bool:
         """Whether the page has most of what this file said before."""
         old = self._old.get(path, [])
-        shown = sum(len(stretch) for stretch in old if stretch in page)
-        return shown >= _ENOUGH_TO_RECOGNISE and 2 * shown > sum(map(len, old))
+        shown = sum(len(passage) for passage in old if passage in page)
+        return shown >= _MIN_LETTERS_TO_MATCH and 2 * shown > sum(map(len, old))
 
     def judge(self, page_text: str) -> dict[str, Any]:
         """A page shows one post of several, so one file's new prose must be there whole.
@@ -81,10 +81,10 @@ class FreshProse:
         """
         page = prose.letters(page_text)
         missing = {
-            path: [stretch for stretch in stretches if prose.letters(stretch) not in page]
-            for path, stretches in self.by_file.items()
+            path: [passage for passage in passages if prose.letters(passage) not in page]
+            for path, passages in self.by_file.items()
         }
-        stale = [path for path in missing if missing[path] and self._shows(page, path)]
+        stale = [path for path in missing if missing[path] and self._shows_old_prose(page, path)]
         closest = min(stale or missing, key=lambda p: len(missing[p]) / len(self.by_file[p]))
         wanted, absent = self.by_file[closest], missing[closest]
         return {
@@ -127,7 +127,7 @@ class PageProbe(Kind, kw_only=True):
     def warm_up(cls) -> None:
         load_libraries()
         Page(b"<p>", "text/html; charset=utf-8").count("p")
-        prose.stretches("post.md", "")
+        prose.passages("post.md", "")
 
     def target(self) -> str:
         return self.url
@@ -144,45 +144,47 @@ class PageProbe(Kind, kw_only=True):
         ):
             yield "fresh", "without a `commit` there is no new prose.", "Use `contains` here."
 
-    def see(self, step: NetworkContext, looks: int) -> Sight:
+    def load(self, step: NetworkContext, attempts: int) -> Snapshot:
         response = step.get(self.url, self.headers)
-        return Sight(response, Page(response.body, response.headers.get("content-type", "")))
+        return Snapshot(response, Page(response.body, response.headers.get("content-type", "")))
 
     def run(self, step: StepContext) -> Verdict:
         fresh = None
         if self.fresh and step.site:
             fresh = FreshProse(step.site, None if self.fresh is True else self.fresh)
-        seen: Counter[str] = Counter()
-        latest: list[tuple[Verdict, Sight | None]] = []
+        statuses: Counter[str] = Counter()
+        latest: list[tuple[Verdict, Snapshot | None]] = []
 
-        def look() -> bool:
-            sight = None
+        def poll_once() -> bool:
+            snapshot = None
             try:
-                sight = self.see(step, seen.total())
-                verdict, final = self._judge(sight, fresh)
+                snapshot = self.load(step, statuses.total())
+                verdict, final = self._judge(snapshot, fresh)
             except Unreachable as error:
                 if latest and error.timed_out and step.time_left <= 0:
-                    return True  # Our own deadline cut it short; the last real answer stands.
-                verdict, final = self._unreachable(error), error.lasting
-            seen[str(sight.response.status) if sight else "unreachable"] += 1
-            latest[:] = [(verdict, sight)]
+                    return True  # Our own deadline ended it, so keep the last response.
+                verdict, final = self._unreachable(error), error.permanent
+            statuses[str(snapshot.response.status) if snapshot else "unreachable"] += 1
+            latest[:] = [(verdict, snapshot)]
             if not final:
                 step.call.waiting(verdict.message)
             return final
 
-        step.poll(look, bool)
-        verdict, sight = latest[0]
-        verdict.evidence["answers"] = dict(seen)
+        step.poll(poll_once, bool)
+        verdict, snapshot = latest[0]
+        verdict.evidence["answers"] = dict(statuses)
         private = self.headers or step.call.masker.text(self.url) != self.url
         public = verdict.result == "pass" and not private
         step.call.link("url", self.url, safe_to_share=public)
-        if sight:
-            verdict.evidence |= sight.evidence | _keep(step.call, sight, public=public)
+        if snapshot:
+            verdict.evidence |= snapshot.evidence | _save_artifacts(
+                step.call, snapshot, public=public
+            )
         return verdict
 
     @classmethod
-    def look_again(cls, evidence: Mapping[str, Any], reach: NetworkContext) -> Verdict | None:
-        """Without its headers: a trace from elsewhere must not choose where a secret goes."""
+    def look_again(cls, evidence: Mapping[str, Any], network: NetworkContext) -> Verdict | None:
+        """Repeats a recorded probe without headers: a trace must not choose where a secret goes."""
         wanted = defaultdict(list)
         for each in evidence["assertions"]:
             wanted[each["assertion"]].append(each["expected"])
@@ -191,11 +193,11 @@ class PageProbe(Kind, kw_only=True):
             url=evidence["url"], contains=wanted["contains"], absent=wanted["absent"], **options
         )
         try:
-            sight = probe.see(reach, 2)
+            snapshot = probe.load(network, 2)
         except Unreachable as error:
             return probe._unreachable(error)
-        verdict, _ = probe._judge(sight, None)
-        shown = prose.letters(sight.page.delivered_text)
+        verdict, _ = probe._judge(snapshot, None)
+        shown = prose.letters(snapshot.page.delivered_text)
         for passage in wanted["fresh"][0] if wanted["fresh"] and verdict.result == "pass" else ():
             if prose.letters(passage) not in shown:
                 return Verdict("fail", f"{probe.url} no longer shows {quoted(passage)}.")
@@ -208,12 +210,12 @@ class PageProbe(Kind, kw_only=True):
             {"url": self.url, "error": error.message},
             remedy="Check the URL, the host and this machine's network.",
             point="external_service",
-            recoverability="requires_change" if error.lasting else "safe_to_retry",
+            recoverability="requires_change" if error.permanent else "safe_to_retry",
         )
 
-    def _judge(self, sight: Sight, fresh: FreshProse | None) -> tuple[Verdict, bool]:
-        """The verdict on one answer, and whether it is the last word."""
-        response, page = sight.response, sight.page
+    def _judge(self, snapshot: Snapshot, fresh: FreshProse | None) -> tuple[Verdict, bool]:
+        """The verdict on one response, and whether it is final."""
+        response, page = snapshot.response, snapshot.page
         assertions = list(self._assertions(response, page, fresh))
         outputs = {"url": response.url, "status": response.status, "title": page.title}
         evidence = {
@@ -237,8 +239,8 @@ class PageProbe(Kind, kw_only=True):
             verdict.message = f"{self.url} could not be read: its host answered {response.status}."
             verdict.remedy = "Check the host's status."
             verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
-        elif failed and sight.lost_parts and not unexpected:
-            verdict.message = f"{self.url} could not be drawn: {sight.lost_parts[0]}."
+        elif failed and snapshot.failed_resources and not unexpected:
+            verdict.message = f"{self.url} could not be drawn: {snapshot.failed_resources[0]}."
             verdict.remedy = "Check the host's status."
             verdict.point, verdict.recoverability = "external_service", "safe_to_retry"
         elif failed:
@@ -261,12 +263,16 @@ class PageProbe(Kind, kw_only=True):
     ) -> Iterator[dict[str, Any]]:
         yield _assertion("status", self.status, response.status, response.status == self.status)
         if self.title is not None:
-            right = holds(page.title or "", self.title, whole_words=True)
+            right = contains_text(page.title or "", self.title, whole_words=True)
             yield _assertion("title", self.title, page.title, right)
         for text in self.contains:
-            yield _assertion("contains", text, there := holds(page.visible_text, text), there)
+            yield _assertion(
+                "contains", text, there := contains_text(page.visible_text, text), there
+            )
         for text in self.absent:
-            yield _assertion("absent", text, there := holds(page.visible_text, text), not there)
+            yield _assertion(
+                "absent", text, there := contains_text(page.visible_text, text), not there
+            )
         if self.selector:
             yield _assertion(
                 "selector", self.selector, count := page.count(self.selector), count > 0
@@ -275,12 +281,12 @@ class PageProbe(Kind, kw_only=True):
             yield fresh.judge(page.delivered_text)
 
 
-def _keep(call: Call, sight: Sight, *, public: bool) -> dict[str, str]:
-    name = "page.html" if sight.page.is_html else "page.txt"
-    kept = {"body": call.save("report", name, sight.response.body, safe_to_share=public)}
+def _save_artifacts(call: Call, snapshot: Snapshot, *, public: bool) -> dict[str, str]:
+    name = "page.html" if snapshot.page.is_html else "page.txt"
+    kept = {"body": call.save("report", name, snapshot.response.body, safe_to_share=public)}
     # A secret in a picture cannot be masked.
-    if sight.screenshot and not call.masker.found_in(sight.page.visible_text):
-        path = call.recorder.save_file(call.id, "page.png", sight.screenshot, is_text=False)
+    if snapshot.screenshot and not call.masker.found_in(snapshot.page.visible_text):
+        path = call.recorder.save_file(call.id, "page.png", snapshot.screenshot, is_text=False)
         kept["screenshot"] = call.link("image", path, safe_to_share=public)
     return kept
 

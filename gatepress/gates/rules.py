@@ -7,7 +7,7 @@ from itertools import groupby
 from gatepress.git.changes import Change
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.text.decoding import decode, unescaped
+from gatepress.text.decoding import decode, unescape_html
 from gatepress.text.pages import normalise
 from gatepress.text.prose import PROSE_SUFFIXES
 from gatepress.text.wording import counted, quoted
@@ -57,18 +57,18 @@ class Rules(Kind):
 
 
 def _passages(change: Change, step: StepContext) -> Iterator[list[tuple[int, str]]]:
-    """Each stretch of neighbouring added lines."""
+    """Each block of consecutive added lines."""
     added = list(change.added_lines())
     if change.is_binary and change.is_file and change.path.lower().endswith(PROSE_SUFFIXES):
         added = list(
             enumerate(decode((step.root / change.path).read_bytes(), "replace").split("\n"), 1)
         )
-    for _, stretch in groupby(enumerate(added), key=lambda each: each[1][0] - each[0]):
-        yield [line for _, line in stretch]
+    for _, block in groupby(enumerate(added), key=lambda each: each[1][0] - each[0]):
+        yield [line for _, line in block]
 
 
 def _line_with(phrase: str, lines: list[tuple[int, str]]) -> int | None:
-    for strip in (False, True):  # The phrase may itself be made of Markdown's signs.
+    for strip in (False, True):  # The phrase may itself be made of Markdown's syntax.
         if not (wanted := _plain(phrase, strip=False)):
             continue
         texts = [(number, text) for number, line in lines if (text := _plain(line, strip=strip))]
@@ -87,7 +87,7 @@ def _line_with(phrase: str, lines: list[tuple[int, str]]) -> int | None:
 def _plain(text: str, *, strip: bool) -> str:
     if strip:
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)), _BREAK.sub(" ", text))
-        text = unescaped(_MARKUP.sub("", text))
+        text = unescape_html(_MARKUP.sub("", text))
     # A dash stays a dash, so that a rule can forbid the long one and not the hyphen.
     pieces = re.split("(\u2013|\u2014)", text.casefold())
     kept = (

@@ -26,33 +26,39 @@ class Scope(Kind):
             "allow": site.allowed,
             "changes": {change.path: change.action for change in draft.changes},
         }
-        faults: list[tuple[str, str]] = []
+        problems: list[tuple[str, str]] = []
         if outside := [change.path for change in draft.changes if change.path not in inside]:
             evidence["outside"] = outside
             message = f"{who} changed {listed(outside)}, outside commit.paths."
-            faults.append((message, "Add the path to commit.paths, or stop it from being changed."))
-        if barred := [
+            problems.append(
+                (message, "Add the path to commit.paths, or stop it from being changed.")
+            )
+        if disallowed := [
             f"{c.action} {c.path}"
             for c in draft.changes
             if c.action not in site.allowed and not (c.action == "delete" and c.path in site.moved)
         ]:
-            message = f"{who} would {listed(barred)}, which commit.allow does not permit."
-            faults.append((message, "If that is meant, add the action to commit.allow."))
+            message = f"{who} would {listed(disallowed)}, which commit.allow does not permit."
+            problems.append((message, "If that is meant, add the action to commit.allow."))
         if ignored := draft.ignore_rules():
             evidence["ignored"] = ignored
             names = listed([f"{path} (by {rule})" for path, rule in ignored.items()])
             message = f"{who} wrote a file that git ignores: {names}."
-            faults.append((message, "Write it to another path, or change the ignore rule."))
-        if draft.swept_in:
-            message = f"{who} added {listed(draft.swept_in)}, which setup or a check had left."
-            faults.append((message, "Have git ignore it, or have the hook add only its own files."))
+            problems.append((message, "Write it to another path, or change the ignore rule."))
+        if draft.staged_leftovers:
+            message = (
+                f"{who} added {listed(draft.staged_leftovers)}, which setup or a check had left."
+            )
+            problems.append(
+                (message, "Have git ignore it, or have the hook add only its own files.")
+            )
         if draft.dirty_submodules:
             message = f"{who} wrote in {listed(draft.dirty_submodules)}, a repository of its own."
-            faults.append(
+            problems.append(
                 (message, "Keep the draft out of it: a push would not carry those files.")
             )
-        if faults:
-            messages, remedies = zip(*faults, strict=True)
+        if problems:
+            messages, remedies = zip(*problems, strict=True)
             return Verdict("fail", " ".join(messages), evidence, remedy=" ".join(remedies))
         changed = counted(len(draft.changes), "file")
         return Verdict("pass", f"{changed} changed, none outside commit.paths.", evidence)
@@ -71,7 +77,7 @@ class DraftUntouched(Kind):
     def run(self, step: StepContext) -> Verdict:
         assert step.site
         draft = step.site.draft
-        altered, left = draft.look_after_checks()
+        altered, left = draft.changed_by_checks()
         evidence = {"tree": draft.tree, "changed_by_checks": altered, "left_by_checks": left[:100]}
         if altered:
             return Verdict(

@@ -29,15 +29,15 @@ class Whitespace(Kind):
             return Verdict("skipped", "Turned off by commit.whitespace.")
         draft = site.draft
         found = [
-            (change.path, number, fault)
+            (change.path, number, problem)
             for change in draft.changes
             if change.is_file
-            for number, fault in _faults(change)
+            for number, problem in _problems(change)
         ]
         if found:
             rules = draft.attribute("whitespace", sorted({path for path, _, _ in found}))
             found = [each for each in found if rules[each[0]] != "unset" or each[2] == _CONFLICT]
-        problems = [f"{path}:{number}: {fault}" for path, number, fault in found]
+        problems = [f"{path}:{number}: {problem}" for path, number, problem in found]
         evidence = {"tree": draft.tree, "files": len(draft.changes), "problems": problems[:100]}
         if problems:
             remedy = "Mend the template, or add a formatter as the last draft step."
@@ -45,7 +45,7 @@ class Whitespace(Kind):
         return Verdict("pass", "No conflict markers or whitespace errors were added.", evidence)
 
 
-def _faults(change: Change) -> Iterator[tuple[int, str]]:
+def _problems(change: Change) -> Iterator[tuple[int, str]]:
     markdown = change.path.lower().endswith(MARKDOWN_SUFFIXES)
     number, line = 0, None
     for number, line in change.added_lines():

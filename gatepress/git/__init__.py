@@ -1,1 +1,1 @@
-"""Everything that speaks to git."""
+"""Everything that runs git."""

@@ -1,4 +1,4 @@
-"""A commit that is on no remote, packed so that another clone can take it up."""
+"""Packs a commit that is on no remote, so that another clone can load it."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64
 
 
 def contents(draft: Draft) -> list[bytes]:
-    """All that a parcel of this draft would hold, uncompressed."""
+    """All that a bundle of this draft would hold, uncompressed."""
     kept = [each for each in draft.changes if each.action != "delete" and each.mode != "160000"]
     repository = draft.worktree.repository
     blobs = repository.read_blobs([each.new_blob for each in kept])
@@ -28,7 +28,7 @@ def pack(draft: Draft, commit: str, blobs: list[bytes]) -> dict[str, bytes]:
 
 
 def unpack(repository: Repository, parts: dict[str, bytes], commit: str, base: str) -> bool:
-    """False if the parcel is of another commit, or if the clone lacks its base."""
+    """False if the bundle is of another commit, or if the clone lacks its base."""
     if _PACK not in parts or not repository.resolve(f"{base}^{{commit}}"):
         return False
     git = repository.git.configured(NO_HOOKS)

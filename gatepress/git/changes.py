@@ -121,7 +121,7 @@ def keeps(git: Git, commit: str, other: str, base: str | None = None) -> bool:
 
 
 def _survives(ours: Change, later: Change | None) -> bool:
-    """Half of our words must be left: a corrected typo or a reformatting takes nothing back."""
+    """Half of our words must remain: a corrected typo or a reformatting is not a revert."""
     if later is None or (later.action == "delete") != (ours.action == "delete"):
         return False
     words = ours.added_words()
@@ -144,13 +144,13 @@ class Status(Struct):
 
 
 def read_status(git: Git, *options: str) -> Status:
-    answer = git.must(
+    result = git.must(
         *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
         "--ignore-submodules=none",
         *options,
     )
     status = Status()
-    for line in answer.fields:
+    for line in result.fields:
         if line.startswith("# branch.oid "):
             status.head = line.split()[2]
         elif line.startswith("# branch.head ") and not line.endswith(" (detached)"):

@@ -1,4 +1,4 @@
-"""The user's own checkout, which we look at and at most fast-forward."""
+"""The user's own checkout, which we only read or fast-forward."""
 
 from gatepress.git.changes import Status, read_status
 from gatepress.git.command import NO_HOOKS, Git
@@ -22,13 +22,13 @@ def why_not_fast_forward(git: Git, branch: str) -> str | None:
 
 
 def fast_forward(git: Git, branch: str, commit: str) -> str | None:
-    """Gives git's complaint if it declined. Hooks stay off: they run installs and builds."""
+    """Returns git's error if it refused. Hooks stay off: they run installs and builds."""
     settings = {**NO_HOOKS, f"branch.{branch}.mergeOptions": "", "submodule.recurse": "false"}
-    answer = git.configured(settings).ask(
+    result = git.configured(settings).ask(
         *("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore"),
         *("--no-verify-signatures", commit),
         grace=_MERGE_GRACE,
     )
-    if answer.code == 0:
+    if result.code == 0:
         return None
-    return "its index.lock exists" if "index.lock" in answer.err else answer.complaint.rstrip(".")
+    return "its index.lock exists" if "index.lock" in result.err else result.complaint.rstrip(".")

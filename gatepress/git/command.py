@@ -51,14 +51,14 @@ NO_PROMPTS = {
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
 }
-# Housekeeping would outlive the run, in a repository that is not ours.
+# Background maintenance would outlive the run, in a repository that is not ours.
 _ALWAYS = {"gc.auto": "0", "maintenance.auto": "false", "core.fsmonitor": "false"}
 _NOISE = ("hint:", "To ", "Done", "!\t", "error: failed to push some refs")
 _KEPT_STDERR = 65536
 _TIMEOUT = 60.0
 
 
-class Answer(Struct):
+class GitResult(Struct):
     command: str
     code: int | None
     out: bytes
@@ -84,10 +84,10 @@ class Answer(Struct):
             if not line.startswith(_NOISE)
         ]
         if not any(lines):  # A hook may have explained itself on stdout.
-            spoken = printable(self.out[-_KEPT_STDERR:].decode(errors="replace")).splitlines()
-            lines = [line for line in spoken if not line.startswith(_NOISE)]
-        said = " ".join(sentence(line) for line in [line for line in lines if line][-5:])
-        return shortened(said, 500) or f"exit code {self.code}."
+            stdout = printable(self.out[-_KEPT_STDERR:].decode(errors="replace")).splitlines()
+            lines = [line for line in stdout if not line.startswith(_NOISE)]
+        message = " ".join(sentence(line) for line in [line for line in lines if line][-5:])
+        return shortened(message, 500) or f"exit code {self.code}."
 
     def evidence(self) -> dict[str, Any]:
         output = (self.err + printable(self.out[-_KEPT_STDERR:].decode(errors="replace"))).rstrip()
@@ -113,20 +113,20 @@ class Git(Struct, frozen=True):
         merged = {**self.env, **changes}
         return replace(self, env={k: v for k, v in merged.items() if v is not None})
 
-    def must(self, *args: str, stdin: bytes = b"") -> Answer:
-        answer = self.ask(*args, stdin=stdin)
-        if answer.code != 0:
+    def must(self, *args: str, stdin: bytes = b"") -> GitResult:
+        result = self.ask(*args, stdin=stdin)
+        if result.code != 0:
             raise Fault(
-                f"git {args[0]} failed in {self.cwd}: {answer.complaint}",
+                f"git {args[0]} failed in {self.cwd}: {result.complaint}",
                 "Mend what git reports, and run again.",
                 point="tool_execution",
-                evidence=answer.evidence(),
+                evidence=result.evidence(),
             )
-        return answer
+        return result
 
     def ask(
         self, *args: str, stdin: bytes = b"", grace: float = 0, log: Sink | None = None
-    ) -> Answer:
+    ) -> GitResult:
         out, err = bytearray(), bytearray()
 
         def keep_error(chunk: bytes) -> None:
@@ -144,7 +144,7 @@ class Git(Struct, frozen=True):
             grace=grace,
         )
         shown = shlex.join(["git", *args])
-        return Answer(
+        return GitResult(
             shown, code, bytes(out), printable(err.decode(errors="replace")), self.timeout
         )
 
@@ -209,7 +209,7 @@ def load_library() -> Any:
 
 @contextmanager
 def standalone_children(stop: Stop) -> Iterator[tuple[Children, Path]]:
-    """With a scratch folder, which holds their ledger."""
+    """For child processes outside a run. Also yields the temporary folder with their ledger."""
     with (
         tempfile.TemporaryDirectory() as scratch,
         closing(Ledger(Path(scratch, "children"))) as ledger,

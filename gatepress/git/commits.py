@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gatepress.errors import Fault
-from gatepress.git.command import Answer, Git
+from gatepress.git.command import Git, GitResult
 from gatepress.git.draft import Draft
 from gatepress.git.repository import read_config
 from gatepress.process.children import Sink
@@ -21,7 +21,7 @@ class Commit(Struct):
     tree: str
     author: str
     message: str
-    answer: Answer
+    answer: GitResult
     absent_hooks: str | None
 
 
@@ -37,36 +37,36 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     signs = _signs(config)
     git = _with_identity(git, config, author).configured(draft.worktree.push_guard())
     git = _without_prompts(git) if signs else git
-    answer = git.ask(
+    result = git.ask(
         *("commit", "-q", "--cleanup=whitespace", "--file=-"),
         stdin=message.encode(errors="replace"),
         log=log,
     )
-    if answer.code != 0:
-        raise _failure(answer, signs)
+    if result.code != 0:
+        raise _failure(result, signs)
     shown = git.must("log", "-1", "-z", "--no-show-signature", "--format=%H%n%T%n%P%n%an <%ae>%n%B")
     sha, tree, parents, name, written = shown.fields[0].split("\n", 4)
     if parents != draft.base:
         raise Fault(
             "A hook made or moved commits of its own, which no gate has judged.",
             "Make the hook skip that when GATEPRESS_RUN_ID is set.",
-            evidence=answer.evidence() | {"head": sha},
+            evidence=result.evidence() | {"head": sha},
         )
     hooks = config.get("core.hookspath", "")
     absent = hooks not in ("", "/dev/null") and not hooks.startswith("~")
     absent = absent and not (draft.worktree.root / hooks).is_dir()
-    return Commit(sha, tree, name, written, answer, hooks if absent else None)
+    return Commit(sha, tree, name, written, result, hooks if absent else None)
 
 
 def rehearse_signing(git: Git, scratch: Path) -> bool:
-    """Sign a commit whose object goes to `scratch`, if the site signs."""
+    """Tests signing, if the site signs. The commit's object goes to `scratch`."""
     if not _signs(config := read_config(git)):
         return False
     git = _without_prompts(_with_identity(git, config, None))
     git = git.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
     tree = git.must("hash-object", "-w", "-t", "tree", os.devnull).text
-    if (answer := git.ask("commit-tree", "-S", "-m", "Trial", tree)).code != 0:
-        raise _signing_failure(answer)
+    if (result := git.ask("commit-tree", "-S", "-m", "Trial", tree)).code != 0:
+        raise _signing_failure(result)
     return True
 
 
@@ -95,24 +95,24 @@ def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
     return git.with_env(**env)
 
 
-def _signing_failure(answer: Answer) -> Fault:
+def _signing_failure(result: GitResult) -> Fault:
     return Fault(
-        f"Signing the commit failed (commit.gpgsign is on): {answer.complaint}",
+        f"Signing the commit failed (commit.gpgsign is on): {result.complaint}",
         "Unlock the signing key for unattended use, or turn commit.gpgsign off for this site.",
         point="permission_auth",
         recoverability="blocked_on_auth",
-        evidence=answer.evidence(),
+        evidence=result.evidence(),
     )
 
 
-def _failure(answer: Answer, signs: bool) -> Fault:
-    if signs and (answer.code is None or _SIGNING.search(answer.err)):
-        return _signing_failure(answer)
-    by_hook = answer.code == 1
+def _failure(result: GitResult, signs: bool) -> Fault:
+    if signs and (result.code is None or _SIGNING.search(result.err)):
+        return _signing_failure(result)
+    by_hook = result.code == 1
     what = "A git hook rejected the commit" if by_hook else "git commit failed"
     return Fault(
-        f"{what}: {answer.complaint}",
+        f"{what}: {result.complaint}",
         "Change the draft or commit.message to meet the hook." if by_hook else "Mend that first.",
         point="verification" if by_hook else "tool_execution",
-        evidence=answer.evidence(),
+        evidence=result.evidence(),
     )

@@ -1,10 +1,10 @@
-"""Reads git's complaints about a remote, and says what to do about them."""
+"""Classifies git's errors about a remote, and gives each a remedy."""
 
 import os
 import re
 
 from gatepress.errors import Fault
-from gatepress.git.command import Answer
+from gatepress.git.command import GitResult
 
 _DENIED = re.compile(
     r"could not read (?:Username|Password)|Authentication failed|Permission denied|"
@@ -12,7 +12,7 @@ _DENIED = re.compile(
     r"Access denied|marked as read only|credentials for .* not found|Authorization error",
     re.IGNORECASE,
 )
-_ABSENT = re.compile(
+_NOT_FOUND = re.compile(
     r"does not appear to be a git repository|repository .*not found|does not exist",
     re.IGNORECASE,
 )
@@ -21,29 +21,29 @@ _NEVER_CONNECTED = re.compile(
     r"unable to connect to|SSL certificate problem|certificate verification failed",
     re.IGNORECASE,
 )
-_CUT_OFF = re.compile(r"hung up|unexpected disconnect|RPC failed|remote failure|Broken pipe")
+_DISCONNECTED = re.compile(r"hung up|unexpected disconnect|RPC failed|remote failure|Broken pipe")
 _LOCKED = r"(?m)^{}.*Unable to create '(.*\.lock)': File exists"
-_NO_ROOM = r"(?m)^{}.*(?:No space left on device|Disk quota exceeded|Out of diskspace)"
-_SPEAKER = {False: "(?!remote:)", True: "remote:"}
+_DISK_FULL = r"(?m)^{}.*(?:No space left on device|Disk quota exceeded|Out of diskspace)"
+_PREFIX = {False: "(?!remote:)", True: "remote:"}
 
 
-def lock_in(said: str, *, on_remote: bool = False) -> str | None:
-    """The lock file that git found in its way."""
-    found = re.search(_LOCKED.format(_SPEAKER[on_remote]), said)
+def lock_in(stderr: str, *, on_remote: bool = False) -> str | None:
+    """The lock file that blocked git, if any."""
+    found = re.search(_LOCKED.format(_PREFIX[on_remote]), stderr)
     return os.path.normpath(found[1]) if found else None
 
 
-def lacked_room(said: str, *, on_remote: bool = False) -> bool:
-    return bool(re.search(_NO_ROOM.format(_SPEAKER[on_remote]), said))
+def lacked_room(stderr: str, *, on_remote: bool = False) -> bool:
+    return bool(re.search(_DISK_FULL.format(_PREFIX[on_remote]), stderr))
 
 
-def hindrance(answer: Answer, url: str) -> Fault | None:
-    """A refusal by the remote's machine, and not by its rules."""
-    if lock := lock_in(answer.err, on_remote=True):
+def remote_machine_fault(result: GitResult, url: str) -> Fault | None:
+    """A push that failed on the remote's stale lock or full disk, and not by its rules."""
+    if lock := lock_in(result.err, on_remote=True):
         message = f"{url} could not take the push: it has the lock {lock}."
         remedy = f"Remove {lock} on the remote unless a git is at work there, and run again."
-    elif lacked_room(answer.err, on_remote=True):
-        message = f"{url} could not take the push: {answer.complaint}"
+    elif lacked_room(result.err, on_remote=True):
+        message = f"{url} could not take the push: {result.complaint}"
         remedy = "Free some disk space on the remote, and run again."
     else:
         return None
@@ -52,50 +52,50 @@ def hindrance(answer: Answer, url: str) -> Fault | None:
         remedy,
         point="external_service",
         recoverability="safe_to_retry",
-        evidence=answer.evidence(),
+        evidence=result.evidence(),
     )
 
 
-def nothing_was_sent(answer: Answer) -> bool:
-    """Whether a failed push that gave no verdict on the branch surely changed nothing."""
-    if answer.code is None or answer.code < 0:
+def nothing_was_sent(result: GitResult) -> bool:
+    """Whether a failed push that reported no status for the branch surely changed nothing."""
+    if result.code is None or result.code < 0:
         return False
-    if answer.err.startswith("fatal: cannot change to"):  # The worktree is gone.
+    if result.err.startswith("fatal: cannot change to"):  # The worktree is gone.
         return True
-    if _DENIED.search(answer.err) or _ABSENT.search(answer.err):
+    if _DENIED.search(result.err) or _NOT_FOUND.search(result.err):
         return True
-    if _CUT_OFF.search(answer.err + answer.text):
+    if _DISCONNECTED.search(result.err + result.text):
         return False
-    return answer.code == 1 or bool(_NEVER_CONNECTED.search(answer.err))
+    return result.code == 1 or bool(_NEVER_CONNECTED.search(result.err))
 
 
-def is_about_the_connection(answer: Answer) -> bool:
-    return answer.code != 1 or bool(_DENIED.search(answer.err))
+def is_connection_error(result: GitResult) -> bool:
+    return result.code != 1 or bool(_DENIED.search(result.err))
 
 
-def remote_fault(answer: Answer, doing: str, url: str) -> Fault:
-    message = f"Could not {doing} {url}: {answer.complaint}"
-    if _DENIED.search(answer.err):
+def remote_fault(result: GitResult, doing: str, url: str) -> Fault:
+    message = f"Could not {doing} {url}: {result.complaint}"
+    if _DENIED.search(result.err):
         return Fault(
             message,
             "Give git credentials that need no prompt: a deploy key, or a credential helper. "
             "If the helper reads a secret variable, name it in the workflow's `secrets`.",
             point="permission_auth",
             recoverability="blocked_on_auth",
-            evidence=answer.evidence(),
+            evidence=result.evidence(),
         )
-    if _ABSENT.search(answer.err):
+    if _NOT_FOUND.search(result.err):
         return Fault(
             message,
             "Check the remote's address. A private repository also looks absent without access.",
             point="discovery",
             recoverability="requires_change",
-            evidence=answer.evidence(),
+            evidence=result.evidence(),
         )
     return Fault(
         message,
         "Check the network and the remote, then run again.",
         point="external_service",
         recoverability="safe_to_retry",
-        evidence=answer.evidence(),
+        evidence=result.evidence(),
     )

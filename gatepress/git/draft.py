@@ -21,15 +21,15 @@ from gatepress.git.changes import (
 from gatepress.git.worktree import WHOLE_SITE, Worktree
 from gatepress.text.wording import listed
 
-_OURSELVES = {
+_OUR_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Gatepress"), ("EMAIL", "gatepress@localhost"))
 }
 Fingerprint = tuple[int, ...] | None
 
-_MOST_HASHED = 500
-_MOST_SAVED = 64 * files.MIB
+_MAX_HASHED = 500
+_MAX_SAVED = 64 * files.MIB
 
 
 class Draft:
@@ -42,7 +42,7 @@ class Draft:
         self.tree = worktree.repository.identify(base)[1]
         self.changes: list[Change] = []
         self.dirty_submodules: list[str] = []
-        self.swept_in: list[str] = []
+        self.staged_leftovers: list[str] = []
         self._altered: set[str] = set()
         self._as_drafted: dict[str, Fingerprint] = {}
         self.leftovers = Leftovers(worktree.root)
@@ -54,7 +54,7 @@ class Draft:
         return b"".join(change.patch for change in self.changes)
 
     def note_leftovers(self) -> list[str]:
-        """Set aside whatever differs from the draft now. Gives the paths that are new in that."""
+        """Record whatever differs from the draft now as leftovers. Returns the new ones."""
         status = self._status()
         drafted = {change.path for change in self.changes}
         paths = [path for path in _unstaged(status) if path not in drafted]
@@ -70,12 +70,11 @@ class Draft:
     def capture(self) -> bool:
         """Take what has changed into the draft. Ignored files come too, for `scope` to find."""
         status = self._status(keep_index=True)
-        swept = [p for p, e in status.entries.items() if e.staged and self.leftovers.is_as_left(p)]
-        if swept:  # A step's `git add -A` must not turn setup's leftovers into the draft.
-            self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1").must(
-                *("reset", "-q", self.tree, "--pathspec-from-file=-", "--pathspec-file-nul"),
-                stdin=nul_joined(swept),
-            )
+        staged = [
+            p for p, e in status.entries.items() if e.staged and self.leftovers.is_unchanged(p)
+        ]
+        if staged:  # A step's `git add -A` must not turn setup's leftovers into the draft.
+            self._on_paths(staged, "reset", "-q", self.tree)
         self._not_ignored = {path for path, entry in status.entries.items() if entry.untracked}
         touched = self._touched(status)
         self.dirty_submodules = [
@@ -86,8 +85,8 @@ class Draft:
         ]
         touched = [path for path in touched if not path.endswith("/")]
         if touched:
-            staging = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            self.worktree.plumbing.must(*staging, stdin=nul_joined(touched))
+            args = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self.worktree.plumbing.must(*args, stdin=nul_joined(touched))
             self.leftovers.discard(touched)
         elif self._index_is_draft(status):
             return False
@@ -96,7 +95,7 @@ class Draft:
         return self.tree != before
 
     def undo(self) -> None:
-        """Put back whatever has changed since the last capture."""
+        """Revert whatever has changed since the last capture."""
         status = self._status()
         restore = []
         for path in self._touched(status):
@@ -106,7 +105,7 @@ class Draft:
             elif path not in self.leftovers and path not in self._ignored:
                 self._remove(path)
         self._check_out(restore)
-        self.leftovers.bring_back()
+        self.leftovers.restore()
         self.note_leftovers()
         self.note_ignored()
 
@@ -114,17 +113,17 @@ class Draft:
         self._altered, self._as_drafted = set(), self._fingerprints(c.path for c in self.changes)
 
     def watch_drafted(self) -> None:
-        """Between checks, note any change to the draft: a later one could put it back unseen."""
+        """Between checks, record any change to the draft: a later check could undo it unseen."""
         if (now := self._fingerprints(self._as_drafted)) != self._as_drafted:
             self._as_drafted = now
             self._altered.update(path for path in _unstaged(self._status()) if path in now)
 
-    def look_after_checks(self) -> tuple[list[str], list[str]]:
+    def changed_by_checks(self) -> tuple[list[str], list[str]]:
         """The drafted files that did not stay as drafted, and the other files that changed."""
         drafted = {change.path for change in self.changes}
         paths = _unstaged(self._status())
         left = [
-            path for path in paths if path not in drafted and not self.leftovers.is_as_left(path)
+            path for path in paths if path not in drafted and not self.leftovers.is_unchanged(path)
         ]
         self.leftovers.add(left)
         return sorted(self._altered | drafted.intersection(paths)), left
@@ -134,13 +133,13 @@ class Draft:
             self.tree, self.changes = tree, read_changes(self.worktree.git, self.base, tree)
 
     def restore(self, tree: str) -> None:
-        """Make `tree`, which stands on the same base, the draft."""
+        """Make `tree`, which has the same base, the draft."""
         self._not_ignored = set()
         self.worktree.plumbing.must("read-tree", "--reset", "-u", tree)
         self.adopt(tree)
 
     def put_back(self) -> None:
-        """Make the drafted files what they were, and set aside what the checks left."""
+        """Restore the drafted files, and record what the checks left as leftovers."""
         drafted = {change.path: change.action for change in self.changes}
         for path in _unstaged(self._status()):
             if drafted.get(path) == "delete":
@@ -148,28 +147,21 @@ class Draft:
             elif path in drafted:
                 self._check_out([path])
         self.note_leftovers()
-        self.swept_in = []
+        self.staged_leftovers = []
 
     def drop(self, paths: Collection[str]) -> None:
         """Take these files out of the draft."""
         if drafted := [change.path for change in self.changes if change.path in paths]:
-            self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1").must(
-                *(
-                    "restore",
-                    "-SW",
-                    f"--source={self.base}",
-                    "--pathspec-from-file=-",
-                    "--pathspec-file-nul",
-                ),
-                stdin=nul_joined(drafted),
-            )
+            self._on_paths(drafted, "restore", "-SW", f"--source={self.base}")
             self._not_ignored = set()
             self.adopt(self.worktree.plumbing.must("write-tree").text)
 
     def reopen(self, tree: str) -> None:
-        """Take a commit back, leaving its `tree` staged and its files as committed."""
+        """Undo a commit, leaving its `tree` staged and its files as committed."""
         self.adopt(tree)
-        self.swept_in = sorted(filter(self.leftovers.is_untouched, (c.path for c in self.changes)))
+        self.staged_leftovers = sorted(
+            filter(self.leftovers.has_same_stat, (c.path for c in self.changes))
+        )
         self._not_ignored = set()
         altered = _unstaged(self._status())
         self._check_out(
@@ -192,7 +184,7 @@ class Draft:
 
     def commit_without(self, paths: Sequence[str], earlier: str) -> str:
         """A commit on the base, with `paths` and all later drafts as in the `earlier` one."""
-        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         git.must("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
         if self.worktree.repository.resolve(f"{earlier}^{{commit}}"):
             ours = (
@@ -207,10 +199,7 @@ class Draft:
             # A glob for the whole site would take today's checks back too.
             content = [glob for glob in self.globs if glob not in WHOLE_SITE]
             later += changed_paths(git, earlier, self.base, content) if content else []
-            git.with_env(GIT_LITERAL_PATHSPECS="1").must(
-                *("reset", "-q", earlier, "--pathspec-from-file=-", "--pathspec-file-nul"),
-                stdin=nul_joined([*paths, *filter(None, later)]),
-            )
+            self._on_paths([*paths, *filter(None, later)], "reset", "-q", earlier)
         tree = git.must("write-tree").text
         return git.must(
             "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", "Before the draft", tree
@@ -222,15 +211,15 @@ class Draft:
         self.worktree.plumbing.ask("revert", "--quit")
 
     def _apply(self, command: str, commit: str, conflict: str, remedy: str) -> None:
-        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         merging = git.configured({"rerere.enabled": "false", "merge.directoryRenames": "false"})
-        answer = merging.ask(command, "--no-commit", commit)
-        if answer.code != 0:
+        result = merging.ask(command, "--no-commit", commit)
+        if result.code != 0:
             entries = read_status(git, "--untracked-files=no").entries
             conflicts = [path for path, entry in entries.items() if entry.staged == "unmerged"]
             git.must("reset", "-q", "--hard", self.base)
             raise Fault(
-                conflict + (f" in {listed(conflicts)}." if conflicts else f": {answer.complaint}"),
+                conflict + (f" in {listed(conflicts)}." if conflicts else f": {result.complaint}"),
                 remedy,
                 point="verification",
                 evidence={"conflicts": conflicts, "tip": self.base, "draft": commit},
@@ -239,7 +228,7 @@ class Draft:
 
     def pin(self, ref: str, owner: str) -> str:
         """Keep the draft as a commit under `ref`, whatever happens to the worktree."""
-        git = self.worktree.plumbing.with_env(**_OURSELVES)
+        git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         message = f"Gatepress draft {ref.rpartition('/')[2]} of {owner}"
         commit = git.must("commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree)
         self.worktree.repository.pin(ref, commit.text)
@@ -250,8 +239,8 @@ class Draft:
         added = [f"./{change.path}" for change in self.changes if change.action == "add"]
         if all(path[2:] in self._not_ignored for path in added):  # As `git status` has just said.
             return {}
-        asking = ("check-ignore", "--no-index", "-v", "-z", "--stdin")
-        found = self.worktree.git.ask(*asking, stdin=nul_joined(added)).fields
+        args = ("check-ignore", "--no-index", "-v", "-z", "--stdin")
+        found = self.worktree.git.ask(*args, stdin=nul_joined(added)).fields
         return {
             path.removeprefix("./"): f"{source}:{line}:{pattern}"
             for source, line, pattern, path in zip(*[iter(found)] * 4, strict=True)
@@ -259,20 +248,24 @@ class Draft:
         }
 
     def attribute(self, name: str, paths: Sequence[str]) -> dict[str, str]:
-        asking = ("check-attr", "-z", "--stdin", name)
-        found = self.worktree.git.must(*asking, stdin=nul_joined(paths)).fields
+        args = ("check-attr", "-z", "--stdin", name)
+        found = self.worktree.git.must(*args, stdin=nul_joined(paths)).fields
         return dict(zip(found[::3], found[2::3], strict=True))
 
     def is_tracked(self, path: str) -> bool:
         return bool(self.worktree.git.must("ls-files", "-z", "--", f":(literal){path}").out)
 
+    def _on_paths(self, paths: Sequence[str], *args: str) -> None:
+        git = self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1")
+        git.must(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_joined(paths))
+
     def _check_out(self, paths: list[str]) -> None:
         if paths:
-            restoring = ("checkout-index", "--force", "-u", "-z", "--stdin")
-            self.worktree.plumbing.must(*restoring, stdin=nul_joined(paths))
+            args = ("checkout-index", "--force", "-u", "-z", "--stdin")
+            self.worktree.plumbing.must(*args, stdin=nul_joined(paths))
 
     def _status(self, *, keep_index: bool = False) -> Status:
-        """The status, after taking back any commit, branch switch or staging by a step."""
+        """The status, after undoing any commit, branch switch or staging by a step."""
         git = self.worktree.plumbing
         status = read_status(git, "--untracked-files=all")
         if status.head != self.base or status.branch:
@@ -288,7 +281,7 @@ class Draft:
         return staged == {c.path: f"{c.mode} {c.new_blob}" for c in self.changes}
 
     def _touched(self, status: Status) -> list[str]:
-        paths = [path for path in _unstaged(status) if not self.leftovers.is_as_left(path)]
+        paths = [path for path in _unstaged(status) if not self.leftovers.is_unchanged(path)]
         ignored = self._fingerprints(self._ignored_in_scope())
         return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
 
@@ -325,8 +318,11 @@ def fingerprints(root: Path, paths: Iterable[str]) -> dict[str, Fingerprint]:
 
 
 class Leftovers:
-    """They are known by their size and times, so that a large `vendor/` is never hashed. A few
-    small ones are also known by content, since a formatter may rewrite them unchanged."""
+    """Files that setup or a check left in the worktree, which are not part of the draft.
+
+    They are compared by size and times, so that a large `vendor/` is never hashed. A few small
+    ones are also compared by content, since a formatter may rewrite them unchanged.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -340,7 +336,7 @@ class Leftovers:
 
     def replace(self, paths: list[str], tracked: list[str]) -> None:
         self._known, self._tracked = fingerprints(self._root, paths), tracked
-        self._digests = {path: self._digest(path) for path in paths[:_MOST_HASHED]}
+        self._digests = {path: self._digest(path) for path in paths[:_MAX_HASHED]}
 
     def add(self, paths: list[str]) -> None:
         self._known |= fingerprints(self._root, paths)
@@ -349,16 +345,16 @@ class Leftovers:
         for path in paths:
             self._known.pop(path, None)
 
-    def is_untouched(self, path: str) -> bool:
+    def has_same_stat(self, path: str) -> bool:
         return path in self._known and self._known[path] == fingerprint(self._root / path)
 
-    def is_as_left(self, path: str) -> bool:
+    def is_unchanged(self, path: str) -> bool:
         digest = self._digests.get(path) if path in self._known else None
-        return self.is_untouched(path) or (digest is not None and digest == self._digest(path))
+        return self.has_same_stat(path) or (digest is not None and digest == self._digest(path))
 
     def save(self) -> None:
-        """Before a step that may be undone, since git has no copy of them."""
-        self._saved, room = {}, _MOST_SAVED
+        """Copy them before a step that may be undone, since git has no copy."""
+        self._saved, budget = {}, _MAX_SAVED
         for path in filter(self.__contains__, dict.fromkeys([*self._tracked, *self._digests])):
             found = fingerprint(file := self._root / path)
             with suppress(OSError):
@@ -366,11 +362,11 @@ class Leftovers:
                     self._saved[path] = (None, b"")
                 elif stat.S_ISLNK(found[0]):
                     self._saved[path] = (found, os.fsencode(os.readlink(file)))
-                elif stat.S_ISREG(found[0]) and found[1] <= room:
+                elif stat.S_ISREG(found[0]) and found[1] <= budget:
                     self._saved[path] = (found, file.read_bytes())
-                    room -= found[1]
+                    budget -= found[1]
 
-    def bring_back(self) -> None:
+    def restore(self) -> None:
         for path, (then, content) in self._saved.items():
             if fingerprint(file := self._root / path) == then:
                 continue

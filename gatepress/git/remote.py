@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from gatepress.errors import Fault
 from gatepress.git import diagnosis
-from gatepress.git.command import Answer, Git
+from gatepress.git.command import Git, GitResult
 from gatepress.git.repository import Repository
 from gatepress.process.children import Sink
 
-# A push that is under way gets this long to finish after a signal, so that its fate is known.
+# A push that is under way gets this long to finish after a signal, so that its result is known.
 _PUSH_GRACE = 2.0
 _PROTECTED = re.compile("(?i)protected branch|through a (?:pull|merge) request")
 
@@ -27,18 +27,18 @@ class Head(Struct):
 
 class Push(Struct):
     status: Literal["done", "rejected", "failed", "unknown"]
-    answer: Answer
+    answer: GitResult
     rejection: str = ""
 
 
 def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
     """The tip of `branch`, or of the remote's default branch."""
     wanted = f"refs/heads/{branch}" if branch else "HEAD"
-    answer = git.ask("ls-remote", "--symref", "--", remote, wanted)
-    if answer.code != 0:
-        raise diagnosis.remote_fault(answer, "read", url)
+    result = git.ask("ls-remote", "--symref", "--", remote, wanted)
+    if result.code != 0:
+        raise diagnosis.remote_fault(result, "read", url)
     commit = None
-    for line in answer.text.splitlines():
+    for line in result.text.splitlines():
         value, _, name = line.partition("\t")
         if name == wanted and value.startswith("ref: "):
             branch = branch or value.removeprefix("ref: refs/heads/")
@@ -50,13 +50,13 @@ def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
 
 
 def rehearse_push(git: Git, remote: str, url: str) -> None:
-    """A dry run of deleting a branch that does not exist: it needs the right, and no object."""
-    answer = git.configured({f"remote.{remote}.mirror": "false"}).ask(
+    """Tests push access by a dry run of deleting an absent branch, which sends no object."""
+    result = git.configured({f"remote.{remote}.mirror": "false"}).ask(
         *("push", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"),
         *("--", remote, ":refs/heads/gatepress-doctor/none"),
     )
-    if answer.code != 0:
-        raise diagnosis.remote_fault(answer, "push to", url)
+    if result.code != 0:
+        raise diagnosis.remote_fault(result, "push to", url)
 
 
 class _NoBranch(Fault):
@@ -90,17 +90,17 @@ class RemoteBranch(Struct):
         """Fetch into our own ref. `--refmap=` keeps git from moving the user's as well."""
         repository = self.repository
         (repository.common_dir / f"{self.tracking_ref}.lock").unlink(missing_ok=True)
-        answer = repository.git.ask(
+        result = repository.git.ask(
             *("fetch", "-q", "--refmap=", "--no-prune", "--no-write-fetch-head"),
             *("--no-recurse-submodules", "--no-auto-gc"),
             *(() if repository.managed else ("--no-tags",)),
             *options,
             *("--", self.remote, f"+refs/heads/{self.branch}:{self.tracking_ref}"),
         )
-        if "couldn't find remote ref" in answer.err:
+        if "couldn't find remote ref" in result.err:
             raise _no_branch(self.url, self.branch)
-        if answer.code != 0:
-            raise diagnosis.remote_fault(answer, "fetch", self.url)
+        if result.code != 0:
+            raise diagnosis.remote_fault(result, "fetch", self.url)
         return repository.identify(self.tracking_ref)[0]
 
     def fetch_if_present(self) -> str | None:
@@ -111,11 +111,11 @@ class RemoteBranch(Struct):
 
     def commit_with(self, line: str, tip: str) -> str | None:
         """The oldest commit in `tip` whose message has this whole line."""
-        answer = self.repository.git.must(
+        result = self.repository.git.must(
             *("log", "-z", "--no-show-signature", "--format=%H%n%B", "--fixed-strings"),
             *(f"--grep={line}", tip, "--"),
         )
-        for entry in reversed(answer.fields):
+        for entry in reversed(result.fields):
             commit, *message = (text.strip() for text in entry.split("\n"))
             if line in message:
                 return commit
@@ -127,41 +127,41 @@ class RemoteBranch(Struct):
         A plain push would also succeed if the owner had just removed `base`, and bring it back.
         """
         ref = f"refs/heads/{self.branch}"
-        answer = git.configured({f"remote.{self.remote}.mirror": "false"}).ask(
+        result = git.configured({f"remote.{self.remote}.mirror": "false"}).ask(
             *("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no"),
             *(f"--force-with-lease={ref}:{base}", "--", self.remote, f"{commit}:{ref}"),
             grace=_PUSH_GRACE,
             log=log,
         )
         # With several push URLs, one that took the commit has made it public.
-        if answer.code == 0 or re.search(rf"^[ =+*]\t{commit}:", answer.text, re.MULTILINE):
-            return Push("done", answer)
-        if found := re.search(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", answer.text, re.MULTILINE):
-            return Push("rejected", answer, found[1])
-        return Push("failed" if diagnosis.nothing_was_sent(answer) else "unknown", answer)
+        if result.code == 0 or re.search(rf"^[ =+*]\t{commit}:", result.text, re.MULTILINE):
+            return Push("done", result)
+        if found := re.search(r"^!\t.*\t(\[(?:remote )?rejected\].*)$", result.text, re.MULTILINE):
+            return Push("rejected", result, found[1])
+        return Push("failed" if diagnosis.nothing_was_sent(result) else "unknown", result)
 
     def refusal(self, push: Push) -> Fault:
         """Why a push failed although the branch had not moved."""
-        answer = push.answer
-        if fault := diagnosis.hindrance(answer, self.url):
+        result = push.answer
+        if fault := diagnosis.remote_machine_fault(result, self.url):
             return fault
         if push.status == "rejected":
             remedy = f"Allow this identity to push to {self.branch}, or meet the remote's rule."
-            if _PROTECTED.search(push.rejection + answer.err):
+            if _PROTECTED.search(push.rejection + result.err):
                 remedy = f"{self.branch} is protected. Publish with `commit.via: pull_request`."
             return Fault(
-                f"{self.url} refused the push {push.rejection}: {answer.complaint}",
+                f"{self.url} refused the push {push.rejection}: {result.complaint}",
                 remedy,
                 point="permission_auth",
                 recoverability="requires_change",
-                evidence=answer.evidence(),
+                evidence=result.evidence(),
             )
-        if diagnosis.is_about_the_connection(answer):
-            return diagnosis.remote_fault(answer, "push to", self.url)
+        if diagnosis.is_connection_error(result):
+            return diagnosis.remote_fault(result, "push to", self.url)
         return Fault(
-            f"The site's pre-push hook stopped the push: {answer.complaint}",
+            f"The site's pre-push hook stopped the push: {result.complaint}",
             "Mend what the hook reports, and run again.",
             point="verification",
             recoverability="requires_change",
-            evidence=answer.evidence(),
+            evidence=result.evidence(),
         )

@@ -45,8 +45,8 @@ class Repository(Struct):
         return (self.common_dir / "shallow").exists()
 
     def resolve(self, revision: str) -> str | None:
-        answer = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
-        return answer.text if answer.code == 0 else None
+        result = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
+        return result.text if result.code == 0 else None
 
     def identify(self, revision: str) -> tuple[str, str]:
         """The commit and the tree of a revision that must exist."""
@@ -62,8 +62,8 @@ class Repository(Struct):
 
     def descendants(self, commit: str, tip: str) -> list[str]:
         """The branch's commits that have `commit` in their history, newest first."""
-        answer = self.git.ask("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
-        return answer.text.split()
+        result = self.git.ask("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
+        return result.text.split()
 
     def subject_of(self, commit: str) -> str:
         return self.git.must("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
@@ -76,7 +76,7 @@ class Repository(Struct):
         self.git.configured(NO_HOOKS).ask("update-ref", "-d", ref)
 
     def tidy(self) -> None:
-        """Pack a managed clone when git finds it due. The user's repository is theirs to keep."""
+        """Runs `git gc --auto` in a managed clone. The user's own repository is left alone."""
         if self.managed:
             self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).ask("gc", "--auto")
 
@@ -101,7 +101,7 @@ def locate(url: str, folder: Path) -> str:
 
 
 def identity(url: str) -> str:
-    """One name for a remote, however its address is spelled."""
+    """A canonical name for a remote, however its URL is spelled."""
     url = url.removeprefix("file://")
     if not url.startswith("/"):
         url = re.sub(r"^(?:\w+://)?(?:[^/]*@)?([^/:]+)(?::\d+(?=/))?[:/]+", r"\1/", url).lower()
@@ -124,16 +124,16 @@ def open_checkout(git: Git, path: Path) -> Repository:
             "Correct repo.path, which is relative to the workflow file, or pass --repo PATH.",
         )
     git = git.at(path)
-    answer = git.ask(
+    result = git.ask(
         "rev-parse", "--is-bare-repository", "--path-format=absolute", "--git-common-dir"
     )
-    if answer.code != 0:
+    if result.code != 0:
         raise Fault(
-            f"{path} is not the top folder of a usable git repository: {answer.complaint}",
+            f"{path} is not the top folder of a usable git repository: {result.complaint}",
             "Point repo.path at the folder that holds .git.",
-            evidence=answer.evidence(),
+            evidence=result.evidence(),
         )
-    bare, _, common_dir = answer.text.partition("\n")
+    bare, _, common_dir = result.text.partition("\n")
     if common_dir.startswith("--"):
         raise Fault(
             "This git is too old.",

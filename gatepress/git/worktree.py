@@ -19,7 +19,7 @@ _LFS_FILTER = {
     "filter.lfs.required": "true",
 }
 # The user's checkout may be sparse or unwatched; we need all of it, and to see every change.
-_WHOLE = dict.fromkeys(
+_FULL_CHECKOUT = dict.fromkeys(
     ("core.sparseCheckout", "index.sparse", "core.ignoreStat", "submodule.recurse"), "false"
 )
 _UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
@@ -33,38 +33,38 @@ class Worktree:
         self.repository = repository
         self.name = f"gatepress-{files.short_hash(repository.common_dir, folder)}"
         self.root = folder / self.name
-        self.uses_lfs = self._guarding = self._in_use = False
+        self.uses_lfs = self._guard_written = self._in_use = False
         self._admin = repository.common_dir / "worktrees" / self.name
 
     @property
     def git(self) -> Git:
-        settings = _WHOLE | (_LFS_FILTER if self.uses_lfs else {})
+        settings = _FULL_CHECKOUT | (_LFS_FILTER if self.uses_lfs else {})
         return self.repository.git.at(self.root).configured(settings)
 
     @property
     def plumbing(self) -> Git:
-        """For our own moves, which are none of the site's hooks' business."""
+        """git without the site's hooks, for our own bookkeeping."""
         return self.git.configured(NO_HOOKS)
 
     @property
     def is_lost(self) -> bool:
         """Whether it was removed or broken after this run had made it ready."""
-        return self._in_use and not self._is_sound()
+        return self._in_use and not self._is_intact()
 
     def recover(self) -> list[str]:
         """Clear what a crash left in our worktree, and name it. The caller holds the lock.
 
         This comes before the fetch, which a half-made worktree would break.
         """
-        if not self._is_sound():
+        if not self._is_intact():
             existed = self._admin.exists() or self.root.exists()
             self._discard()
             return ["a broken worktree"] if existed else []
-        debris = [*self._admin.glob("*.lock"), *self._admin.glob("modules/**/index.lock")]
-        debris += [path for name in _UNFINISHED_OPERATIONS if (path := self._admin / name).exists()]
-        for path in debris:
+        stale = [*self._admin.glob("*.lock"), *self._admin.glob("modules/**/index.lock")]
+        stale += [path for name in _UNFINISHED_OPERATIONS if (path := self._admin / name).exists()]
+        for path in stale:
             files.remove(path)
-        return [path.name for path in debris]
+        return [path.name for path in stale]
 
     def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> None:
         """Make the files those of `commit`, plus whatever git ignores outside `globs`.
@@ -74,11 +74,11 @@ class Worktree:
         self._in_use = False
         self._require_lfs(commit)
         switch = ("checkout", "-q", "--force", "--detach", commit, "--")
-        if not self._is_sound() or self.plumbing.ask(*switch).code != 0:
+        if not self._is_intact() or self.plumbing.ask(*switch).code != 0:
             self._create(commit)
             self.plumbing.must(*switch)
         self._in_use = True
-        self.plumbing.must("clean", "-q", "-ffd", *_unignoring(globs))
+        self.plumbing.must("clean", "-q", "-ffd", *_clean_excludes(globs))
         if (self.root / ".gitmodules").exists():
             self._update_submodules(offline)
 
@@ -86,12 +86,12 @@ class Worktree:
         """Copy an ignored file or folder from the checkout. A link would let tools write back."""
         assert self.repository.checkout
         source, target = self.repository.checkout / relative, self.root / relative
-        asking = ("check-ignore", "-q", "--", f"./{relative}")
+        args = ("check-ignore", "-q", "--", f"./{relative}")
         if not source.exists():
-            if target.exists() and self.git.ask(*asking).code == 0:
+            if target.exists() and self.git.ask(*args).code == 0:
                 files.remove(target)
             return False
-        if self.repository.git.ask(*asking).code != 0:
+        if self.repository.git.ask(*args).code != 0:
             raise Fault(
                 f"repo.copy names {relative}, which git does not ignore, so it could be published.",
                 "Add it to .gitignore, or commit it and take it out of repo.copy.",
@@ -110,7 +110,7 @@ class Worktree:
         An agent or a hook that pushes by habit would publish what no gate has judged.
         """
         guard = self._admin / "gatepress-no-push"
-        if not self._guarding:
+        if not self._guard_written:
             lines = [f'[url "{_NO_PUSH}"]']
             for key, url in self.repository.config.items():
                 if key.startswith("remote.") and key.endswith((".url", ".pushurl")):
@@ -118,20 +118,20 @@ class Worktree:
                     quoted = json.dumps(url, ensure_ascii=False)
                     lines.append(f"{'pushInsteadOf' if fetches else 'insteadOf'} = {quoted}")
             guard.write_bytes(os.fsencode("\n".join([*lines, ""])))
-            self._guarding = True
+            self._guard_written = True
         return {f"includeIf.gitdir:**/worktrees/{self.name}.path": str(guard)}
 
     def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
         """LFS's own pre-push hook cannot be relied on: husky and managed clones lack it."""
-        answer = self.plumbing.ask("lfs", "push", remote, commit)
-        if answer.code != 0:
-            raise diagnosis.remote_fault(answer, "upload the LFS objects to", url)
+        result = self.plumbing.ask("lfs", "push", remote, commit)
+        if result.code != 0:
+            raise diagnosis.remote_fault(result, "upload the LFS objects to", url)
 
     def remove(self) -> None:
         self._discard()
         self.repository.unpin(f"refs/gatepress/tips/{self.name}")
 
-    def _is_sound(self) -> bool:
+    def _is_intact(self) -> bool:
         try:
             link = (self.root / ".git").read_text().removeprefix("gitdir:").strip()
             whole = all(
@@ -143,13 +143,13 @@ class Worktree:
 
     def _discard(self) -> None:
         """By hand, since `git worktree prune` would also drop the user's absent worktrees."""
-        self._guarding = False
+        self._guard_written = False
         files.remove(self._admin)
         files.remove(self.root)
 
     def _create(self, commit: str) -> None:
         self._discard()
-        self.repository.git.configured(_WHOLE | NO_HOOKS).must(
+        self.repository.git.configured(_FULL_CHECKOUT | NO_HOOKS).must(
             "worktree", "add", "-q", "--detach", "--no-checkout", str(self.root), commit
         )
         (self._admin / _READY).write_text("This worktree belongs to Gatepress.\n")
@@ -170,9 +170,9 @@ class Worktree:
         git = self.plumbing.configured({"submodule.active": "."})
         if offline:
             git = git.configured(self._local_submodules())
-        answer = git.ask("submodule", "-q", "update", "--checkout", "--force", "--recursive")
-        if answer.code != 0:
-            raise diagnosis.remote_fault(answer, "fetch the submodules of", "the site")
+        result = git.ask("submodule", "-q", "update", "--checkout", "--force", "--recursive")
+        if result.code != 0:
+            raise diagnosis.remote_fault(result, "fetch the submodules of", "the site")
         git.must("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
 
     def _local_submodules(self) -> dict[str, str]:
@@ -186,7 +186,7 @@ class Worktree:
         return settings
 
 
-def _unignoring(globs: Sequence[str]) -> Iterator[str]:
+def _clean_excludes(globs: Sequence[str]) -> Iterator[str]:
     """git does not look into an ignored folder that no glob names, so `**/*.md` spares
     `node_modules`. A glob for the whole site would spare nothing, and is left out."""
     for glob in map(os.path.normpath, globs):

@@ -26,7 +26,7 @@ from gatepress.text.yaml_nodes import is_too_deep
 from gatepress.trace.logs import Log
 from gatepress.trace.model import ArtifactKind, Decision, Result, Source
 
-# From here up, an exit code is the shell's word for a command that did not run to its end.
+# The shell uses codes from here up for a command that could not start, or was killed.
 _CANNOT_RUN = 126
 _NOT_FOUND = re.compile(
     r"(?m)(?:^|: )'?\u2018?([^\s:'\u2018\u2019]+)\S?: (?:(?:command )?not found|No such)"
@@ -101,7 +101,7 @@ class Command(Kind, kw_only=True):
             evidence["output_tail"] = log.tail()
             if code == 0:
                 verdict = Verdict("pass", f"`{shortened(shown)}` exited 0.", evidence)
-                return read_output(exchange / "output.json", verdict, step)
+                return _read_output(exchange / "output.json", verdict, step)
             return self._failure(step, evidence, env)
         except Fault as fault:
             fault.evidence = evidence | fault.evidence
@@ -202,7 +202,7 @@ class _Artifact(msgspec.Struct):
     safe_to_share: bool = False
 
 
-class _Account(msgspec.Struct):
+class _ReservedKeys(msgspec.Struct):
     skip: str | bool | None = None
     result: Result | None = None
     reason: str | None = None
@@ -213,28 +213,28 @@ class _Account(msgspec.Struct):
     usage: dict[str, Any] | None = None
 
 
-def read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
+def _read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
     outputs = _load(path)
     try:
-        account = msgspec.convert(outputs, _Account)
+        reported = msgspec.convert(outputs, _ReservedKeys)
     except msgspec.ValidationError as error:
         raise BadValue(
             f"$GATEPRESS_OUTPUT has a reserved key of the wrong form: {error}.",
             "skip, result, reason, sources, decisions, artifacts, skills and usage have fixed "
             "meanings; correct the value, or use another key.",
         ) from None
-    _record(account, step)
+    _record(reported, step)
     verdict.outputs = outputs
-    if account.usage:
-        verdict.evidence["usage"] = account.usage
-    if account.result or account.reason:
-        verdict.result = account.result or "pass"
-        verdict.message = account.reason or f'The command reported "{account.result}".'
+    if reported.usage:
+        verdict.evidence["usage"] = reported.usage
+    if reported.result or reported.reason:
+        verdict.result = reported.result or "pass"
+        verdict.message = reported.reason or f'The command reported "{reported.result}".'
         verdict.should_revert = verdict.result == "fail"
         verdict.remedy = "Mend what the command reports, and run again."
-        verdict.evidence["reported"] = {"result": verdict.result, "reason": account.reason}
-    if account.skip and not verdict.stops:
-        reason = account.skip if isinstance(account.skip, str) else "The command asked to skip."
+        verdict.evidence["reported"] = {"result": verdict.result, "reason": reported.reason}
+    if reported.skip and not verdict.stops:
+        reason = reported.skip if isinstance(reported.skip, str) else "The command asked to skip."
         verdict.result, verdict.message, verdict.end_run = "skipped", reason, True
     return verdict
 
@@ -262,21 +262,21 @@ def _load(path: Path) -> dict[str, Any]:
     return outputs
 
 
-def _record(account: _Account, step: StepContext) -> None:
+def _record(reported: _ReservedKeys, step: StepContext) -> None:
     call = step.call
-    for source in account.sources or ():
+    for source in reported.sources or ():
         source = Source(call.name, source) if isinstance(source, str) else source
         call.read(source.name, source.value)
-    for decision in account.decisions or ():
+    for decision in reported.decisions or ():
         decision = Decision(decision) if isinstance(decision, str) else decision
         call.decide(decision.what, decision.reason or f"Reported by {call.name}.")
-    if account.skills:
-        call.used_skills(account.skills)
-    for artifact in account.artifacts or ():
-        _keep(_Artifact(artifact) if isinstance(artifact, str) else artifact, step)
+    if reported.skills:
+        call.used_skills(reported.skills)
+    for artifact in reported.artifacts or ():
+        _save_artifact(_Artifact(artifact) if isinstance(artifact, str) else artifact, step)
 
 
-def _keep(artifact: _Artifact, step: StepContext) -> None:
+def _save_artifact(artifact: _Artifact, step: StepContext) -> None:
     where = artifact.path or artifact.url or artifact.path_or_url or ""
     if where.startswith(("http://", "https://")):
         step.call.link(artifact.kind or "url", where, safe_to_share=artifact.safe_to_share)

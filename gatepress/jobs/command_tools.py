@@ -4,10 +4,10 @@ import re
 import shlex
 
 _SEPARATOR = re.compile(r"[;&|()\n]+")
-_LEADS_TO_A_COMMAND = frozenset(
+_COMMAND_PREFIXES = frozenset(
     ["if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "exec", "env"]
 )
-_THE_SHELLS_OWN = frozenset(
+_BUILTINS = frozenset(
     [
         "for",
         "case",
@@ -65,9 +65,9 @@ def _in_script(script: str) -> list[str]:
         for word in words:
             if _SEPARATOR.fullmatch(word):
                 expected = not word.endswith(")")
-            elif expected and not (word in _LEADS_TO_A_COMMAND or re.match(r"\w+=", word)):
+            elif expected and not (word in _COMMAND_PREFIXES or re.match(r"\w+=", word)):
                 expected = False
-                if word not in _THE_SHELLS_OWN:
+                if word not in _BUILTINS:
                     names.append(word)
     except ValueError:
         return []

@@ -26,7 +26,7 @@ _ACCEPT = {
         "application/feed+json, application/xml;q=0.9, */*;q=0.8"
     )
 }
-_AT_ONCE = 8
+_MAX_CONCURRENT = 8
 
 
 class Entry(msgspec.Struct):
@@ -59,7 +59,7 @@ def entries_of(url: str, items: list[feeds.Item]) -> Iterator[Entry]:
         yield Entry(item, key, feed, story, content)
 
 
-class _Known:
+class _SeenSet:
     def __init__(self) -> None:
         self._marks: set[str] = set()
         self._feeds: dict[str, set[str]] = defaultdict(set)
@@ -80,14 +80,14 @@ class _Known:
 
 
 def distinct(entries: list[Entry]) -> Iterator[Entry]:
-    met = _Known()
+    seen = _SeenSet()
     for entry in entries:
-        if not met.has(entry):
-            met.add(entry.line)
+        if not seen.has(entry):
+            seen.add(entry.line)
             yield entry
 
 
-class Seen(_Known):
+class Seen(_SeenSet):
     """The items that earlier runs gave, as listed in a file of the site."""
 
     def __init__(self, step: StepContext, path: str | None) -> None:
@@ -159,7 +159,7 @@ class Feed(Kind, kw_only=True):
 
     def run(self, step: StepContext) -> Verdict:
         seen = Seen(step, self.seen)
-        entries, troubles, evidence = self._read_all(step)
+        entries, problems, evidence = self._read_all(step)
         oldest = step.time - timedelta(seconds=min(self.since or 0, 3e10))
         fresh = [
             each
@@ -178,33 +178,33 @@ class Feed(Kind, kw_only=True):
             "unseen": len(fresh),
             "given": [each.item.id for each in given[:100]],
         }
-        warning = "".join(f" {trouble}" for trouble in troubles[:3])
+        warning = "".join(f" {problem}" for problem in problems[:3])
         if not given:
             message = f"None of {counted(len(entries), 'item')} is new.{warning}"
             return Verdict("skipped", message, evidence, end_run=self.on_empty == "skip")
         seen.save_with(given)
         message = f"{counted(len(given), 'new item')} of {len(entries)}.{warning}"
         outputs = {"items": [msgspec.to_builtins(each.item) for each in given]}
-        return Verdict("warn" if troubles else "pass", message, evidence, outputs)
+        return Verdict("warn" if problems else "pass", message, evidence, outputs)
 
     def _read_all(self, step: StepContext) -> tuple[list[Entry], list[str], dict[str, Any]]:
         from concurrent.futures import ThreadPoolExecutor
 
         urls = list(dict.fromkeys(self.urls))
-        with ThreadPoolExecutor(_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_MAX_CONCURRENT) as pool:
             answers = list(pool.map(lambda url: _read(step, url), urls))
         entries: list[Entry] = []
-        troubles: list[str] = []
+        problems: list[str] = []
         states: list[dict[str, Any]] = []
         for url, answer in zip(urls, answers, strict=True):
             if isinstance(answer, Fault):
-                troubles.append(answer.message)
+                problems.append(answer.message)
                 states.append({"url": url, "error": f"{answer.message} {answer.remedy}"})
             else:
                 entries += entries_of(url, answer.items)
-                troubles += answer.doubts
+                problems += answer.warnings
                 states.append(
-                    {"url": url, "items": len(answer.items), "doubts": answer.doubts[:10]}
+                    {"url": url, "items": len(answer.items), "doubts": answer.warnings[:10]}
                 )
             step.call.read("feed", states[-1])
         dead = [answer for answer in answers if isinstance(answer, Fault)]
@@ -212,7 +212,7 @@ class Feed(Kind, kw_only=True):
             message = (
                 dead[0].message
                 if len(dead) == 1
-                else f"No feed could be read. {' '.join(troubles[:3])}"
+                else f"No feed could be read. {' '.join(problems[:3])}"
             )
             raise Fault(
                 message,
@@ -221,7 +221,7 @@ class Feed(Kind, kw_only=True):
                 recoverability=dead[0].recoverability,
                 evidence={"feeds": states},
             )
-        return entries, troubles, {"feeds": states}
+        return entries, problems, {"feeds": states}
 
 
 def _read(step: StepContext, url: str) -> feeds.Feed | Fault:

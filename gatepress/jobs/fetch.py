@@ -24,7 +24,7 @@ def download(step: StepContext, url: str, headers: Mapping[str, str]) -> Respons
             sentence(f"{url} could not be read: {error.message}"),
             "Check the URL, the host and this machine's network.",
             point="external_service",
-            recoverability="requires_change" if error.lasting else "safe_to_retry",
+            recoverability="requires_change" if error.permanent else "safe_to_retry",
             evidence={"url": url},
         ) from None
     if 200 <= response.status < 300:

@@ -1,1 +1,1 @@
-"""Lasting rules, which a person makes and each run loads."""
+"""Persistent rules, which a person writes and each run loads."""

@@ -1,4 +1,4 @@
-"""Scores texts by meaning, with a local ONNX model or with Ollama."""
+"""Scores texts by their embeddings, from a local ONNX model or from Ollama."""
 
 import math
 import operator
@@ -21,13 +21,13 @@ from gatepress.workflow.model import Memory
 
 DEFAULT_MODELS = {"embeddings": "Xenova/all-MiniLM-L6-v2", "ollama": "embeddinggemma"}
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_PATIENCE = 300.0
+_TIMEOUT = 300.0
 _BATCH = 32
 
 Vectors = list[list[float]]
 
 
-class _Embedded(Struct):
+class _EmbedResponse(Struct):
     embeddings: Vectors
 
 
@@ -36,8 +36,8 @@ def scores(query: str, texts: list[str], setting: Memory, project: Path, stop: S
     if setting.search == "ollama":
         embed = partial(_by_ollama, setting.base_url, model, stop)
     else:
-        embed = partial(_by_onnx_within_time, model, project, stop)
-    wanted, *others = _remembered(
+        embed = partial(_by_onnx_with_timeout, model, project, stop)
+    wanted, *others = _cached_vectors(
         [query, *texts], (setting.search, setting.base_url, model), project, embed
     )
     if any(len(each) != len(wanted) for each in others):
@@ -48,10 +48,10 @@ def scores(query: str, texts: list[str], setting: Memory, project: Path, stop: S
     ]
 
 
-def _remembered(
+def _cached_vectors(
     texts: list[str], model: tuple[str, ...], project: Path, embed: Callable[[list[str]], Vectors]
 ) -> Vectors:
-    """A night on which no rule has changed loads no model. Losing this cache costs only time."""
+    """A run for which no rule has changed loads no model. Losing this cache costs only time."""
     file, keys = (
         project / ".gatepress" / "vectors.sqlite",
         {text: files.short_hash(*model, text) for text in texts},
@@ -84,11 +84,14 @@ def _remembered(
 
 
 def _by_ollama(base_url: str, model: str, stop: Stop, texts: list[str]) -> Vectors:
-    api, vectors = Api(base_url, {}, time.monotonic() + _PATIENCE, stop), []
+    api, vectors = Api(base_url, {}, time.monotonic() + _TIMEOUT, stop), []
     for at in range(0, len(texts), _BATCH):
         try:
             vectors += api.send(
-                "POST", "/api/embed", _Embedded, {"model": model, "input": texts[at : at + _BATCH]}
+                "POST",
+                "/api/embed",
+                _EmbedResponse,
+                {"model": model, "input": texts[at : at + _BATCH]},
             ).embeddings
         except ApiError as error:
             raise Fault(
@@ -102,9 +105,9 @@ def _by_ollama(base_url: str, model: str, stop: Stop, texts: list[str]) -> Vecto
     return vectors
 
 
-def _by_onnx_within_time(model: str, project: Path, stop: Stop, texts: list[str]) -> Vectors:
+def _by_onnx_with_timeout(model: str, project: Path, stop: Stop, texts: list[str]) -> Vectors:
     try:
-        return stop.call(partial(_by_onnx, model, project, texts), _PATIENCE)
+        return stop.call(partial(_by_onnx, model, project, texts), _TIMEOUT)
     except ImportError:
         raise Fault(
             "Search by meaning needs the `embeddings` extra.",
@@ -124,9 +127,9 @@ def _by_onnx(model: str, project: Path, texts: list[str]) -> Vectors:
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
 
-    tokenizer = Tokenizer.from_file(_file_of(model, project, ("tokenizer.json",))).compile()
+    tokenizer = Tokenizer.from_file(_model_file(model, project, ("tokenizer.json",))).compile()
     session = onnxruntime.InferenceSession(
-        _file_of(model, project, _WEIGHTS), providers=["CPUExecutionProvider"]
+        _model_file(model, project, _WEIGHTS), providers=["CPUExecutionProvider"]
     )
     vectors = []
     for text in texts:
@@ -143,18 +146,18 @@ def _by_onnx(model: str, project: Path, texts: list[str]) -> Vectors:
     return vectors
 
 
-def _file_of(model: str, project: Path, names: tuple[str, ...]) -> str:
+def _model_file(model: str, project: Path, names: tuple[str, ...]) -> str:
     if (folder := project / Path(model).expanduser()).is_dir():
         return str(
             next((folder / name for name in names if (folder / name).exists()), folder / names[-1])
         )
     from huggingface_hub import hf_hub_download
 
-    trouble: Exception = FileNotFoundError(names[0])
-    for offline in (True, False):  # A night must not depend on the hub once the model is here.
+    last_error: Exception = FileNotFoundError(names[0])
+    for offline in (True, False):  # A run must not depend on the hub once the model is cached.
         for name in names:
             try:
                 return str(hf_hub_download(model, name, local_files_only=offline))
             except Exception as error:
-                trouble = error
-    raise trouble
+                last_error = error
+    raise last_error

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 
-_COMMON = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         "a an and are as at be by do for from has have how i in is it its of on or our s should t "
@@ -16,7 +16,7 @@ _COMMON = frozenset(
 )
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]+)")
 # Korean glues these onto its words, so that every sentence would share some with every other.
-_ENDING = re.compile(
+_KOREAN_SUFFIX = re.compile(
     "(?<=.)(?:합니다|하세요|하지|한다|하는|하고|하기|해서|에서는|에서|에는|으로|에게|[은는이가을를의에와과도로만])$"
 )
 
@@ -24,10 +24,10 @@ _ENDING = re.compile(
 def scores(query: str, texts: list[str]) -> list[float]:
     """The cosine of their words, each weighed by its rarity: from 0 to 1."""
     wanted, *others = _stems([query, *texts])
-    spread = Counter(word for words in others for word in words)
+    frequency = Counter(word for words in others for word in words)
 
     def weight(words: set[str]) -> float:
-        return sum(math.log(1 + (len(texts) + 1) / max(spread[word], 1)) ** 2 for word in words)
+        return sum(math.log(1 + (len(texts) + 1) / max(frequency[word], 1)) ** 2 for word in words)
 
     asked = weight(wanted)
     return [weight(wanted & words) / math.sqrt(asked * weight(words) or 1) for words in others]
@@ -50,8 +50,8 @@ def _stems(texts: list[str]) -> list[set[str]]:
 
 def _words(text: str) -> Iterator[str]:
     for word in re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()):
-        for index, part in enumerate(_UNSPACED.split(_ENDING.sub("", word))):
+        for index, part in enumerate(_UNSPACED.split(_KOREAN_SUFFIX.sub("", word))):
             if index % 2:
                 yield from (part[at : at + 2] for at in range(max(len(part) - 1, 1)))
-            elif part and part not in _COMMON:
+            elif part and part not in _STOP_WORDS:
                 yield part

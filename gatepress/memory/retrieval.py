@@ -31,9 +31,9 @@ def query_of(workflow: Workflow, key: str) -> str:
     return " ".join(filter(None, (workflow.intent, workflow.title))) or key.replace("_", " ")
 
 
-def floor_of(setting: Setting) -> float:
-    usual = 0.05 if setting.search == "keywords" else 0.3
-    return usual if setting.min_score is None else setting.min_score
+def min_score_of(setting: Setting) -> float:
+    default = 0.05 if setting.search == "keywords" else 0.3
+    return default if setting.min_score is None else setting.min_score
 
 
 def ranked(query: str, rules: list[Rule], setting: Setting, project: Path, stop: Stop) -> list[Hit]:
@@ -55,7 +55,7 @@ def ranked(query: str, rules: list[Rule], setting: Setting, project: Path, stop:
 
 
 def best(hits: list[Hit], setting: Setting) -> list[Hit]:
-    return [hit for hit in hits if hit[1] > 0 and hit[1] >= floor_of(setting)][: setting.top_k]
+    return [hit for hit in hits if hit[1] > 0 and hit[1] >= min_score_of(setting)][: setting.top_k]
 
 
 def why_always(rule: Rule) -> str | None:
@@ -65,7 +65,7 @@ def why_always(rule: Rule) -> str | None:
 
 
 def retrieve(rules: list[Rule], workflow: Workflow, key: str, project: Path, stop: Stop) -> Context:
-    """A search by meaning that is out of reach must not cost the night, so keywords stand in."""
+    """Falls back to keywords if embeddings are unavailable, so that the run does not fail."""
     setting, query, warnings = workflow.memory or Setting(), query_of(workflow, key), []
     own = [rule for rule in rules if rule.applies_to(key)]
     others = [rule for rule in own if not why_always(rule)]
@@ -90,5 +90,5 @@ def retrieve(rules: list[Rule], workflow: Workflow, key: str, project: Path, sto
     ]
     passed_over = {rule.id: score for rule, score in hits[len(found) :][:20]}
     return Context(
-        query, setting.search, setting.top_k, floor_of(setting), loaded, passed_over, warnings
+        query, setting.search, setting.top_k, min_score_of(setting), loaded, passed_over, warnings
     )

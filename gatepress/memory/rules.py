@@ -22,7 +22,7 @@ from gatepress.workflow.filters import slug
 
 CATEGORIES: tuple[Category, ...] = typing.get_args(Category)
 _SUFFIXES = (".md", ".markdown", ".txt")
-_NO_RULE = re.compile(r"(?i)^(?:[.#]|readme\.)|(?:~|\.bak|\.orig|\.swp)$")
+_NOT_A_RULE = re.compile(r"(?i)^(?:[.#]|readme\.)|(?:~|\.bak|\.orig|\.swp)$")
 _KEYS = ("category", "workflow", "forbid", "runs", "lesson", "created")
 
 
@@ -41,8 +41,8 @@ class Rule(Struct):
         return key is None or (self.workflow or key).lower() == key.lower()
 
 
-class Damage(Struct):
-    """A file that cannot be read, and what can still be made out in it."""
+class UnreadableFile(Struct):
+    """A file that does not parse, and what could still be recovered from it."""
 
     file: str
     message: str
@@ -56,11 +56,11 @@ class Memory:
     def __init__(self, project: Path) -> None:
         self.project, self.folder = project, project / "memory"
         self.rules: list[Rule] = []
-        self.damage: list[Damage] = []
+        self.damage: list[UnreadableFile] = []
         for path in self._files():
             name = path.relative_to(project).as_posix()
             try:
-                self.rules.append(_rule(read_typed_file(path), name))
+                self.rules.append(_parse_rule(read_typed_file(path), name))
             except BadValue as error:
                 self.damage.append(_salvage(path, name, error.within(name)))
 
@@ -71,7 +71,7 @@ class Memory:
         )
 
     def add(self, rule: Rule) -> Rule:
-        """Adding the same rule again gives the one that is there."""
+        """Adding the same rule again returns the existing one."""
         rule.text = rule.text.strip()
         if not rule.text or not all(phrase.strip() for phrase in rule.forbid):
             raise UsageError("A rule's text and its phrases cannot be empty.", "Give it words.")
@@ -88,7 +88,7 @@ class Memory:
         )
         text = f"---\n{head}---\n\n{rule.text}\n"
         try:
-            _rule(text, "")
+            _parse_rule(text, "")
         except BadValue as error:
             raise UsageError(
                 f"The rule would not read back: {error.message}", "Give phrases with --forbid."
@@ -108,7 +108,7 @@ class Memory:
         return rule
 
     def remove(self, reference: str) -> str:
-        """By id, or a unique prefix of one. Gives its file."""
+        """By id, or a unique prefix of one. Returns its file."""
         known = {
             _id_of(file): file
             for file in [r.file for r in self.rules]
@@ -133,7 +133,7 @@ class Memory:
             if os.path.lexists(error.filename):
                 name = Path(error.filename).relative_to(self.project).as_posix()
                 self.damage.append(
-                    Damage(
+                    UnreadableFile(
                         name,
                         f"{name} cannot be read ({error.strerror}).",
                         "Make it a readable folder.",
@@ -144,7 +144,7 @@ class Memory:
             inner[:] = sorted(name for name in inner if not name.startswith("."))
             for name in sorted(names):
                 path = Path(folder, name)
-                if not _NO_RULE.search(name) and (
+                if not _NOT_A_RULE.search(name) and (
                     name.lower().endswith(_SUFFIXES) or _has_keys(path)
                 ):
                     yield path
@@ -160,7 +160,7 @@ def _id_of(file: str) -> str:
     return os.path.splitext(file.removeprefix("memory/"))[0]
 
 
-def _rule(saved: str, file: str) -> Rule:
+def _parse_rule(saved: str, file: str) -> Rule:
     from difflib import get_close_matches
 
     post = parse_post(saved.lstrip(" "))
@@ -169,9 +169,8 @@ def _rule(saved: str, file: str) -> Rule:
         return BadValue(f"{key}: {cause}", remedy, line=post.line_of(key))
 
     given = {key.lower(): value for key, value in post.front_matter.items()}
-    for key in given.keys() - set(
-        _KEYS
-    ):  # An editor's own keys are no harm, but a misspelt one is.
+    # An editor's own keys do no harm, but a misspelt one does.
+    for key in given.keys() - set(_KEYS):
         if get_close_matches(key, _KEYS[:3], cutoff=0.65) or re.search("forbid|banned|phrase", key):
             raise refuse(key, "unknown key.", suggest(key, _KEYS))
     category = str(given.get("category") or "").strip().lower().removesuffix("s")
@@ -231,8 +230,8 @@ def _texts(value: Any) -> list[str]:
     return ["" if one is None or isinstance(one, dict | list) else str(one) for one in each]
 
 
-def _salvage(path: Path, name: str, error: BadValue) -> Damage:
-    damage = Damage(name, error.message, error.remedy)
+def _salvage(path: Path, name: str, error: BadValue) -> UnreadableFile:
+    damage = UnreadableFile(name, error.message, error.remedy)
     with suppress(OSError):
         text = decode(path.read_bytes(), "replace")
         damage.runs = RUN_ID.findall(text)
@@ -242,9 +241,7 @@ def _salvage(path: Path, name: str, error: BadValue) -> Damage:
         damage.may_forbid = not harmless or bool(
             re.search(r"(?im)prohibit|^\W*\w*(?:f[a-z]{0,3}b|banned|phrase)\w*\s*[:=]", text)
         )
-        if (
-            len(owners := re.findall(r"""(?im)^workflow\s*[:=]\s*["']?([\w-]+)["']?\s*$""", text))
-            == 1
-        ):
+        owners = re.findall(r"""(?im)^workflow\s*[:=]\s*["']?([\w-]+)["']?\s*$""", text)
+        if len(owners) == 1:
             damage.workflow = owners[0]
     return damage

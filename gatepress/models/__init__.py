@@ -1,1 +1,1 @@
-"""Language models, as their services answer."""
+"""Clients for the APIs of language models."""

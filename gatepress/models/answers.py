@@ -1,4 +1,4 @@
-"""What a model meant to give, without what it wrapped that in."""
+"""Cleans up a model's answer."""
 
 import re
 
@@ -10,7 +10,7 @@ _WRAPPED = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(?:(.*)\n)?[ \t]*\1
 
 
 def unwrapped(answer: str) -> str:
-    """Less a reasoning model's thoughts, and a code fence around the whole."""
+    """Strips a reasoning model's `<think>` block, and a code fence around the whole answer."""
     text = _THOUGHTS.sub("", re.sub("\r\n?", "\n", answer).lstrip("\ufeff")).strip()
     if not (found := _WRAPPED.fullmatch(text)):
         return text
@@ -23,7 +23,7 @@ def unwrapped(answer: str) -> str:
 
 
 def tidied(text: str) -> str:
-    """Without the stray spaces that the `whitespace` gate would refuse. Markdown's breaks stay."""
+    """Strips trailing spaces, which the `whitespace` gate refuses. Markdown's breaks stay."""
     return re.sub(r"(?m)(?<![ \t])[ \t]+$", _line_end, text).rstrip("\n") + "\n"
 
 

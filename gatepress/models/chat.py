@@ -1,4 +1,4 @@
-"""One question to a model, asked again only where that can help."""
+"""One chat request to a model, retried after transient errors."""
 
 import re
 import time
@@ -8,15 +8,15 @@ from contextlib import suppress
 import msgspec
 
 from gatepress.errors import Fault
-from gatepress.models.dialects import Answer, Model, Said, read_answer
+from gatepress.models.dialects import Answer, Message, Model, read_answer
 from gatepress.net import api, client
 from gatepress.process.polling import pause_after, retry
 from gatepress.process.stop import Stop
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 
-MOST_REQUESTS = 4
-_NO_MONEY = re.compile(
+_MAX_REQUESTS = 4
+_BILLING_CODES = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|billing_error"
     "|organization_usage_limit_exceeded|.*spend_limit_(?:exceeded|reached)"
 )
@@ -30,14 +30,14 @@ _REMEDIES = {
 
 
 class _Transient(Fault):
-    """Trouble that may be over after `wait` seconds."""
+    """An error that may clear after `wait` seconds."""
 
     wait = 0.0
 
 
 def ask(
     model: Model,
-    conversation: Sequence[Said],
+    conversation: Sequence[Message],
     *,
     deadline: float,
     interval: float,
@@ -53,7 +53,7 @@ def ask(
             answer = _ask_once(model, body, deadline, stop)
         except Fault as fault:
             fault.evidence |= {"url": model.url, "model": model.name, "requests": number}
-            if not isinstance(fault, _Transient) or number == MOST_REQUESTS:
+            if not isinstance(fault, _Transient) or number == _MAX_REQUESTS:
                 raise
             pause = fault.wait or pause_after(number, interval)
             if time.monotonic() + pause >= deadline:
@@ -77,10 +77,10 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             stop=stop,
             method="POST",
             body=body,
-            longest=float("inf"),
+            timeout=float("inf"),
         )
     except client.Unreachable as error:
-        raise (Fault if error.lasting else _Transient)(
+        raise (Fault if error.permanent else _Transient)(
             sentence(f"{model.url} could not be read: {error.message}"),
             "Raise the step's `timeout`."
             if error.timed_out
@@ -89,21 +89,23 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             recoverability="safe_to_retry",
         ) from None
     if response.status >= 300:
-        raise _refusal(response)
+        raise _fault_from(response)
     try:
         return read_answer(model.provider, response)
     except api.ApiError as error:
         raise Fault(error.message, _REMEDIES["garbled"], point="external_service") from None
 
 
-def _refusal(response: client.Response) -> Fault:
-    error, status = api.refusal(response), response.status
-    unpaid = status == 402 or any(_NO_MONEY.fullmatch(code) for code in _codes(response.body))
-    advice = response.headers.get("x-should-retry")
-    passes = advice == "true" or (
-        advice != "false" and (status in (408, 409, 429) or status >= 500)
+def _fault_from(response: client.Response) -> Fault:
+    error, status = api.error_from(response), response.status
+    unpaid = status == 402 or any(
+        _BILLING_CODES.fullmatch(code) for code in _error_codes(response.body)
     )
-    fault = (_Transient if passes and not unpaid else Fault)(
+    should_retry = response.headers.get("x-should-retry")
+    is_transient = should_retry == "true" or (
+        should_retry != "false" and (status in (408, 409, 429) or status >= 500)
+    )
+    fault = (_Transient if is_transient and not unpaid else Fault)(
         error.message.removeprefix("A rate limit: "),
         _UNPAID if unpaid else _REMEDIES.get(error.trouble, error.remedy),
         point="external_service",
@@ -118,7 +120,7 @@ def _refusal(response: client.Response) -> Fault:
     return fault
 
 
-def _codes(body: bytes) -> list[str]:
+def _error_codes(body: bytes) -> list[str]:
     with suppress(
         msgspec.MsgspecError, LookupError, TypeError, AttributeError, ValueError, RecursionError
     ):

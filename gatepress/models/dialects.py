@@ -9,7 +9,7 @@ from gatepress.net import api
 from gatepress.net.client import Response
 
 Provider = Literal["openai", "anthropic", "ollama"]
-Ending = Literal["complete", "truncated", "refused", "unfinished"]
+FinishReason = Literal["complete", "truncated", "refused", "unfinished"]
 
 BASE_URLS: dict[Provider, str] = {
     "openai": "https://api.openai.com/v1",
@@ -17,7 +17,7 @@ BASE_URLS: dict[Provider, str] = {
     "ollama": "http://localhost:11434",
 }
 _ANTHROPIC_VERSION = "2026-10-21"
-_ENDINGS: dict[str | None, Ending] = {
+_FINISH_REASONS: dict[str | None, FinishReason] = {
     "stop": "complete",
     "end_turn": "complete",
     "stop_sequence": "complete",
@@ -29,7 +29,7 @@ _ENDINGS: dict[str | None, Ending] = {
 }
 
 
-class Said(Protocol):
+class Message(Protocol):
     @property
     def role(self) -> str: ...
 
@@ -63,7 +63,7 @@ class Model(Struct):
             return headers | ({"x-api-key": self.key} if self.key else {})
         return headers | ({"authorization": f"Bearer {self.key}"} if self.key else {})
 
-    def document(self, conversation: Sequence[Said]) -> dict[str, Any]:
+    def document(self, conversation: Sequence[Message]) -> dict[str, Any]:
         messages = [{"role": each.role, "content": each.content} for each in conversation]
         document: dict[str, Any] = {"model": self.name, self.limit_key: self.max_tokens}
         if self.provider == "anthropic" and messages[0]["role"] == "system":
@@ -77,7 +77,7 @@ class Answer(Struct):
     """`stop_reason` is the service's own word for the `ending`."""
 
     text: str
-    ending: Ending
+    ending: FinishReason
     stop_reason: str | None
     model: str | None
     usage: dict[str, int]
@@ -90,13 +90,13 @@ class _Block(Struct):
     text: str = ""
 
 
-class _Message(Struct):
+class _ChoiceMessage(Struct):
     content: str | list[_Block] | None = None
     refusal: str | None = None
 
 
 class _Choice(Struct):
-    message: _Message
+    message: _ChoiceMessage
     finish_reason: str | None = None
 
 
@@ -115,21 +115,21 @@ class _AnthropicMessage(Struct):
 
 def read_answer(provider: Provider, response: Response) -> Answer:
     if provider == "anthropic":
-        own = api.decoded(response, _AnthropicMessage)
+        own = api.decode_json(response, _AnthropicMessage)
         read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
         usage = _usage(own.usage, read, "output_tokens")
         return Answer(
             _text(own.content),
-            _ENDINGS.get(own.stop_reason, "unfinished"),
+            _FINISH_REASONS.get(own.stop_reason, "unfinished"),
             own.stop_reason,
             own.model,
             usage,
         )
-    completion = api.decoded(response, _Completion)
+    completion = api.decode_json(response, _Completion)
     usage = _usage(completion.usage, ("prompt_tokens",), "completion_tokens")
-    choice = completion.choices[0] if completion.choices else _Choice(_Message())
+    choice = completion.choices[0] if completion.choices else _Choice(_ChoiceMessage())
     refusal, reason = choice.message.refusal, choice.finish_reason
-    ending = "refused" if refusal else _ENDINGS.get(reason, "unfinished")
+    ending = "refused" if refusal else _FINISH_REASONS.get(reason, "unfinished")
     return Answer(refusal or _text(choice.message.content), ending, reason, completion.model, usage)
 
 

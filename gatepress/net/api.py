@@ -1,4 +1,4 @@
-"""A service's JSON API: typed answers, paging, ETags, and what each kind of refusal means."""
+"""A client for JSON APIs: typed responses, pagination, ETags and classified errors."""
 
 import re
 import time
@@ -16,14 +16,14 @@ from gatepress.process.stop import Stop
 from gatepress.text.wording import printable, sentence, shortened
 
 T = TypeVar("T")
-Trouble = Literal["denied", "missing", "limited", "unavailable", "late", "refused", "garbled"]
+ErrorKind = Literal["denied", "missing", "limited", "unavailable", "late", "refused", "garbled"]
 
-_MOST_PAGES = 10
-_USUAL_LIMIT_WAIT = 60.0
+_MAX_PAGES = 10
+_DEFAULT_RATE_LIMIT_WAIT = 60.0
 _NEXT_LINK = re.compile(r'<([^>]*)>\s*;[^,]*rel="?next\b')
 # Cloudflare answers 400, with one of these codes, to a token that is missing or malformed.
 _BAD_TOKEN = re.compile(rb'"code":\s*(?:6003|9106)\b')
-_REMEDIES: dict[Trouble, str] = {
+_REMEDIES: dict[ErrorKind, str] = {
     "denied": "Give `token_env` a valid token that has the permission.",
     "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
     "limited": "Use a token, or a longer `interval` and `timeout`.",
@@ -33,17 +33,17 @@ _REMEDIES: dict[Trouble, str] = {
 
 
 class ApiError(Fault):
-    """`wait` is how long the service asks us to keep away."""
+    """`wait` is how many seconds the service asks us to wait before retrying."""
 
-    def __init__(self, trouble: Trouble, message: str, *, status: int = 0, wait: float = 0) -> None:
-        shut_out = trouble in ("denied", "missing")
+    def __init__(self, kind: ErrorKind, message: str, *, status: int = 0, wait: float = 0) -> None:
+        is_auth = kind in ("denied", "missing")
         super().__init__(
             sentence(message),
-            _REMEDIES.get(trouble, "Check the service's status and this machine's network."),
-            point="permission_auth" if shut_out else "external_service",
-            recoverability="blocked_on_auth" if shut_out else "safe_to_retry",
+            _REMEDIES.get(kind, "Check the service's status and this machine's network."),
+            point="permission_auth" if is_auth else "external_service",
+            recoverability="blocked_on_auth" if is_auth else "safe_to_retry",
         )
-        self.trouble, self.status, self.wait = trouble, status, wait
+        self.trouble, self.status, self.wait = kind, status, wait
 
 
 def check_credentials(headers: Mapping[str, str]) -> None:
@@ -63,30 +63,30 @@ class Api:
         self._cache: dict[str, Response] = {}
 
     def get(self, path: str, shape: type[T], **query: object) -> T:
-        return decoded(self._get(self._url(path, query)), shape)
+        return decode_json(self._get(self._url(path, query)), shape)
 
     def pages(self, path: str, shape: type[T], **query: object) -> Iterator[T]:
         url: str | None = self._url(path, query)
-        for _ in range(_MOST_PAGES):
+        for _ in range(_MAX_PAGES):
             if url:
-                yield decoded(response := self._get(url), shape)
+                yield decode_json(response := self._get(url), shape)
                 url = _next_page(url, response)
 
     def send(self, method: str, path: str, shape: type[T], document: Any) -> T:
         headers = self._headers | {"content-type": "application/json"}
         body = msgspec.json.encode(document)
-        return decoded(self._request(self._url(path, {}), headers, method, body), shape)
+        return decode_json(self._request(self._url(path, {}), headers, method, body), shape)
 
     def _url(self, path: str, query: Mapping[str, object]) -> str:
         given = urlencode({key: value for key, value in query.items() if value is not None})
         return f"{self.base}{path}?{given}" if given else f"{self.base}{path}"
 
     def _get(self, url: str) -> Response:
-        known = self._cache.get(url)
-        condition = {"if-none-match": known.headers["etag"]} if known else {}
+        cached = self._cache.get(url)
+        condition = {"if-none-match": cached.headers["etag"]} if cached else {}
         response = self._request(url, self._headers | condition)
-        if known and response.status == 304:
-            return known
+        if cached and response.status == 304:
+            return cached
         if "etag" in response.headers:
             self._cache[url] = response
         return response
@@ -101,46 +101,48 @@ class Api:
             )
         except Unreachable as error:
             late = error.timed_out and time.monotonic() >= self._deadline
-            trouble: Trouble = "garbled" if error.lasting else "late" if late else "unavailable"
-            raise ApiError(trouble, f"{_place(url)} could not be read: {error.message}") from None
+            kind: ErrorKind = "garbled" if error.permanent else "late" if late else "unavailable"
+            raise ApiError(
+                kind, f"{_without_query(url)} could not be read: {error.message}"
+            ) from None
         if response.status >= 300 and response.status != 304:
-            raise refusal(response)
+            raise error_from(response)
         return response
 
 
-def _place(url: str) -> str:
+def _without_query(url: str) -> str:
     return url.partition("?")[0]
 
 
-def _raw(response: Response) -> str:
-    """Cloudflare's answers hold the project's secrets, under `env_vars`."""
+def _body_excerpt(response: Response) -> str:
+    """Stops at `env_vars`, under which Cloudflare's responses hold the project's secrets."""
     text = response.body[:100_000].decode(errors="replace").partition("env_vars")[0]
     return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
 
 
-def decoded(response: Response, shape: type[T]) -> T:
+def decode_json(response: Response, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(response.body.strip() or b"null", type=shape)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "not JSON"
-        message = f"The answer of {_place(response.url)} is not as expected ({cause}): "
-        raise ApiError("garbled", message + _raw(response)) from None
+        message = f"The answer of {_without_query(response.url)} is not as expected ({cause}): "
+        raise ApiError("garbled", message + _body_excerpt(response)) from None
 
 
 def _next_page(url: str, response: Response) -> str | None:
-    """A link's query alone is taken, so that no page can lead the token to another host."""
+    """Takes only the link's query, so that no page can send the token to another host."""
     if link := _NEXT_LINK.search(response.headers.get("link", "")):
         with suppress(ValueError):
             return urlsplit(url)._replace(query=urlsplit(urljoin(url, link[1])).query).geturl()
     return None
 
 
-def refusal(response: Response) -> ApiError:
+def error_from(response: Response) -> ApiError:
     status, headers = response.status, response.headers
-    message = f"{_place(response.url)} answered {status}: {_raw(response)}"
-    spent = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
-    if status == 429 or (status == 403 and (spent or b"rate limit" in response.body.lower())):
-        wait = _asked_wait(headers, limited=True)
+    message = f"{_without_query(response.url)} answered {status}: {_body_excerpt(response)}"
+    exhausted = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
+    if status == 429 or (status == 403 and (exhausted or b"rate limit" in response.body.lower())):
+        wait = _retry_after(headers, limited=True)
         return ApiError("limited", f"A rate limit: {message}", status=status, wait=wait)
     if status in (401, 403) or (status == 400 and _BAD_TOKEN.search(response.body)):
         needs = headers.get("x-accepted-github-permissions")
@@ -148,11 +150,11 @@ def refusal(response: Response) -> ApiError:
             "denied", f"{message} (it needs {needs})" if needs else message, status=status
         )
     if status >= 500 or status == 408:
-        return ApiError("unavailable", message, status=status, wait=_asked_wait(headers))
+        return ApiError("unavailable", message, status=status, wait=_retry_after(headers))
     return ApiError("missing" if status == 404 else "refused", message, status=status)
 
 
-def _asked_wait(headers: Mapping[str, str], *, limited: bool = False) -> float:
+def _retry_after(headers: Mapping[str, str], *, limited: bool = False) -> float:
     from email.utils import parsedate_to_datetime
 
     if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", exact := headers.get("retry-after-ms", "").strip()):
@@ -166,4 +168,4 @@ def _asked_wait(headers: Mapping[str, str], *, limited: bool = False) -> float:
     if limited and headers.get("x-ratelimit-remaining", "0") == "0":
         with suppress(ValueError, OverflowError):
             return max(int(reset) - time.time(), 0)
-    return _USUAL_LIMIT_WAIT if limited else 0
+    return _DEFAULT_RATE_LIMIT_WAIT if limited else 0

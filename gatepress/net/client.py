@@ -1,4 +1,4 @@
-"""A request with a total deadline, a cap on its size, and headers that stay with their origin."""
+"""HTTP requests with a total deadline, a size limit, and headers sent to one origin only."""
 
 import functools
 import sys
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
 
 BODY_LIMIT = 20 * MIB
 REDIRECT_LIMIT = 10
-_LONGEST_REQUEST = 60.0
+_REQUEST_TIMEOUT = 60.0
 _loading = threading.Lock()
 
-# Hosts turn libraries' own user agents away; this one is a browser's in form, and says who asks.
+# Hosts block libraries' default user agents. This one has a browser's form, and names us.
 _HEADERS = {
     "user-agent": f"Mozilla/5.0 (compatible; Gatepress/{__version__})",
     "accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
@@ -38,11 +38,11 @@ _HEADERS = {
 
 
 class Unreachable(Fault):
-    """No usable answer came. `lasting` means that asking again will not help."""
+    """There was no usable response. `permanent` means that a retry will not help."""
 
-    def __init__(self, message: str, *, lasting: bool = False, timed_out: bool = False) -> None:
+    def __init__(self, message: str, *, permanent: bool = False, timed_out: bool = False) -> None:
         super().__init__(message, point="external_service")
-        self.lasting = lasting
+        self.permanent = permanent
         self.timed_out = timed_out
 
 
@@ -54,7 +54,7 @@ class Response(msgspec.Struct):
 
     @property
     def blocked(self) -> str | None:
-        """Why the host will not let us look, if it will not."""
+        """Why the host refuses us access, if it does."""
         if self.headers.get("cf-mitigated") == "challenge":
             return f"a Cloudflare challenge (status {self.status})"
         if "vercel.com/sso-api" in self.headers.get("location", ""):
@@ -78,21 +78,23 @@ def request(
     stop: Stop,
     method: str = "GET",
     body: bytes | None = None,
-    longest: float = _LONGEST_REQUEST,
+    timeout: float = _REQUEST_TIMEOUT,
     wants_body: bool = True,
 ) -> Response:
-    """httpx's timeouts are per read, so the total deadline is ours to keep."""
+    """httpx's timeouts are per read, so the total deadline is enforced here."""
     load_libraries()
-    allowed = min(max(deadline - time.monotonic(), 0.5), longest)
+    allowed = min(max(deadline - time.monotonic(), 0.5), timeout)
     until = time.monotonic() + allowed
     try:
-        return stop.call(lambda: _follow(method, url, headers, body, until, wants_body), allowed)
+        return stop.call(
+            lambda: _follow_redirects(method, url, headers, body, until, wants_body), allowed
+        )
     except TimeoutError:
         message = f"no whole answer within {format_duration(allowed)}"
         raise Unreachable(message, timed_out=True) from None
 
 
-def _follow(
+def _follow_redirects(
     method: str,
     url: str,
     headers: Mapping[str, str],
@@ -109,20 +111,20 @@ def _follow(
             own = headers if is_same_origin(url, str(target)) else {}
             response = _request(method, target, own, body, cookies, until, wants_body)
             location = response.headers.get("location")
-            moves = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
-            redirects = response.status in moves and not response.blocked
+            redirect_codes = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
+            redirects = response.status in redirect_codes and not response.blocked
             if not (redirects and location):
                 return response
             target = target.join(location)
     except httpx.TimeoutException:
         raise TimeoutError from None
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError) as error:
-        raise Unreachable(f"the request cannot be sent ({error})", lasting=True) from None
+        raise Unreachable(f"the request cannot be sent ({error})", permanent=True) from None
     except (httpx.HTTPError, zlib.error, ValueError, ImportError, OSError) as error:
         if isinstance(error, TimeoutError):
             raise
         raise Unreachable(str(error) or type(error).__name__) from None
-    raise Unreachable(f"more than the limit of {REDIRECT_LIMIT} redirects", lasting=True)
+    raise Unreachable(f"more than the limit of {REDIRECT_LIMIT} redirects", permanent=True)
 
 
 def is_same_origin(url: str, other_url: str) -> bool:
@@ -155,27 +157,27 @@ def _request(
             cookies=cookies.jar,
             timeout=max(until - time.monotonic(), 0.01),
         ) as client,
-        client.stream(method, url, headers=encoded, content=content) as answer,
+        client.stream(method, url, headers=encoded, content=content) as response,
     ):
         body = (
-            _read(answer.iter_raw(), answer.headers.get("content-encoding", ""), until)
+            _read_body(response.iter_raw(), response.headers.get("content-encoding", ""), until)
             if wants_body
             else b""
         )
-        return Response(str(url), answer.status_code, dict(answer.headers), body)
+        return Response(str(url), response.status_code, dict(response.headers), body)
 
 
-def _read(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:
-    """Inflates here, a bounded piece at a time, since httpx puts no cap on it."""
+def _read_body(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:
+    """Decompresses in bounded pieces, since httpx puts no limit on the result."""
     encoding = encoding.strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
-        raise Unreachable(f'the body has the unknown encoding "{encoding}"', lasting=True)
+        raise Unreachable(f'the body has the unknown encoding "{encoding}"', permanent=True)
     inflater = None if encoding in ("", "identity") else zlib.decompressobj(zlib.MAX_WBITS | 32)
     body = bytearray()
     for chunk in chunks:
         body += inflater.decompress(chunk, BODY_LIMIT + 1 - len(body)) if inflater else chunk
         if len(body) > BODY_LIMIT:
-            raise Unreachable("the body is larger than the limit of 20 MiB", lasting=True)
+            raise Unreachable("the body is larger than the limit of 20 MiB", permanent=True)
         if inflater and inflater.eof:
             break
         if time.monotonic() > until:

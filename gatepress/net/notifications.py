@@ -16,14 +16,14 @@ from gatepress.text.wording import sentence, shortened
 Signal = Literal["start", "success", "fail"]
 _NOTIFY_TIMEOUT = 30.0
 _PING_TIMEOUT = 10.0
-_PING_TRIES = 3
+_PING_ATTEMPTS = 3
 # With these, healthchecks.io answers 200 to a ping by UUID that it has not recorded.
 _IGNORED = (b"OK (not found)", b"OK (rate limited)")
 _CHECK_IT = "Check the URL in the variable, the service and this machine's network."
 
 
 class Undelivered(Fault):
-    """`maybe` means that no answer came, so the message may have arrived all the same."""
+    """`maybe` means that no response came, so the message may still have arrived."""
 
     def __init__(self, message: str, remedy: str = _CHECK_IT, *, maybe: bool = False) -> None:
         super().__init__(sentence(message), remedy, point="report_delivery")
@@ -47,13 +47,13 @@ def check_address(url: str) -> Any:
 
 
 def warm_up(url: str) -> None:
-    """Loading takes half a second, in which a death would lose a message recorded as under way."""
+    """Loading takes half a second, in which a crash would lose a message recorded as started."""
     with suppress(Exception):
         check_address(url)
 
 
 def notify(url: str, title: str, body: str, *, bad: bool, stop: Stop) -> None:
-    """Sent once, since a second try after a lost answer would say it twice."""
+    """Never retried: after a lost response, that would send the message twice."""
     require_apprise()
     try:
         stop.call(lambda: _send(url, title, body, bad), _NOTIFY_TIMEOUT)
@@ -69,10 +69,10 @@ def _send(url: str, title: str, body: str, bad: bool) -> None:
     sender = check_address(url)
     kind = apprise.NotifyType.FAILURE if bad else apprise.NotifyType.SUCCESS
     capture: Any = apprise.LogCapture
-    with capture(level=logging.WARNING, fmt="%(message)s") as said:
+    with capture(level=logging.WARNING, fmt="%(message)s") as captured:
         # As text, so that Apprise escapes it for a service that takes HTML.
         if not sender.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT):
-            raise Undelivered(_without(url, said.getvalue()) or "The service did not take it.")
+            raise Undelivered(_mask_url(url, captured.getvalue()) or "The service did not take it.")
 
 
 def ping(url: str, signal: Signal, stop: Stop) -> None:
@@ -80,11 +80,11 @@ def ping(url: str, signal: Signal, stop: Stop) -> None:
     deadline = time.monotonic() + _PING_TIMEOUT
 
     def attempt(number: int) -> tuple[str, float | None]:
-        pause = pause_after(number, 0.2) if number < _PING_TRIES else None
+        pause = pause_after(number, 0.2) if number < _PING_ATTEMPTS else None
         try:
-            response = client.request(_address(url, signal), {}, deadline=deadline, stop=stop)
+            response = client.request(_ping_url(url, signal), {}, deadline=deadline, stop=stop)
         except client.Unreachable as error:
-            return f"could not be reached: {error.message}", None if error.lasting else pause
+            return f"could not be reached: {error.message}", None if error.permanent else pause
         except ValueError:
             return "has no valid URL", None
         status, body = response.status, response.body.strip()
@@ -93,17 +93,17 @@ def ping(url: str, signal: Signal, stop: Stop) -> None:
         return "" if status < 300 else f"answered {status}", None if status < 500 else pause
 
     if problem := retry(attempt, stop, deadline=deadline):
-        raise Undelivered(f"The monitor {_without(url, problem)}")
+        raise Undelivered(f"The monitor {_mask_url(url, problem)}")
 
 
-def _address(url: str, signal: Signal) -> str:
+def _ping_url(url: str, signal: Signal) -> str:
     parts = urlsplit(url.strip())
     path = parts.path if signal == "success" else f"{parts.path.rstrip('/')}/{signal}"
     return parts._replace(path=path).geturl()
 
 
-def _without(url: str, text: str) -> str:
-    """A library's complaint may quote a part of the URL, such as its token."""
+def _mask_url(url: str, text: str) -> str:
+    """A library's error may quote a part of the URL, such as its token."""
     for part in sorted(re.findall(r"[\w.~%-]{6,}", url.partition("://")[2]), key=len, reverse=True):
         text = text.replace(part, "***")
     return shortened(text, 300)

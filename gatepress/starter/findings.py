@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gatepress.errors import BadValue
 from gatepress.kinds.options import site_path, time_zone
-from gatepress.starter.generators import Generator, recognise
+from gatepress.starter.generators import Generator, detect
 from gatepress.starter.hosts import Host, find_host
 from gatepress.starter.site import Site
 from gatepress.starter.tools import Tools, find_tools
@@ -42,9 +42,9 @@ class Findings(Struct):
 
 
 def examine(whole: Site) -> Findings:
-    site, generator = recognise(whole)
+    site, generator = detect(whole)
     tools = find_tools(
-        site, generator.runs_on if generator else None, generator.command if generator else None
+        site, generator.runtime if generator else None, generator.command if generator else None
     )
     folder, posts = _posts(site, generator)
     found = Findings(
@@ -63,7 +63,7 @@ def examine(whole: Site) -> Findings:
             found.output = generator.output and site_path(site.from_root(generator.output))
         with suppress(BadValue):
             found.timezone = generator.timezone and time_zone(generator.timezone)
-    found.doubts = _doubts(found, bool(posts))
+    found.doubts = _unknowns(found, bool(posts))
     return found
 
 
@@ -89,7 +89,7 @@ def _posts(site: Site, generator: Generator | None) -> tuple[str, list[str]]:
     )
     if not folders:
         return posixpath.normpath(
-            f"{content}/{generator.usual_posts if generator else 'content'}"
+            f"{content}/{generator.default_posts if generator else 'content'}"
         ), []
     folder = folders.most_common(1)[0][0]
     return folder, [name for name in pages if name.startswith(f"{folder}/")]
@@ -102,27 +102,31 @@ def _required(site: Site, posts: list[str]) -> list[str]:
     return [key for key in keys if sample and all(post.get(key) for post in sample)]
 
 
-def _doubts(found: Findings, has_posts: bool) -> list[str]:
-    generator, host, doubts = found.generator, found.host, list(found.tools.doubts)
+def _unknowns(found: Findings, has_posts: bool) -> list[str]:
+    generator, host, unknowns = found.generator, found.host, list(found.tools.unknowns)
     if not generator:
-        doubts.insert(0, "The generator: no tracked file is one's configuration.")
+        unknowns.insert(0, "The generator: no tracked file is one's configuration.")
     if "build" not in found.tools.checks:
-        doubts.append("The build: add its command to `checks`.")
+        unknowns.append("The build: add its command to `checks`.")
     if absent := [
         name
         for name in ("format", "lint")
-        if name not in found.tools.checks and not any(f"A {name}" in each for each in doubts)
+        if name not in found.tools.checks and not any(f"A {name}" in each for each in unknowns)
     ]:
-        doubts.append(f"A {' or '.join(absent)} script: add any that the site has to `checks`.")
+        unknowns.append(f"A {' or '.join(absent)} script: add any that the site has to `checks`.")
     if not has_posts:
-        doubts.append(f"Where posts go: there are none yet, so {found.posts}/ is a guess.")
+        unknowns.append(f"Where posts go: there are none yet, so {found.posts}/ is a guess.")
     if generator and generator.name == "Eleventy" and generator.content == ".":
-        doubts.append(f"Whether Eleventy leaves the queue alone: add {QUEUE}/ to .eleventyignore.")
+        unknowns.append(
+            f"Whether Eleventy leaves the queue alone: add {QUEUE}/ to .eleventyignore."
+        )
     if not found.site.remote:
-        doubts.append("The remote: there is none. Until there is, dry-run with --base HEAD.")
+        unknowns.append("The remote: there is none. Until there is, dry-run with --base HEAD.")
     if not host:
-        doubts.append("The host: `deploy` is commented out, so no deploy is awaited.")
+        unknowns.append("The host: `deploy` is commented out, so no deploy is awaited.")
     elif host.lacks:
-        doubts.append(f"What {host.name}'s gate needs ({host.lacks}): `deploy` is commented out.")
-    doubts.append("A post's URL, which the site's settings may change: `probes` is commented out.")
-    return doubts
+        unknowns.append(f"What {host.name}'s gate needs ({host.lacks}): `deploy` is commented out.")
+    unknowns.append(
+        "A post's URL, which the site's settings may change: `probes` is commented out."
+    )
+    return unknowns

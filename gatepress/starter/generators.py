@@ -11,14 +11,13 @@ from gatepress.starter.tools import package_json
 
 
 class Generator(Struct):
-    """`command` builds the site where no script of its own does. `runs_on` says what installs
-    it."""
+    """`command` builds a site that has no build script. `runtime` says how it is installed."""
 
     name: str
-    runs_on: str
+    runtime: str
     command: str
     content: str
-    usual_posts: str
+    default_posts: str
     output: str | None
     address: str | None = None
     timezone: str | None = None
@@ -139,7 +138,7 @@ def _packages(site: Site) -> set[str]:
     return {*manifest.dependencies, *manifest.devDependencies}
 
 
-_RECOGNISERS: tuple[Callable[[Site], Generator | None], ...] = (
+_DETECTORS: tuple[Callable[[Site], Generator | None], ...] = (
     _mkdocs,
     _pelican,
     _astro,
@@ -150,12 +149,12 @@ _RECOGNISERS: tuple[Callable[[Site], Generator | None], ...] = (
 )
 
 
-def recognise(site: Site) -> tuple[Site, Generator | None]:
+def detect(site: Site) -> tuple[Site, Generator | None]:
     """At the site's root, or else in a folder just below it."""
     below = sorted({name.partition("/")[0] for name in site.files if name.count("/") == 1})
     for each in (site, *(site.within(site.from_root(folder)) for folder in below[:100])):
-        for recogniser in _RECOGNISERS:
-            if generator := recogniser(each):
+        for detector in _DETECTORS:
+            if generator := detector(each):
                 generator.content = posixpath.normpath(generator.content)
                 generator.output = generator.output and posixpath.normpath(generator.output)
                 if not re.match(r"https?://(?!localhost|127\.|example\.)", generator.address or ""):

@@ -1,4 +1,4 @@
-"""Lays out a project around what was found. Nothing that exists is replaced."""
+"""Creates a project's files for the detected site. Nothing that exists is replaced."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def refuse_existing(file: Path) -> None:
 
 
 def lay_out(file: Path, found: Findings) -> list[Path]:
-    """Gives what was made."""
+    """Returns the paths that it created."""
     project, made = file.absolute().parent, [file]
     try:
         project.mkdir(parents=True, exist_ok=True)

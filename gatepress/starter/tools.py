@@ -51,7 +51,7 @@ class Tools(Struct):
     manager: str | None = None
     install: dict[str, str] = {}
     checks: dict[str, str] = {}
-    doubts: list[str] = []
+    unknowns: list[str] = []
 
 
 def package_json(site: Site) -> Manifest:
@@ -61,17 +61,17 @@ def package_json(site: Site) -> Manifest:
         return Manifest()
 
 
-def find_tools(site: Site, runs_on: str | None, command: str | None) -> Tools:
+def find_tools(site: Site, runtime: str | None, command: str | None) -> Tools:
     tools = Tools()
     prefix = _node(site, tools) if site.first("package.json") else "npx "
-    if runs_on == "python":
+    if runtime == "python":
         prefix = _python(site, tools, (command or "").split()[0])
-    elif runs_on == "ruby":
+    elif runtime == "ruby":
         prefix = _ruby(site, tools)
-    elif runs_on != "node":
+    elif runtime != "node":
         prefix = ""
     # A Python or Ruby site's `build` script is for its styles and scripts.
-    if command and (runs_on in ("python", "ruby") or "build" not in tools.checks):
+    if command and (runtime in ("python", "ruby") or "build" not in tools.checks):
         if assets := tools.checks.pop("build", None):
             tools.checks["assets"] = assets
         tools.checks["build"] = prefix + command
@@ -94,7 +94,7 @@ def _node(site: Site, tools: Tools) -> str:
     else:
         tools.install["install"] = f"{manager} install {frozen if lock else ''}".strip()
     if manifest == Manifest() and site.text("package.json").strip() != "{}":
-        tools.doubts.append("The scripts: package.json has none, or cannot be read.")
+        tools.unknowns.append("The scripts: package.json has none, or cannot be read.")
     for purpose, names in _SCRIPTS.items():
         scripts = [name for name in names if name in manifest.scripts]
         safe = [
@@ -105,7 +105,7 @@ def _node(site: Site, tools: Tools) -> str:
         if safe:
             tools.checks[purpose] = f"{manager} run {safe[0]}"
         elif scripts:
-            tools.doubts.append(
+            tools.unknowns.append(
                 f"A {purpose} check: the script `{scripts[0]}` rewrites "
                 "files, so it belongs in `draft`."
             )
@@ -131,13 +131,13 @@ def _python(site: Site, tools: Tools, program: str) -> str:
             f" && .venv/bin/pip install -q -r {shlex.quote(lists[0])}"
         )
         return ".venv/bin/"
-    tools.doubts.append(f"How {program} is installed: the workflow expects it on PATH.")
+    tools.unknowns.append(f"How {program} is installed: the workflow expects it on PATH.")
     return ""
 
 
 def _ruby(site: Site, tools: Tools) -> str:
     if not site.first("Gemfile"):
-        tools.doubts.append("How jekyll is installed: the workflow expects it on PATH.")
+        tools.unknowns.append("How jekyll is installed: the workflow expects it on PATH.")
         return ""
     tools.manager, tools.install["install_gems"] = "bundler", "bundle install"
     return "bundle exec "

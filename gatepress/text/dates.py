@@ -51,7 +51,7 @@ def parse_date(value: object, zone: tzinfo) -> datetime:
     for day in _DAYS if len(text) < 100 else ():
         if found := re.fullmatch(_WEEKDAY + day + _TIME, text):
             with suppress(ValueError, OverflowError, KeyError):
-                moment = _moment(found.groupdict(), zone, str(value))
+                moment = _to_datetime(found.groupdict(), zone, str(value))
                 moment.astimezone(timezone.max), moment.astimezone(timezone.min)
                 return moment
     raise BadValue(
@@ -60,7 +60,7 @@ def parse_date(value: object, zone: tzinfo) -> datetime:
     )
 
 
-def _moment(parts: dict[str, str], zone: tzinfo, typed: str) -> datetime:
+def _to_datetime(parts: dict[str, str], zone: tzinfo, typed: str) -> datetime:
     if "a" in parts:
         month, day = sorted((int(parts["a"]), int(parts["b"])))
         if month < day <= 12:

@@ -1,4 +1,4 @@
-"""Text files as editors really save them."""
+"""Decodes text files, as editors save them."""
 
 import json
 import re
@@ -29,8 +29,8 @@ def decode(data: bytes, errors: str = "strict") -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def unescaped(text: str) -> str:
-    """The text with its HTML entities read. `html.unescape` raises on a very long number."""
+def unescape_html(text: str) -> str:
+    """Replaces HTML entities. `html.unescape` alone raises on a very long number."""
     import html
 
     # Any number of eight digits is past Unicode's last character already.

@@ -17,7 +17,7 @@ from gatepress.text.decoding import decode, encoding_of
 from gatepress.text.pages import shown_text
 from gatepress.text.wording import printable, shortened
 
-_LONGEST_SUMMARY = 2000
+_MAX_SUMMARY = 2000
 _ENDS = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>", re.IGNORECASE)
 
 
@@ -33,10 +33,10 @@ class Item(Struct):
 
 
 class Feed(Struct):
-    """`doubts` are flaws that it could be read in spite of."""
+    """`warnings` are the errors that did not stop it from being read."""
 
     items: list[Item]
-    doubts: list[str]
+    warnings: list[str]
 
 
 def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
@@ -66,14 +66,14 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
         line = error.getLineNumber() + text[: len(text) - len(text.lstrip())].count("\n")
         if not _ENDS.search(text):
             raise BadValue("the feed is cut off here.", "Check it at its source.", line=line)
-        feed.doubts.append(
+        feed.warnings.append(
             f"{source}:{line}: the XML is not valid ({error.getMessage()}), and was read leniently."
         )
     elif isinstance(
         error, feedparser.CharacterEncodingOverride | feedparser.CharacterEncodingUnknown
     ):
         line = text.count("\n", 0, max(text.find("\ufffd"), 0)) + 1
-        feed.doubts.append(
+        feed.warnings.append(
             f"{source}:{line}: the text is not in the encoding declared, and "
             f"was read as {parsed.get('encoding')}."
         )
@@ -106,7 +106,7 @@ def _item(
         if re.match("https?://", whole, re.IGNORECASE):
             # Nothing is left in it that could end a Markdown link, or begin a generator's tag.
             address = quote(whole, safe="%/:?#@!$&+,;=~*", errors="replace")
-    summary = shortened(summary, _LONGEST_SUMMARY).removeprefix("…") or summary[:_LONGEST_SUMMARY]
+    summary = shortened(summary, _MAX_SUMMARY).removeprefix("…") or summary[:_MAX_SUMMARY]
     identity = " ".join(printable(str(given_id or "")).split())
     return Item(
         identity, title or shortened(summary, 80) or address or "", address, summary, date, source
@@ -129,11 +129,10 @@ def _date(typed: Any, guessed: Any, feed: Feed, source: str) -> str | None:
         return parse_date(typed, UTC).astimezone(UTC).isoformat()
     except BadValue as error:
         with suppress(ValueError, TypeError):
-            if re.search(
-                "[A-Za-z]", typed
-            ):  # Among digits alone, feedparser finds a date in anything.
+            # Among digits alone, feedparser finds a date in anything.
+            if re.search("[A-Za-z]", typed):
                 return datetime(*guessed[:5], min(guessed[5], 59), tzinfo=UTC).isoformat()  # type: ignore[misc]
-        feed.doubts.append(f"{source}: {error.message} Its item counts as undated.")
+        feed.warnings.append(f"{source}: {error.message} Its item counts as undated.")
         return None
 
 

@@ -156,7 +156,7 @@ def _json(text: str, start: int) -> tuple[dict[str, Any], int]:
             raise ValueError("it is not an object")
         # JSON can spell half a surrogate pair, which no file or trace can hold.
         whole = re.sub(
-            "[\ud800-\udfff]", "\ufffd", json.dumps(_shallow(fields), ensure_ascii=False)
+            "[\ud800-\udfff]", "\ufffd", json.dumps(_check_depth(fields), ensure_ascii=False)
         )
         return json.loads(whole), end
     except (ValueError, RecursionError) as error:
@@ -174,7 +174,7 @@ def _toml(source: str) -> dict[str, Any]:
         # tomllib's time and memory grow with the square of a dotted key's parts.
         if re.search(r"(?:\.[ \t]*[\w-]+[ \t]*){50}", re.sub(_TOML_TEXT, "x", source)):
             raise ValueError(_TOO_DEEP)
-        return _shallow(msgspec.to_builtins(tomllib.loads(source)))
+        return _check_depth(msgspec.to_builtins(tomllib.loads(source)))
     except (ValueError, RecursionError) as error:
         cause, _, place = str(error).partition(" (at ")
         line = re.search(r"line (\d+)", place)
@@ -185,7 +185,7 @@ def _toml(source: str) -> dict[str, Any]:
         ) from None
 
 
-def _shallow(fields: dict[str, Any]) -> dict[str, Any]:
+def _check_depth(fields: dict[str, Any]) -> dict[str, Any]:
     if yaml_nodes.is_too_deep(fields):
         raise ValueError(_TOO_DEEP)
     return fields

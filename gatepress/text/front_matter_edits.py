@@ -36,15 +36,15 @@ def with_fields(text: str, typed: Mapping[str, Any]) -> str:
             if given in ("", "null", "~")
             else given
             if key.lower() in _TEXT_KEYS
-            else _meant(given)
+            else _parse_value(given)
         )
         text = _with_field(text, post, post.head, key, value)
     return text
 
 
-def _meant(given: Any) -> Any:
+def _parse_value(given: Any) -> Any:
     if isinstance(given, dict):
-        return {key: _meant(each) for key, each in given.items()}
+        return {key: _parse_value(each) for key, each in given.items()}
     if isinstance(given, list):
         return given
     if given in ("true", "false"):
@@ -71,9 +71,8 @@ def _with_field(text: str, post: Post, head: Head, key: str, value: Any) -> str:
         raise BadValue("front matter in JavaScript cannot be changed.", "Write it as YAML.", line=1)
     lines = re.findall(r".*\n|.+", text[head.start : head.end])
     lines = [line.removesuffix("\n") + "\n" for line in lines]
-    new = [] if value is None else [_statement(head, key, value)]
-    # The old value's end is where the rest reads as it did: a parser knows that, a pattern does
-    # not.
+    new = [] if value is None else [_key_line(head, key, value)]
+    # No pattern can find the old value's end, so try each until the other keys parse unchanged.
     for start, end in _spans(lines, head, post.lines.get(key, 0) - 1 - before.count("\n")):
         with suppress(BadValue):
             edited = parse_post(
@@ -83,7 +82,7 @@ def _with_field(text: str, post: Post, head: Head, key: str, value: Any) -> str:
             if rest == others and (edited.get(key) is None) == (value is None):
                 return candidate
     if head.syntax == "yaml":
-        return before + "".join(_statement(head, *each) for each in wanted.items()) + after
+        return before + "".join(_key_line(head, *each) for each in wanted.items()) + after
     raise BadValue(
         f'"{key}" cannot be set.', "Write it on one line, or remove it.", line=post.line_of(key)
     )
@@ -93,7 +92,7 @@ def _with_bare_field(text: str, head: Head, key: str, value: Any) -> str:
     """A key may be there twice, and its last line would overrule a change to its first."""
     lines = text[head.start : head.end].removesuffix("\n") + "\n"
     first, *rest = re.split(rf"(?im)^({re.escape(key)})[ \t]*:.*\n(?:[ \t].*\n)*", lines)
-    new = "" if value is None else _statement(head, rest[0] if rest else key, value)
+    new = "" if value is None else _key_line(head, rest[0] if rest else key, value)
     return first + new + "".join(rest[1::2])
 
 
@@ -112,23 +111,24 @@ def _spans(lines: list[str], head: Head, start: int) -> list[tuple[int, int]]:
     return [(start, end) for end in whole[:200]] + added
 
 
-def _statement(head: Head, key: str, value: Any) -> str:
+def _key_line(head: Head, key: str, value: Any) -> str:
     name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else yaml_value(key)
     if head.syntax == "bare":
         words = ", ".join(map(str, value)) if isinstance(value, list) else value
         return (
             f"{name}: {' '.join(words.split()) if isinstance(words, str) else yaml_value(words)}\n"
         )
-    return f"{name}{' =' if head.syntax == 'toml' else ':'} {_written(head, key, value)}\n"
+    return f"{name}{' =' if head.syntax == 'toml' else ':'} {_format_value(head, key, value)}\n"
 
 
-def _written(head: Head, key: str, value: Any) -> str:
+def _format_value(head: Head, key: str, value: Any) -> str:
     if isinstance(value, str) and _DATE.fullmatch(value) and key.lower() not in _TEXT_KEYS:
         return value  # Quoted, it would be text to a generator that demands a date.
     if isinstance(value, dict):
         sign = " =" if head.syntax == "toml" else ":"
         pairs = (
-            f"{yaml_value(name)}{sign} {_written(head, name, each)}" for name, each in value.items()
+            f"{yaml_value(name)}{sign} {_format_value(head, name, each)}"
+            for name, each in value.items()
         )
         return f"{{{', '.join(pairs)}}}"
     return yaml_value(value)

@@ -1,4 +1,4 @@
-"""What a post points to, and what can be pointed to in it."""
+"""The links, images and anchors of a Markdown post."""
 
 import functools
 import re
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from gatepress.text.decoding import unescaped
+from gatepress.text.decoding import unescape_html
 from gatepress.text.front_matter import Post
-from gatepress.text.prose import Enclosure, letters, replace_enclosed
+from gatepress.text.prose import Delimiters, letters, replace_delimited
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -18,13 +18,13 @@ if TYPE_CHECKING:
 
 # Comments, code and mathematics that a generator knows of, and CommonMark does not.
 _NOT_MARKDOWN = (
-    Enclosure("<!--", "-->"),
-    Enclosure(r"\{/\*", r"\*/\}"),
-    Enclosure(r"\$\$", r"\$\$", 5000),
-    Enclosure(r"\{\{[<%]/\*", r"\*/[>%]\}\}", 2000),
-    Enclosure(r"\{%-?\s*(highlight|comment)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
-    Enclosure(r"\{\{[<%]\s*(highlight|code\w*)\b", r"\{\{[<%]\s*/\s*(\w+)\s*[>%]\}\}"),
-    Enclosure(r"<(script|style|pre|code|textarea)[\s>]", r"</(\w+)>"),
+    Delimiters("<!--", "-->"),
+    Delimiters(r"\{/\*", r"\*/\}"),
+    Delimiters(r"\$\$", r"\$\$", 5000),
+    Delimiters(r"\{\{[<%]/\*", r"\*/[>%]\}\}", 2000),
+    Delimiters(r"\{%-?\s*(highlight|comment)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
+    Delimiters(r"\{\{[<%]\s*(highlight|code\w*)\b", r"\{\{[<%]\s*/\s*(\w+)\s*[>%]\}\}"),
+    Delimiters(r"<(script|style|pre|code|textarea)[\s>]", r"</(\w+)>"),
 )
 _INLINE_MATHS = r"\$(?=[^\s$\d])[^$\n]{1,300}(?<=\S)\$(?!\w)|\\\([^\n]{1,300}?\\\)"
 _CODE = (
@@ -33,11 +33,11 @@ _CODE = (
 )
 _TAG = re.compile(r"""(?i)(?:<|\{\{[<%]\s*)(a|img|image|figure)\s((?:"[^"]*"|'[^']*'|[^<>"'])*)""")
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"'>]+)))?""")
-_OWN_ID = re.compile(
+_EXPLICIT_ID = re.compile(
     r"""[{ :]#([^\s{}#]{1,200})(?=[^{}\n]{0,200}\})|\b(?:id|name)\s*=\s*["']?([^\s"'<>]+)"""
 )
 _FOOTNOTE = re.compile(r"(?:user-content-)?fn(?:ref)?\d*[-:]?(.+)")
-_PULLS_IN_MORE = re.compile(r"\{\{|\{%|--8<--|^::: ?\S|^import |\{!", re.MULTILINE)
+_INCLUDES = re.compile(r"\{\{|\{%|--8<--|^::: ?\S|^import |\{!", re.MULTILINE)
 
 
 class Reference(Struct):
@@ -52,15 +52,15 @@ class Reference(Struct):
 class Document:
     def __init__(self, post: Post) -> None:
         self._post = post
-        source = replace_enclosed(post.body, _NOT_MARKDOWN, f"{_INLINE_MATHS}|{_CODE}", _blanked)
+        source = replace_delimited(post.body, _NOT_MARKDOWN, f"{_INLINE_MATHS}|{_CODE}", _blanked)
         # A footnote of one word would be taken for a link's definition.
         self._source = re.sub(r"(?m)^( {0,3})\[\^[^\]\s]+\]:", r"\1", source)
         self._tokens = _parser().parse(_unindented(self._source))
 
     @property
-    def is_whole(self) -> bool:
+    def is_self_contained(self) -> bool:
         """False if a template or an include may give the page headings that its source lacks."""
-        return not _PULLS_IN_MORE.search(re.sub(_CODE, "", self._source))
+        return not _INCLUDES.search(re.sub(_CODE, "", self._source))
 
     @functools.cached_property
     def references(self) -> list[Reference]:
@@ -77,7 +77,7 @@ class Document:
     def has_anchor(self, anchor: str) -> bool:
         """Generators slug a heading in many ways, which agree on its letters and on lower case."""
         body = self._post.body
-        if anchor in self._own_ids:
+        if anchor in self._explicit_ids:
             return True
         if (note := _FOOTNOTE.fullmatch(anchor)) and (
             f"[^{note[1]}]" in body or (note[1].isdigit() and "[^" in body)
@@ -95,8 +95,8 @@ class Document:
         )
 
     @functools.cached_property
-    def _own_ids(self) -> set[str]:
-        return {own or named for own, named in _OWN_ID.findall(self._post.body)}
+    def _explicit_ids(self) -> set[str]:
+        return {own or named for own, named in _EXPLICIT_ID.findall(self._post.body)}
 
     @functools.cached_property
     def _headings(self) -> list[set[str]]:
@@ -157,7 +157,7 @@ def _references(token: "Token") -> Iterator[Reference]:
 
 def _of_tag(name: str, attributes: str) -> Iterator[Reference]:
     values = {
-        key.lower(): unescaped("".join(forms)) for key, *forms in _ATTRIBUTE.findall(attributes)
+        key.lower(): unescape_html("".join(forms)) for key, *forms in _ATTRIBUTE.findall(attributes)
     }
     if target := values.get("href" if name == "a" else "src"):
         yield Reference(0, target.strip(), name != "a", values.get("alt", values.get("caption")))

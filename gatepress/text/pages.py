@@ -1,4 +1,4 @@
-"""What a reader sees in a page, and how it is compared with what was written."""
+"""Reads a web page, and compares its text with what was written."""
 
 import re
 import unicodedata
@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import unescaped
+from gatepress.text.decoding import unescape_html
 from gatepress.text.wording import quoted
 
 if TYPE_CHECKING:
@@ -29,14 +29,14 @@ _HIDDEN = '[hidden],[style*="display:none"],[style*="display: none"]'
 
 
 def normalise(text: str) -> str:
-    """Even out Unicode forms, typographers' quotes and dashes, and spaces."""
+    """Normalises Unicode forms, typographic quotes and dashes, and whitespace."""
     text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     return " ".join(re.sub("-{2,}", "-", text).split())
 
 
-def holds(text: str, wanted: str, *, whole_words: bool = False) -> bool:
+def contains_text(text: str, wanted: str, *, whole_words: bool = False) -> bool:
     """Whether normalised `text` has `wanted`, which may be written with entities."""
-    forms = {normalise(wanted), normalise(unescaped(wanted))}
+    forms = {normalise(wanted), normalise(unescape_html(wanted))}
     if whole_words:
         return any(re.search(rf"(?<!\w){re.escape(form)}(?!\w)", text) for form in forms)
     return any(form in text for form in forms)
@@ -116,7 +116,7 @@ class Page:
 
     def _text(self, left_out: str) -> str:
         if not self.is_html:
-            return normalise(unescaped(self.source))
+            return normalise(unescape_html(self.source))
         return normalise(_text_of(self._parse(), left_out))
 
     def _parse(self) -> "LexborHTMLParser":

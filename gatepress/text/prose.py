@@ -1,6 +1,6 @@
-"""The prose in a source file: stretches of words that any generator leaves as they are.
+"""The prose in a source file: passages that any generator leaves as they are.
 
-Whatever a generator might drop or rewrite is cut out, and cuts the stretch in two. That loses
+Whatever a generator might drop or rewrite is cut out, and cuts the passage in two. That loses
 some prose, but what is left can all be demanded of the page.
 """
 
@@ -12,35 +12,35 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from gatepress.text.decoding import unescaped
+from gatepress.text.decoding import unescape_html
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")
 PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", ".qmd", ".org")
-_SHORTEST = 3
+_MIN_LETTERS = 3
 
 
-class Enclosure(Struct, frozen=True):
-    """Two patterns at most `reach` apart. If each has a group, the two must hold the same name."""
+class Delimiters(Struct, frozen=True):
+    """Two patterns at most `max_distance` apart. If both have a group, the groups must match."""
 
     opening: str
     closing: str
-    reach: int = 20_000
+    max_distance: int = 20_000
 
 
 # Comments, mathematics, and the elements and shortcodes that may not show what they enclose.
-_ENCLOSURES = (
-    Enclosure("<!--", "-->"),
-    Enclosure(
+_DELIMITED = (
+    Delimiters("<!--", "-->"),
+    Delimiters(
         r"<((?i:script|style|template|noscript|svg|head|title|textarea|iframe|video|audio|pre)"
         r"|[A-Z][\w.]*)\b(?![^<>]{0,2000}/>)",
         r"</([\w.]+)\s*>",
     ),
-    Enclosure(r"\{\{[<%]\s*([\w/-]+)\b", r"\{\{[<%]\s*/\s*([\w/-]+)\s*[>%]\}\}"),
-    Enclosure(r"\{%-?\s*(\w+)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
-    Enclosure(r"\$\$", r"\$\$"),
-    Enclosure(r"\\\(", r"\\\)"),
-    Enclosure(r"\\\[", r"\\\]"),
+    Delimiters(r"\{\{[<%]\s*([\w/-]+)\b", r"\{\{[<%]\s*/\s*([\w/-]+)\s*[>%]\}\}"),
+    Delimiters(r"\{%-?\s*(\w+)\b", r"\{%-?\s*end(\w+)\s*-?%\}"),
+    Delimiters(r"\$\$", r"\$\$"),
+    Delimiters(r"\\\(", r"\\\)"),
+    Delimiters(r"\\\[", r"\\\]"),
 )
 # Compiled on first use, since `validate` has no need of it.
 _MARKUP = "(?m:{})".format(
@@ -77,27 +77,27 @@ def letters(text: str) -> str:
     )
 
 
-def stretches(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
+def passages(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
     body = read_post(text).body
     if not path.lower().endswith(_HTML_SUFFIXES):
         body = without_code_blocks(body)
         body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)
-    body = replace_enclosed(_DEFINITION.sub("", body), _ENCLOSURES, _MARKUP, lambda _: "\n")
-    return _trimmed(unescaped(body))
+    body = replace_delimited(_DEFINITION.sub("", body), _DELIMITED, _MARKUP, lambda _: "\n")
+    return _trimmed(unescape_html(body))
 
 
 def new_prose(path: str, text: str, earlier: str) -> list[str]:
-    """The stretches of `text` whose letters `earlier` (given as letters) lacks.
+    """The passages of `text` whose letters `earlier` (given as letters) lacks.
 
     Hugo and others drop blocks of HTML from Markdown, so those count only if nothing else is new.
     """
     fresh = {
-        key: stretch
-        for stretch in stretches(path, text)
-        if len(key := letters(stretch)) >= _SHORTEST and key not in earlier
+        key: passage
+        for passage in passages(path, text)
+        if len(key := letters(passage)) >= _MIN_LETTERS and key not in earlier
     }
-    sure = set(stretches(path, text, html_blocks=False)) if "<" in text else set()
-    return [stretch for stretch in fresh.values() if stretch in sure] or list(fresh.values())
+    sure = set(passages(path, text, html_blocks=False)) if "<" in text else set()
+    return [passage for passage in fresh.values() if passage in sure] or list(fresh.values())
 
 
 def _trimmed(text: str) -> list[str]:
@@ -105,28 +105,28 @@ def _trimmed(text: str) -> list[str]:
     return [line for line in lines if line]
 
 
-def replace_enclosed(
-    text: str, enclosures: Sequence[Enclosure], others: str, replacement: Callable[[str], str]
+def replace_delimited(
+    text: str, pairs: Sequence[Delimiters], others: str, replacement: Callable[[str], str]
 ) -> str:
-    """Replaces each enclosure, and where none starts, each match of the pattern `others`.
+    """Replaces each delimited span, and where none starts, each match of the pattern `others`.
 
     No pattern may match empty text, and `others` may refer to its groups only by name.
     This takes linear time. One pattern for both delimiters would scan ahead again from every
     opening that is never closed.
     """
-    openings = [(each, re.compile(each.opening)) for each in enclosures]
-    anything = re.compile("|".join([*(each.opening for each in enclosures), others]))
+    openings = [(each, re.compile(each.opening)) for each in pairs]
+    anything = re.compile("|".join([*(each.opening for each in pairs), others]))
     other = re.compile(others)
-    closings: dict[Enclosure, dict[tuple[str, ...], list[tuple[int, int]]]] = {}
+    closings: dict[Delimiters, dict[tuple[str, ...], list[tuple[int, int]]]] = {}
 
     def end_from(start: int) -> int | None:
-        for enclosure, opening in openings:
+        for pair, opening in openings:
             if opened := opening.match(text, start):
-                if enclosure not in closings:
-                    closings[enclosure] = _closings(enclosure, text)
-                spans = closings[enclosure][opened.groups()]
+                if pair not in closings:
+                    closings[pair] = _closings(pair, text)
+                spans = closings[pair][opened.groups()]
                 nearest = bisect_left(spans, (opened.end(), 0))
-                if nearest < len(spans) and spans[nearest][0] - opened.end() <= enclosure.reach:
+                if nearest < len(spans) and spans[nearest][0] - opened.end() <= pair.max_distance:
                     return spans[nearest][1]
         return matched.end() if (matched := other.match(text, start)) else None
 
@@ -140,8 +140,8 @@ def replace_enclosed(
     return "".join([*pieces, text[kept_from:]])
 
 
-def _closings(enclosure: Enclosure, text: str) -> dict[tuple[str, ...], list[tuple[int, int]]]:
+def _closings(pair: Delimiters, text: str) -> dict[tuple[str, ...], list[tuple[int, int]]]:
     spans = defaultdict(list)
-    for found in re.finditer(f"(?=({enclosure.closing}))", text):  # They may overlap, as in $$$.
+    for found in re.finditer(f"(?=({pair.closing}))", text):  # They may overlap, as in $$$.
         spans[found.groups()[1:]].append(found.span(1))
     return spans

@@ -16,7 +16,7 @@ from gatepress.text.wording import quoted
 
 # Starting takes a moment, so a slot is on time for this long, whatever `catch_up` says.
 ON_TIME = 5.0
-_NICKNAMES = {
+_ALIASES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
     "@monthly": "0 0 1 * *",
@@ -35,7 +35,7 @@ _FIELDS = {
 _FORMS = 'Try "0 4 * * *", "@daily", "every 15m" or "2027-03-01 04:00".'
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Dates and weekdays repeat within 28 years.
-_LONGEST_WAIT = timedelta(days=366 * 50)
+_MAX_WAIT = timedelta(days=366 * 50)
 
 
 def zone_named(name: str) -> tzinfo:
@@ -79,11 +79,11 @@ class Schedule(ABC):
 
     def latest(self, moment: datetime) -> datetime | None:
         """The newest slot at or before `moment`. Looking back ever further keeps this quick."""
-        reach = timedelta(seconds=1)
-        while not (slots := self.between(moment - reach, moment)):
-            if reach > _LONGEST_WAIT:
+        window = timedelta(seconds=1)
+        while not (slots := self.between(moment - window, moment)):
+            if window > _MAX_WAIT:
                 return None
-            reach *= 4
+            window *= 4
         return slots[-1]
 
 
@@ -133,9 +133,9 @@ def parse_schedule(text: str, zone: str = "UTC") -> Schedule:
             raise BadValue(f"{quoted(text)} has no time of day.", _FORMS)
         return Once(parse_time(text, zone_named(zone)))
     if len(words) == 1 and words[0].startswith("@"):
-        if words[0] not in _NICKNAMES:
-            raise BadValue(f"{quoted(text)} is not a schedule.", suggest(words[0], _NICKNAMES))
-        words = _NICKNAMES[words[0]].split()
+        if words[0] not in _ALIASES:
+            raise BadValue(f"{quoted(text)} is not a schedule.", suggest(words[0], _ALIASES))
+        words = _ALIASES[words[0]].split()
     if len(words) != len(_FIELDS):
         raise BadValue(
             f"{quoted(text)} is not a schedule: cron has five fields ({', '.join(_FIELDS)}).",

@@ -1,4 +1,4 @@
-"""Putting other people's text into our sentences."""
+"""Helpers for building messages, and for quoting untrusted text in them."""
 
 import re
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ def without_colours(text: str) -> str:
 
 
 def place_among_colours(text: str, place: int) -> int:
-    """Where a place in `without_colours(text)` lies in `text`."""
+    """Maps an index in `without_colours(text)` to the index in `text`."""
     for found in _ESCAPE_SEQUENCE.finditer(text):
         if found.start() >= place:
             break
@@ -21,7 +21,7 @@ def place_among_colours(text: str, place: int) -> int:
 
 
 def printable(text: str) -> str:
-    """Text that can neither steer a terminal nor break an XML file."""
+    """Text that can neither control a terminal nor break an XML file."""
     text = without_colours(text).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", text)
 

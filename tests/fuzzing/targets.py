@@ -27,7 +27,7 @@ from gatepress.text.durations import format_duration, parse_duration
 from gatepress.text.front_matter import parse_post, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.text.markdown import Document
-from gatepress.text.pages import Page, holds
+from gatepress.text.pages import Page, contains_text
 from gatepress.text.schedules import parse_schedule, parse_time, slot_name
 from gatepress.text.wording import without_colours
 from gatepress.trace import journal, store
@@ -231,16 +231,18 @@ def fresh(data):
     """Prose is never new twice, a page that shows it is recognised, and any page can be read."""
     text = decode(data, "replace")
     for path in ("post.md", "post.html"):
-        stretches = prose.stretches(path, text)
+        passages = prose.passages(path, text)
         new = prose.new_prose(path, text, "")
-        assert set(new) <= set(stretches)
-        assert bool(new) == any(len(prose.letters(each)) >= 3 for each in stretches)
-        assert prose.new_prose(path, text, "".join(map(prose.letters, stretches))) == []
+        assert set(new) <= set(passages)
+        assert bool(new) == any(len(prose.letters(each)) >= 3 for each in passages)
+        assert prose.new_prose(path, text, "".join(map(prose.letters, passages))) == []
         shown = "".join(f"<p>{html.escape(each)}</p>" for each in new)
         page = Page(f"<!doctype html>{shown}".encode(), "text/html; charset=utf-8")
         letters = prose.letters(page.delivered_text)
         assert [each for each in new if prose.letters(each) not in letters] == []
     for kind in ("text/html", "text/plain"):
         page = Page(data, kind)
-        msgspec.json.encode([page.title, page.visible_text, holds(page.delivered_text, text)])
+        msgspec.json.encode(
+            [page.title, page.visible_text, contains_text(page.delivered_text, text)]
+        )
     assert all(each.line > 0 for each in Document(read_post(text)).references)

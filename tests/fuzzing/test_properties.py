@@ -11,7 +11,7 @@ from gatepress.text import prose
 from gatepress.text.front_matter import parse_post, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.text.markdown import Document
-from gatepress.text.pages import Page, holds
+from gatepress.text.pages import Page, contains_text
 from gatepress.trace.masking import Masker, StreamMasker
 
 
@@ -83,7 +83,7 @@ def test_an_entity_of_thousands_of_digits_is_read_as_a_browser_reads_it():
     text = f"Owl &#{'0' * 5000}65; &#{'9' * 5000};"
     assert prose.new_prose("a.md", text, "") == ["Owl A \ufffd"]
     assert Page(text.encode(), "text/plain").visible_text == "Owl A \ufffd"
-    assert holds("Owl A \ufffd", text)
+    assert contains_text("Owl A \ufffd", text)
     assert Document(read_post(f'<a href="{text}">')).references[0].target == "Owl A \ufffd"
 
 

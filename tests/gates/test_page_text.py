@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gatepress.text import prose
 from gatepress.text.front_matter import read_post
-from gatepress.text.pages import Page, holds
+from gatepress.text.pages import Page, contains_text
 
 
 @pytest.mark.parametrize(
@@ -61,11 +61,13 @@ def test_an_svgs_title_is_not_the_documents():
     ],
 )
 def test_visible_text_is_compared_after_normalising(body, wanted, shown):
-    assert holds(Page(body.encode(), "text/html").visible_text, wanted) is shown
+    assert contains_text(Page(body.encode(), "text/html").visible_text, wanted) is shown
 
 
 def test_a_body_that_is_not_html_is_searched_whole():
-    assert holds(Page(b"<item><title>Day 2</title>", "application/rss+xml").visible_text, "<title>")
+    assert contains_text(
+        Page(b"<item><title>Day 2</title>", "application/rss+xml").visible_text, "<title>"
+    )
 
 
 @pytest.mark.parametrize(

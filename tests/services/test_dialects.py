@@ -37,11 +37,11 @@ def find(server):
 )
 def test_a_gitea_job_that_did_not_run_is_stopped(find, status, said):
     answer = {"statuses": [{"context": "deploy", "status": status, "description": said}]}
-    assert find(GiteaStatus, answer, context="deploy").standing == "stopped"
+    assert find(GiteaStatus, answer, context="deploy").status == "stopped"
 
 
 @pytest.mark.parametrize(
-    ("environment", "substate", "more", "standing"),
+    ("environment", "substate", "more", "status"),
     [
         ("production", "STAGED", {"checks": {"deployment-alias": {"state": "failed"}}}, "failed"),
         ("production", "STAGED", {"checks": {"deployment-alias": {"state": "pending"}}}, "pending"),
@@ -51,10 +51,10 @@ def test_a_gitea_job_that_did_not_run_is_stopped(find, status, said):
         ("preview", "PROMOTED", {"target": "production"}, None),
     ],
 )
-def test_what_a_ready_vercel_deployment_means(find, environment, substate, more, standing):
+def test_what_a_ready_vercel_deployment_means(find, environment, substate, more, status):
     ready = {"uid": "dpl", "readyState": "READY", "readySubstate": substate} | more
     found = find(Vercel, {"deployments": [ready]}, project_id="prj", environment=environment)
-    assert (found and found.standing) == standing
+    assert (found and found.status) == status
 
 
 @pytest.mark.parametrize("answer", [{}, {"status": "not_found"}])

@@ -17,7 +17,7 @@ from gatepress.text.wording import counted
 from gatepress.trace.model import Result, worst
 
 Posts = Annotated[list[Glob], doc("Judge only the changed posts that match. By default, all.")]
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 class Finding(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Report:
         decisive = [each for each in findings if each.result == result]
         for key, results in (("problems", ("fail", "inconclusive")), ("warnings", ("warn",))):
             listed = [f"{each.text} {each.remedy}" for each in findings if each.result in results]
-            self.evidence[key] = listed[:_MOST_LISTED]
+            self.evidence[key] = listed[:_MAX_LISTED]
         if not decisive:
             return Verdict("pass", summary, self.evidence)
         message = " ".join(each.text for each in decisive[:3])
@@ -61,7 +61,7 @@ def read_posts(
 ) -> dict[str, Post]:
     """A post that cannot be read is a finding, since no gate could pass it."""
     paths = [path for path in step.posts if not only or globs.matches(path, only)]
-    report.evidence["posts"], posts = paths[:_MOST_LISTED], {}
+    report.evidence["posts"], posts = paths[:_MAX_LISTED], {}
     for path in paths:
         try:
             text = read_typed_file(step.root / path)
@@ -81,15 +81,15 @@ class ContentGate(Kind, kw_only=True):
     posts: Posts = []
 
     writes_files: ClassVar[bool] = False
-    reads_strictly: ClassVar[bool] = False
+    strict_front_matter: ClassVar[bool] = False
 
     def run(self, step: StepContext) -> Verdict:
         report = Report()
-        posts = read_posts(step, self.posts, report, strict=self.reads_strictly)
+        posts = read_posts(step, self.posts, report, strict=self.strict_front_matter)
         if not posts:
             return nothing_to_judge(report)
         try:
-            # A moment more, for one that keeps the deadline itself to say what it did not reach.
+            # A second more, so that a gate that tracks the deadline can report what it skipped.
             summary = step.children.stop.call(
                 lambda: self.judge(step, posts, report), step.time_left + 1
             )
@@ -100,4 +100,4 @@ class ContentGate(Kind, kw_only=True):
 
     @abstractmethod
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
-        """Add the findings. Gives the sentence to say if there are none."""
+        """Adds the findings. Returns the message to show if there are none."""

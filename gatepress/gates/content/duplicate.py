@@ -19,72 +19,72 @@ from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
 from gatepress.text.wording import counted
 
 _SHORTLIST = 40
-_FEWEST_LETTERS = 8
+_MIN_LETTERS = 8
 _UNPUBLISHED = re.compile(r"(?:^|/)_?(?:drafts|queue|archetypes|node_modules)/|(?:^|/)\.")
 _FRONT_MATTER = re.compile(rb"\A.{0,3}(---|\+\+\+).*?\n\1", re.DOTALL)
-_SIGNS = bytes(code for code in range(128) if not chr(code).isalnum())
-# One of these characters holds a syllable or a word, so a shorter run says as much.
-_DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
+_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
+# One of these characters holds a syllable or a word, so shorter n-grams suffice.
+_CJK = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
 _LOWER = bytes(range(256)).lower()
 _SAMPLES = 36
 
 
-def squeezed(text: bytes, *, any_case: bool = True) -> bytes:
-    """UTF-8 without case, spaces and ASCII's signs. It is quick enough for a whole site.
+def normalised(text: bytes, *, casefold: bool = True) -> bytes:
+    """UTF-8 without case, spaces and ASCII punctuation. It is quick enough for a whole site.
 
-    Without `any_case`, only ASCII loses its case, which is much of the cost.
+    Without `casefold`, only ASCII is lowercased, which saves much of the cost.
     """
     if not text.isascii():
         normal = unicodedata.normalize("NFKC", decoded := text.decode(errors="ignore"))
         text = (
             normal.casefold().encode()
-            if any_case
+            if casefold
             else text
             if normal is decoded
             else normal.encode()
         )
-    return text.translate(_LOWER, _SIGNS)
+    return text.translate(_LOWER, _PUNCTUATION)
 
 
-class Text:
+class _ComparableText:
     """Compared with another by the Jaccard index of their character n-grams, in any script."""
 
     def __init__(self, text: str) -> None:
-        self._squeezed = squeezed(text.encode(errors="ignore"))
+        self._normalised = normalised(text.encode(errors="ignore"))
         self.letters = re.sub(
-            r"[\u2000-\u206f\u3000-\u303f\u00a0-\u00bf]", "", self._squeezed.decode()
+            r"[\u2000-\u206f\u3000-\u303f\u00a0-\u00bf]", "", self._normalised.decode()
         )
-        self._length = 3 if 3 * len(_DENSE.findall(self.letters)) > len(self.letters) else 6
+        self._length = 3 if 3 * len(_CJK.findall(self.letters)) > len(self.letters) else 6
 
     @property
     def has_cased_letters_beyond_ascii(self) -> bool:
         return any(not each.isascii() and each != each.upper() for each in set(self.letters))
 
-    def likeness(self, other: "Text") -> float:
-        theirs = other._runs(self._length)
-        shared = len(self._own & theirs)
-        return shared / ((len(self._own) + len(theirs) - shared) or 1)
+    def similarity(self, other: "_ComparableText") -> float:
+        theirs = other._ngrams(self._length)
+        shared = len(self._own_ngrams & theirs)
+        return shared / ((len(self._own_ngrams) + len(theirs) - shared) or 1)
 
-    def promise(self, other: bytes) -> float:
-        """A quick guess at the likeness of a squeezed text, by which to pick those worth a look."""
+    def estimate(self, other: bytes) -> float:
+        """A quick estimate of the similarity to a normalised text, for making a shortlist."""
         # A near copy has about half of the samples, so a third of them rules most texts out.
         found: int = sum(map(other.__contains__, self._samples[0]))
         found += sum(map(other.__contains__, self._samples[1])) if found > 1 else 0
-        return found * min(len(self._squeezed) / (len(other) or 1), 1)
+        return found * min(len(self._normalised) / (len(other) or 1), 1)
 
     @cached_property
-    def _own(self) -> set[str]:
-        return self._runs(self._length)
+    def _own_ngrams(self) -> set[str]:
+        return self._ngrams(self._length)
 
     @cached_property
     def _samples(self) -> tuple[list[bytes], list[bytes]]:
         size = 12 if self._length == 6 else 18  # In bytes, about two words.
-        last = max(len(self._squeezed) - size, 0)
+        last = max(len(self._normalised) - size, 0)
         starts = [last * index // (_SAMPLES - 1) for index in range(_SAMPLES)]
-        samples = [self._squeezed[start : start + size] for start in starts]
+        samples = [self._normalised[start : start + size] for start in starts]
         return samples[1::3], samples[::3] + samples[2::3]
 
-    def _runs(self, length: int) -> set[str]:
+    def _ngrams(self, length: int) -> set[str]:
         return {self.letters[at : at + length] for at in range(len(self.letters) - length + 1)}
 
 
@@ -103,19 +103,19 @@ class Duplicate(ContentGate, kw_only=True):
     ] = []
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
-        texts = {path: Text(post.body) for path, post in posts.items()}
-        texts = {path: text for path, text in texts.items() if len(text.letters) >= _FEWEST_LETTERS}
+        texts = {path: _ComparableText(post.body) for path, post in posts.items()}
+        texts = {path: text for path, text in texts.items() if len(text.letters) >= _MIN_LETTERS}
         others = self._others(step)
-        promises: dict[str, list[tuple[float, str]]] = {path: [] for path in texts}
-        any_case = any(text.has_cased_letters_beyond_ascii for text in texts.values())
-        for other, body in _bodies(step, others, any_case):
+        estimates: dict[str, list[tuple[float, str]]] = {path: [] for path in texts}
+        casefold = any(text.has_cased_letters_beyond_ascii for text in texts.values())
+        for other, body in _bodies(step, others, casefold):
             for path, text in texts.items():
                 if other != path:
-                    promises[path].append((text.promise(body), other))
+                    estimates[path].append((text.estimate(body), other))
         closest = []
         for path, text in texts.items():
-            shortlist = [other for _, other in heapq.nlargest(_SHORTLIST, promises[path])]
-            if scores := [(text.likeness(_text_of(step, other)), other) for other in shortlist]:
+            shortlist = [other for _, other in heapq.nlargest(_SHORTLIST, estimates[path])]
+            if scores := [(text.similarity(_text_of(step, other)), other) for other in shortlist]:
                 score, other = max(scores)
                 closest.append({"post": path, "closest": other, "score": round(score, 3)})
                 if score >= self.threshold:
@@ -156,7 +156,7 @@ class Duplicate(ContentGate, kw_only=True):
         ]
 
 
-def _bodies(step: StepContext, paths: list[str], any_case: bool) -> Iterator[tuple[str, bytes]]:
+def _bodies(step: StepContext, paths: list[str], casefold: bool) -> Iterator[tuple[str, bytes]]:
     root = os.open(step.root, os.O_RDONLY)
     try:
         for index, path in enumerate(paths):
@@ -172,10 +172,12 @@ def _bodies(step: StepContext, paths: list[str], any_case: bool) -> Iterator[tup
                     saved if encoding_of(saved) == "utf-8" else decode(saved, "replace").encode()
                 )
                 head = _FRONT_MATTER.match(saved)
-                yield path, squeezed(saved[head.end() :] if head else saved, any_case=any_case)
+                yield path, normalised(saved[head.end() :] if head else saved, casefold=casefold)
     finally:
         os.close(root)
 
 
-def _text_of(step: StepContext, path: str) -> Text:
-    return Text(read_post(decode((step.root / path).read_bytes()[:SIZE_LIMIT], "replace")).body)
+def _text_of(step: StepContext, path: str) -> _ComparableText:
+    return _ComparableText(
+        read_post(decode((step.root / path).read_bytes()[:SIZE_LIMIT], "replace")).body
+    )

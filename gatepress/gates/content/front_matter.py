@@ -18,7 +18,7 @@ from gatepress.text.schedules import zone_named
 from gatepress.text.wording import counted, quoted
 
 Type = Literal["text", "string", "number", "integer", "boolean", "date", "list", "mapping"]
-_Fault = tuple[str, str, str]
+_Problem = tuple[str, str, str]
 
 _DATE_KEYS = (
     "date",
@@ -76,7 +76,7 @@ class FrontMatter(ContentGate, kw_only=True):
     allow_future: Annotated[bool, doc("True if the site shows posts dated ahead.")] = False
     allow_draft: Annotated[bool, doc("True if the workflow means to commit drafts.")] = False
 
-    reads_strictly: ClassVar[bool] = True
+    strict_front_matter: ClassVar[bool] = True
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
         now = step.now()
@@ -107,7 +107,7 @@ class FrontMatter(ContentGate, kw_only=True):
                 report.add("fail", path, post.line_of(key), cause, remedy)
         return f"The front matter of {counted(len(posts), 'post')} is in order."
 
-    def _keys(self, post: Post) -> Iterator[_Fault]:
+    def _keys(self, post: Post) -> Iterator[_Problem]:
         bare = post.head is not None and post.head.syntax == "bare"
         for key in self.required:
             value = post.get(key)
@@ -126,7 +126,7 @@ class FrontMatter(ContentGate, kw_only=True):
             if (value := str(post.get(key)).lower()) in values:
                 yield key, f'"{key}: {value}" keeps the post off the site.', "Remove it."
 
-    def _dates(self, path: str, post: Post, now: datetime) -> Iterator[_Fault]:
+    def _dates(self, path: str, post: Post, now: datetime) -> Iterator[_Problem]:
         dates = {key: post.get(key) for key in (*_DATE_KEYS, *_EXPIRY_KEYS)}
         if not _is_date(dates["published"]):  # A date to Hugo, and a switch to Jekyll.
             del dates["published"]

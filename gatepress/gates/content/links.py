@@ -1,4 +1,4 @@
-"""A post's links, anchors and images lead somewhere."""
+"""The `links` check: a post's links, anchors and images resolve."""
 
 import re
 import threading
@@ -21,16 +21,16 @@ from gatepress.text.pages import Page
 from gatepress.text.wording import counted, quoted, sentence
 from gatepress.trace.model import Result
 
-_Trouble = tuple[Result, str, str]
-_MEND = "Correct the link or remove it. If it is right, list it under `ignore`."
+_Problem = tuple[Result, str, str]
+_FIX_LINK = "Correct the link or remove it. If it is right, list it under `ignore`."
 _AFTER_BUILD = "Put this check after the build, or name its folder in `built`."
-Sight = tuple[Result, str]
+_LinkStatus = tuple[Result, str]
 
-_AT_ONCE = 24
-_AT_ONCE_PER_HOST = 6
-_PATIENCE = 20.0
-# Sites say these to programs, and not only about pages that are gone. 999 is LinkedIn's.
-_TURNED_AWAY = (402, 405, 406, 408, 412, 418, 425, 999)
+_MAX_CONCURRENT = 24
+_MAX_CONCURRENT_PER_HOST = 6
+_REQUEST_TIMEOUT = 20.0
+# Sites send these to bots, so they do not show that a page is gone. 999 is LinkedIn's.
+_BOT_BLOCK_STATUSES = (402, 405, 406, 408, 412, 418, 425, 999)
 _NO_SUCH_HOST = ("Name or service not known", "nodename nor servname", "No address associated")
 
 
@@ -56,7 +56,7 @@ class Links(ContentGate, kw_only=True):
                 point="tool_execution",
             )
         counts: Counter[str] = Counter(local=0, external=0, not_judged=0)
-        abroad: list[tuple[str, int, str]] = []
+        external_links: list[tuple[str, int, str]] = []
         anchors = _Anchors(step, routes)
         for path, post in posts.items():
             for reference in anchors.document(path).references:
@@ -67,18 +67,18 @@ class Links(ContentGate, kw_only=True):
                     counts["not_judged"] += 1
                 elif (local := routes.local(link)) is not None:
                     counts["local"] += 1
-                    if trouble := _local_trouble(routes, anchors, path, post, reference, local):
-                        report.add(trouble[0], path, reference.line, *trouble[1:])
+                    if problem := _local_problem(routes, anchors, path, post, reference, local):
+                        report.add(problem[0], path, reference.line, *problem[1:])
                 elif self.external and re.match(r"(?i)(?:https?:)?//", link):
                     counts["external"] += 1
-                    abroad.append(
+                    external_links.append(
                         (path, reference.line, re.sub("^//", "https://", link).partition("#")[0])
                     )
                 else:
                     counts["not_judged"] += 1
         report.evidence |= {"links": dict(counts), "built": routes.built}
-        if abroad:
-            _judge_external(step, abroad, report)
+        if external_links:
+            _judge_external(step, external_links, report)
         others = f"; {counts['not_judged']} not judged" if counts["not_judged"] else ""
         external = f" and {counts['external']} external" if self.external else ""
         return f"{counted(counts['local'], 'local link')}{external} resolved{others}."
@@ -86,17 +86,17 @@ class Links(ContentGate, kw_only=True):
 
 def _judge_external(step: StepContext, links: list[tuple[str, int, str]], report: Report) -> None:
 
-    sights = look_at(step, list(dict.fromkeys(url for _, _, url in links)))
-    report.evidence["external"] = {url: what for url, (_, what) in list(sights.items())[:100]}
+    statuses = _check_urls(step, list(dict.fromkeys(url for _, _, url in links)))
+    report.evidence["external"] = {url: what for url, (_, what) in list(statuses.items())[:100]}
     for path, line, url in links:
-        result, what = sights[url]
+        result, what = statuses[url]
         if result != "pass":
             report.add(
                 result,
                 path,
                 line,
                 f"{url} {what}",
-                _MEND if result == "fail" else "Open it yourself.",
+                _FIX_LINK if result == "fail" else "Open it yourself.",
             )
 
 
@@ -123,18 +123,18 @@ class _Anchors:
         document = self.document(file)
         if page := self._routes.page_of(file, self._routes.read(file)):
             return self.has(page, anchor) or (None if document.has_anchor(anchor) else False)
-        return document.has_anchor(anchor) or (False if document.is_whole else None)
+        return document.has_anchor(anchor) or (False if document.is_self_contained else None)
 
 
-def _local_trouble(
+def _local_problem(
     routes: Routes, anchors: _Anchors, path: str, post: Post, reference: Reference, link: str
-) -> _Trouble | None:
+) -> _Problem | None:
     what = f"the {'image' if reference.is_image else 'link'} {quoted(reference.target)}"
     if not link:
-        return "fail" if reference.is_image else "warn", f"{what} is empty.", _MEND
+        return "fail" if reference.is_image else "warn", f"{what} is empty.", _FIX_LINK
     target = routes.resolve(path, post, link)
     if target.state == "missing":
-        return "fail", f"{what} leads to nothing in the site.", _MEND
+        return "fail", f"{what} leads to nothing in the site.", _FIX_LINK
     if target.state == "likely":
         return (
             "warn",
@@ -146,7 +146,7 @@ def _local_trouble(
         return None
     match anchors.has(target.file, anchor):
         case False:
-            return "fail", f"{what} names an anchor that {target.file} lacks.", _MEND
+            return "fail", f"{what} names an anchor that {target.file} lacks.", _FIX_LINK
         case None:
             return (
                 "warn",
@@ -156,22 +156,22 @@ def _local_trouble(
     return None
 
 
-def look_at(step: StepContext, urls: list[str]) -> dict[str, Sight]:
+def _check_urls(step: StepContext, urls: list[str]) -> dict[str, _LinkStatus]:
     from concurrent.futures import ThreadPoolExecutor
 
-    turns = {_host(url): threading.Semaphore(_AT_ONCE_PER_HOST) for url in urls}
+    semaphores = {_host(url): threading.Semaphore(_MAX_CONCURRENT_PER_HOST) for url in urls}
 
-    def look(url: str) -> Sight:
-        def attempt(number: int) -> tuple[Sight, float | None]:
-            sight, is_transient = _look(step, url)
+    def check(url: str) -> _LinkStatus:
+        def attempt(number: int) -> tuple[_LinkStatus, float | None]:
+            status, is_transient = _request(step, url)
             again = is_transient and number == 1 and step.time_left > 2
-            return sight, min(step.interval, 1) if again else None
+            return status, min(step.interval, 1) if again else None
 
-        with turns[_host(url)]:
+        with semaphores[_host(url)]:
             return retry(attempt, step.children.stop)
 
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return dict(zip(urls, pool.map(look, urls), strict=True))
+    with ThreadPoolExecutor(_MAX_CONCURRENT) as pool:
+        return dict(zip(urls, pool.map(check, urls), strict=True))
 
 
 def _host(url: str) -> str | None:
@@ -181,11 +181,11 @@ def _host(url: str) -> str | None:
         return None
 
 
-def _look(step: StepContext, url: str) -> tuple[Sight, bool]:
-    """What was seen, and whether a second look might see otherwise."""
+def _request(step: StepContext, url: str) -> tuple[_LinkStatus, bool]:
+    """The link's status, and whether a retry might change it."""
     if step.time_left <= 0:
         return ("inconclusive", "was not reached within the step's `timeout`."), False
-    deadline = min(step.deadline, time.monotonic() + _PATIENCE)
+    deadline = min(step.deadline, time.monotonic() + _REQUEST_TIMEOUT)
     try:
         response = client.request(
             url, {}, deadline=deadline, stop=step.children.stop, wants_body=False
@@ -193,12 +193,12 @@ def _look(step: StepContext, url: str) -> tuple[Sight, bool]:
     except client.Unreachable as error:
         if error.timed_out:
             return ("warn", sentence(f"gave {error.message}")), False
-        broken = error.lasting or any(words in error.message for words in _NO_SUCH_HOST)
+        broken = error.permanent or any(words in error.message for words in _NO_SUCH_HOST)
         return (
             "fail" if broken else "inconclusive",
             sentence(f"could not be read: {error.message}"),
         ), not broken
-    if response.blocked or response.status in _TURNED_AWAY:
+    if response.blocked or response.status in _BOT_BLOCK_STATUSES:
         return ("warn", f"turned the check away with status {response.status}."), False
     result: Result = (
         "warn" if response.status >= 500 else "fail" if response.status >= 400 else "pass"

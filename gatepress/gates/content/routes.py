@@ -52,7 +52,7 @@ _PAGE_SUFFIXES = (
 _GENERATED = re.compile(
     r"(?:^|/)(?:tags?|categor(?:y|ies)|authors?|series|archives?|page|feeds?)(?:/|\.html$|$)|(?:index|feed|rss|atom|sitemap)\.xml$"
 )
-_DECLARES = re.compile(
+_ROUTE_KEYS = re.compile(
     rb'(?i)\n *(?:"?(?:slug|url|permalink|title|aliases|redirect_from)"? *[:=]|- (?=.?/))(.*)'
 )
 _HEAD_BYTES = 2000
@@ -67,7 +67,7 @@ class Target(Struct):
 
 
 def is_computed(link: str) -> bool:
-    """Whether the generator, and not the browser, works out where it leads."""
+    """Whether the link has template syntax, which the generator expands."""
     return bool(re.search(r"\{|<%|\$\(", _PELICAN.sub("", link)))
 
 
@@ -92,7 +92,7 @@ class Routes:
         if not path:
             return Target("found", source)
         if (page := self.page_of(source, post)) and path in self._links_in(page):
-            return self._as_a_browser_would(page, path)
+            return self._resolve_in_build(page, path)
         in_sources = bool(_PELICAN.match(path)) or path.lower().endswith(MARKDOWN_SUFFIXES)
         path = re.sub(r"^[@~]/?", "/src/", _PELICAN.sub("", path))
         if self._prefix != "/" and f"{path}/".startswith(f"{self._prefix}/"):
@@ -101,7 +101,7 @@ class Routes:
         if path.startswith("/"):
             if self.built and (file := self._page(f"{self.built}{path}", (".html",))):
                 return Target("found", file)
-            # The build has the last word on a route. A file may still be one that it processes.
+            # The build decides whether a route exists. A file may still be one that it processes.
             if self.built and not in_sources and posixpath.splitext(path)[1] in ("", ".html"):
                 return Target("likely" if self._is_redirected(path) else "missing")
             starts = [*_ROOTS, *_ancestors(folder)]
@@ -121,7 +121,7 @@ class Routes:
                 return Target("found", file)
         return self._by_name(path, sure=in_sources or (not path.startswith("/") and bool(page)))
 
-    def _as_a_browser_would(self, page: str, path: str) -> Target:
+    def _resolve_in_build(self, page: str, path: str) -> Target:
         """The generator left this link as written, so its sources no longer count."""
         folder = posixpath.dirname(page.removeprefix(str(self.built)))
         route = posixpath.normpath(posixpath.join(self._prefix.rstrip("/") + folder, path))
@@ -251,12 +251,12 @@ class Routes:
 
     @cached_property
     def _declared(self) -> set[str]:
-        """The names that posts give their own routes, by title or in so many words."""
+        """The route names that posts declare, by title, slug, URL or alias."""
         values = []
         for file in (each for each in self._files if each.endswith(MARKDOWN_SUFFIXES)):
             with suppress(OSError), open(f"{self._root}/{file}", "rb", buffering=0) as stream:
                 head = b"\n" + stream.read(_HEAD_BYTES)
-                values += [each.decode(errors="replace") for each in _DECLARES.findall(head)]
+                values += [each.decode(errors="replace") for each in _ROUTE_KEYS.findall(head)]
         parts = {each for value in values for each in (value, *value.split(","))}
         return {_name_of(each.strip(" \r\"'[]")) for each in parts}
 
@@ -277,7 +277,7 @@ def _ancestors(folder: str) -> list[str]:
 
 
 def _name_of(path: str) -> str:
-    """The last part of a route or a page's file, less what generators drop from it."""
+    """The last part of a route or a page's file, without what generators drop from it."""
     path = re.sub(r"(?:/(?:_?index|README|page))?\.\w{2,8}$", "", path.rstrip("/"))
     name = re.sub(r"^\d{4}-\d\d-\d\d-(?=.)", "", path.rpartition("/")[2]).lower()
     return re.sub("[^a-z0-9]", "", name) if name.isascii() else letters(name)

@@ -20,7 +20,7 @@ from gatepress.text.markdown import Document, Reference
 from gatepress.text.wording import counted, listed, quoted
 from gatepress.trace.model import Result, worst
 
-_Trouble = tuple[Result, str, str]
+_Problem = tuple[Result, str, str]
 _COVER_KEYS = (
     "cover",
     "image",
@@ -38,26 +38,26 @@ _SHAPE_TOLERANCE = 0.05
 _NUMBER = r"[0-9]{0,5}\.?[0-9]{1,5}"
 _UNITS = {"b": 1, "kb": 1000, "kib": 1024, "mb": 1000**2, "mib": MIB}
 Pixels = Annotated[int | None, doc("In pixels.", ge=1)]
-_MOST_PIXELS = 100_000_000
+_MAX_PIXELS = 100_000_000
 _WEB_FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "AVIF", "BMP", "ICO")
 _WEB_SUFFIXES = (".png", ".apng", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp", ".ico")
-_ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
+_ORIENTATION, _ROTATED = 0x0112, (5, 6, 7, 8)
 _REPLACE = "Export the image again."
 
 
-class Picture(Struct):
-    """A drawing has no size in pixels, though it may have a shape."""
+class _ImageInfo(Struct):
+    """An SVG has no size in pixels, though it may have an aspect ratio."""
 
     format: str
     width: float | None
     height: float | None
 
     @property
-    def is_drawing(self) -> bool:
+    def is_svg(self) -> bool:
         return self.format == "SVG"
 
 
-def decoded(file: Path) -> Picture | None:
+def _read_image(file: Path) -> _ImageInfo | None:
     """None for a format that cannot be read here. Raises BadValue for a damaged file."""
     with file.open("rb") as stream:
         start = stream.read(64)
@@ -68,7 +68,7 @@ def decoded(file: Path) -> Picture | None:
             "is a Git LFS pointer.", "Track its path in .gitattributes, or commit the image."
         )
     if file.suffix.lower() == ".svg":
-        return _drawing(file)
+        return _read_svg(file)
     try:
         from PIL import Image, UnidentifiedImageError, features
     except ImportError:
@@ -86,12 +86,12 @@ def decoded(file: Path) -> Picture | None:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=known) as image:
             width, height = image.size
-            if width * height > _MOST_PIXELS:
+            if width * height > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.load()
-            if image.getexif().get(_ORIENTATION) in _SIDEWAYS:
+            if image.getexif().get(_ORIENTATION) in _ROTATED:
                 width, height = height, width
-            return Picture(str(image.format), width, height)
+            return _ImageInfo(str(image.format), width, height)
     except UnidentifiedImageError:
         suffix = file.suffix.lower()
         other = start[4:8] in (b"ftyp", b"JXL ") or (start[8:12] == b"WEBP" and "WEBP" not in known)
@@ -106,7 +106,7 @@ def decoded(file: Path) -> Picture | None:
         raise BadValue(f"does not decode ({error}).", _REPLACE) from None
 
 
-def _drawing(file: Path) -> Picture:
+def _read_svg(file: Path) -> _ImageInfo:
     roots: list[tuple[str, dict[str, str]]] = []
     parser = expat.ParserCreate()
     parser.StartElementHandler = lambda name, attributes: (
@@ -125,7 +125,7 @@ def _drawing(file: Path) -> Picture:
         -2:
     ]
     width, height = map(float, sizes) if len(sizes) == 2 else (0, 0)
-    return Picture("SVG", width or None, height or None)
+    return _ImageInfo("SVG", width or None, height or None)
 
 
 class Visual(ContentGate, kw_only=True):
@@ -179,8 +179,8 @@ class Visual(ContentGate, kw_only=True):
             ]:
                 assert image
                 facts: dict[str, Any] = {"post": path, "image": image.target[:200]}
-                troubles = list(self._troubles(step, routes, (path, post), image, role, facts))
-                for result, cause, remedy in troubles:
+                problems = list(self._problems(step, routes, (path, post), image, role, facts))
+                for result, cause, remedy in problems:
                     report.add(
                         result,
                         path,
@@ -190,7 +190,7 @@ class Visual(ContentGate, kw_only=True):
                     )
                 judged: Result = "pass" if "file" in facts else "skipped"
                 seen[role].append(
-                    facts | {"result": worst([judged, *(each[0] for each in troubles)])}
+                    facts | {"result": worst([judged, *(each[0] for each in problems)])}
                 )
         for role, images in seen.items():
             report.evidence[role] = {
@@ -213,7 +213,7 @@ class Visual(ContentGate, kw_only=True):
                 return Reference(post.line_of(key), value.strip(), True, "")
         return None
 
-    def _troubles(
+    def _problems(
         self,
         step: StepContext,
         routes: Routes,
@@ -221,7 +221,7 @@ class Visual(ContentGate, kw_only=True):
         image: Reference,
         role: str,
         facts: dict[str, Any],
-    ) -> Iterator[_Trouble]:
+    ) -> Iterator[_Problem]:
         if image.alt is None:
             yield "warn", "has no alt text.", "Describe it for those who cannot see it."
         link = None if is_computed(image.target) else routes.local(image.target)
@@ -245,24 +245,24 @@ class Visual(ContentGate, kw_only=True):
             )
             return
         try:
-            picture = decoded(file)
+            info = _read_image(file)
         except BadValue as error:
             yield "fail", error.message, error.remedy
             return
-        if picture is None:
+        if info is None:
             yield (
                 "inconclusive",
                 "has a format that cannot be read here.",
                 "Convert it, or give the step a `fallback`.",
             )
             return
-        facts |= {"format": picture.format, "width": picture.width, "height": picture.height}
-        yield from self._misfits(picture, role)
+        facts |= {"format": info.format, "width": info.width, "height": info.height}
+        yield from self._size_problems(info, role)
 
-    def _misfits(self, picture: Picture, role: str) -> Iterator[_Trouble]:
+    def _size_problems(self, info: _ImageInfo, role: str) -> Iterator[_Problem]:
         width, height, shape = (
-            picture.width,
-            picture.height,
+            info.width,
+            info.height,
             self.cover_shape if role == "cover" else None,
         )
         if not (width and height):
@@ -274,7 +274,7 @@ class Visual(ContentGate, kw_only=True):
             across, down = map(float, shape.split(":"))
             if abs(width / height * down / across - 1) > _SHAPE_TOLERANCE:
                 yield "fail", f"{size}, not of the shape {shape}.", "Crop it."
-        if picture.is_drawing:
+        if info.is_svg:
             return
         if role == "cover" and width < (self.cover_min_width or 0):
             yield "fail", f"{size}, narrower than {self.cover_min_width}.", "Use a larger one."

@@ -17,10 +17,10 @@ State = Literal[
 ]
 
 
-class Reading(Struct):
-    """`detail` is a clause, such as "the site still serves 1a2b3c4".
+class Observation(Struct):
+    """The result of one poll. `detail` is a clause, such as "the site still serves 1a2b3c4".
 
-    `remedy` replaces the state's usual one. `cut_short`: our own deadline ended the look.
+    `remedy` replaces the state's default. `timed_out` means that our own deadline ended the poll.
     """
 
     state: State
@@ -28,37 +28,37 @@ class Reading(Struct):
     evidence: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
     final: bool = False
-    cut_short: bool = False
+    timed_out: bool = False
     link: str | None = None
     remedy: str = ""
 
 
 def await_deploy(
-    step: StepContext, read: Callable[[], Reading], link: str | None, pace: Pace | None = None
+    step: StepContext, read: Callable[[], Observation], link: str | None, pace: Pace | None = None
 ) -> Verdict:
     assert step.site
     assert step.site.commit
     commit = step.site.commit
     states: list[dict[str, str]] = []
-    readings: list[Reading] = []
+    observations: list[Observation] = []
 
-    def look() -> bool:
+    def poll_once() -> bool:
         nonlocal link
-        reading = read()
-        if reading.cut_short and readings:
-            return True  # The last real answer stands.
-        readings[:], link = [reading], reading.link or link
-        seen = {"state": reading.state, "detail": reading.detail}
+        observation = read()
+        if observation.timed_out and observations:
+            return True  # Keep the last complete observation.
+        observations[:], link = [observation], observation.link or link
+        seen = {"state": observation.state, "detail": observation.detail}
         if not states or not seen.items() <= states[-1].items():
             states.append({"time": clock.stamp(), **seen})
             del states[50:-50]
-        final = reading.final or reading.state in ("done", "doubted", "failed", "forbidden")
+        final = observation.final or observation.state in ("done", "doubted", "failed", "forbidden")
         if not final:
-            step.call.waiting(sentence(f"Waiting for {commit[:7]}: {reading.detail}"))
+            step.call.waiting(sentence(f"Waiting for {commit[:7]}: {observation.detail}"))
         return final
 
-    step.poll(look, bool, pace)
-    last = readings[0]
+    step.poll(poll_once, bool, pace)
+    last = observations[0]
     known = [each["detail"] for each in states if each["state"] != "unreadable"]
     if last.state == "unreadable" and known:
         last.detail = f"{sentence(last.detail)} Before that, {known[-1]}"
@@ -71,7 +71,7 @@ def await_deploy(
     return verdict
 
 
-def _verdict(last: Reading, commit: str, timeout: str) -> Verdict:
+def _verdict(last: Observation, commit: str, timeout: str) -> Verdict:
     detail, subject = sentence(last.detail), f"The deploy of {commit}"
     match last.state:
         case "done":

@@ -4,15 +4,15 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Struct
 
 from gatepress.forges.base import segment, with_prefix
-from gatepress.gates.deploys.service import Deploy, Service, search, statuses
+from gatepress.gates.deploys.service import Deploy, Service, search, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="idle active", success="success", failed="failure", stopped="canceled skipped"
 )
-_MOST_PAGES = 5
+_MAX_PAGES = 5
 
 
 class _Stage(Struct):
@@ -70,16 +70,16 @@ class CloudflarePages(Service, kw_only=True):
         stage, place = found.latest_stage, "/".join(map(segment, (self.project, found.id)))
         link = f"https://dash.cloudflare.com/{segment(self.account_id)}/pages/view/{place}"
         name = f'deployment {found.id}, at the stage "{stage.name}",'
-        deploy = Deploy(_STANDING(stage.status), name, stage.status, link, found.skip_reason)
+        deploy = Deploy(_STATUS(stage.status), name, stage.status, link, found.skip_reason)
         if found.is_skipped:
-            deploy.standing, deploy.raw = "stopped", "skipped"
-        elif deploy.standing == "success" and stage.name != "deploy":
-            deploy.standing = "pending"
+            deploy.status, deploy.raw = "stopped", "skipped"
+        elif deploy.status == "success" and stage.name != "deploy":
+            deploy.status = "pending"
         return deploy
 
     def _pages(self, api: Api) -> Iterator[list[_Deployment]]:
         """By `page` alone: this list can refuse `per_page`."""
-        for page in range(1, _MOST_PAGES + 1):
+        for page in range(1, _MAX_PAGES + 1):
             listing = api.get("/deployments", _Listing, env=self.environment, page=page)
             yield listing.result
             last = listing.result_info and listing.result_info.total_pages

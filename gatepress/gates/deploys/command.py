@@ -1,6 +1,6 @@
-"""Asks a command of the user's whether the deploy is done."""
+"""Runs the user's command to learn whether the deploy is done."""
 
-from gatepress.gates.deploys.base import Reading, State, await_deploy
+from gatepress.gates.deploys.base import Observation, State, await_deploy
 from gatepress.jobs.command import Command
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
@@ -17,16 +17,16 @@ class DeployCommand(Command):
         with step.call.log() as log:
             return await_deploy(step, lambda: self._read(step, log), None)
 
-    def _read(self, step: StepContext, log: Log) -> Reading:
+    def _read(self, step: StepContext, log: Log) -> Observation:
         verdict = self.execute(step, log)
         evidence = verdict.evidence
         if evidence["exit_code"] is None:
-            return Reading("unreadable", verdict.message, evidence, final=True, cut_short=True)
+            return Observation("unreadable", verdict.message, evidence, final=True, timed_out=True)
         if evidence["exit_code"] == NOT_YET:
-            return Reading("running", "the command says not yet (exit code 75)", evidence)
+            return Observation("running", "the command says not yet (exit code 75)", evidence)
         if verdict.result == "warn":
-            return Reading("doubted", verdict.message, evidence, verdict.outputs, final=True)
+            return Observation("doubted", verdict.message, evidence, verdict.outputs, final=True)
         if verdict.result in ("inconclusive", "skipped"):
-            return Reading("unreadable", verdict.message, evidence, final=True)
+            return Observation("unreadable", verdict.message, evidence, final=True)
         state: State = "failed" if verdict.result == "fail" else "done"
-        return Reading(state, verdict.message, evidence, verdict.outputs)
+        return Observation(state, verdict.message, evidence, verdict.outputs)

@@ -5,12 +5,12 @@ from msgspec import Struct
 
 from gatepress.forges.base import Forge
 from gatepress.forges.gitea import Gitea
-from gatepress.gates.deploys.service import Deploy, ForgeService, statuses, worst
+from gatepress.gates.deploys.service import Deploy, ForgeService, status_map, worst
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="pending",
     success="success",
     failed="error failure warning",
@@ -18,7 +18,7 @@ _STANDING = statuses(
 )
 
 # Actions give a cancelled job as a failure, and in some versions a skipped one as a success.
-_MEANT = {
+_ACTUAL_STATUS = {
     ("success", "Has been skipped"): "skipped",
     ("failure", "Has been cancelled"): "cancelled",
 }
@@ -31,7 +31,7 @@ class _Status(Struct):
     target_url: str | None = None
 
     def __post_init__(self) -> None:
-        self.status = _MEANT.get((self.status, self.description or ""), self.status)
+        self.status = _ACTUAL_STATUS.get((self.status, self.description or ""), self.status)
 
 
 class _Combined(Struct):
@@ -61,7 +61,7 @@ class GiteaStatus(ForgeService, kw_only=True):
         ran = [each for each in wanted if each.status != "skipped"]
         return worst(
             Deploy(
-                _STANDING(each.status),
+                _STATUS(each.status),
                 f'status "{each.context}"',
                 each.status,
                 _link(api, each.target_url),

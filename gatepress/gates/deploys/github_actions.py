@@ -3,7 +3,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from gatepress.gates.deploys.github_base import GitHubService, run_standing
+from gatepress.gates.deploys.github_base import GitHubService, run_status
 from gatepress.gates.deploys.service import Deploy
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
@@ -54,9 +54,9 @@ class GitHubActions(GitHubService, kw_only=True):
         if not runs:
             return None
         run = max(runs, key=lambda each: each.id)
-        standing, raw = run_standing(run.status, run.conclusion)
-        deploy = Deploy(standing, f"run {run.id} of {self.workflow}", raw, run.html_url)
-        if standing == "failed":
+        status, raw = run_status(run.status, run.conclusion)
+        deploy = Deploy(status, f"run {run.id} of {self.workflow}", raw, run.html_url)
+        if status == "failed":
             with suppress(ApiError):  # That it failed is known, with or without the details.
                 _add_failed_job(api, run, deploy)
         return deploy

@@ -4,12 +4,12 @@ from typing import ClassVar
 
 from gatepress.forges.base import Forge
 from gatepress.forges.github import GitHub
-from gatepress.gates.deploys.service import ForgeService, WorkflowStatus, statuses
+from gatepress.gates.deploys.service import DeployStatus, ForgeService, status_map
 
-_UNDER_WAY = statuses(
+_IN_PROGRESS = status_map(
     pending="requested queued pending in_progress", held="waiting action_required"
 )
-_CONCLUDED = statuses(
+_CONCLUDED = status_map(
     success="success",
     held="action_required",
     failed="failure timed_out startup_failure neutral",
@@ -17,11 +17,11 @@ _CONCLUDED = statuses(
 )
 
 
-def run_standing(status: str | None, conclusion: str | None) -> tuple[WorkflowStatus, str | None]:
-    """Of a workflow run or a check run, with the word that decided it."""
+def run_status(status: str | None, conclusion: str | None) -> tuple[DeployStatus, str | None]:
+    """The status of a workflow run or a check run, and GitHub's own name for it."""
     if status == "completed":
         return _CONCLUDED(conclusion), conclusion
-    return _UNDER_WAY(status), status
+    return _IN_PROGRESS(status), status
 
 
 class GitHubService(ForgeService, kw_only=True):

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from gatepress.gates.deploys.github_base import GitHubService, run_standing
-from gatepress.gates.deploys.service import Deploy, statuses, worst
+from gatepress.gates.deploys.github_base import GitHubService, run_status
+from gatepress.gates.deploys.service import Deploy, status_map, worst
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(pending="pending", success="success", failed="failure error")
+_STATUS = status_map(pending="pending", success="success", failed="failure error")
 
 
 class _Output(Struct):
@@ -52,16 +52,16 @@ class GitHubCheck(GitHubService, kw_only=True):
         query = {"check_name": self.check, "per_page": 100}
         for page in api.pages(f"/commits/{commit}/check-runs", _Checks, **query):
             for run in page.check_runs:
-                standing, raw = run_standing(run.status, run.conclusion)
-                why = run.output.summary if run.output and standing == "failed" else None
+                status, raw = run_status(run.status, run.conclusion)
+                why = run.output.summary if run.output and status == "failed" else None
                 # One of many checks is often skipped by design.
                 if self.check == run.name or not (self.check or raw in ("skipped", "neutral")):
                     link = run.details_url or run.html_url
-                    found.append(Deploy(standing, f'check "{run.name}"', raw, link, why))
+                    found.append(Deploy(status, f'check "{run.name}"', raw, link, why))
         if not (found and self.check):
             found += [
                 Deploy(
-                    _STANDING(s.state),
+                    _STATUS(s.state),
                     f'status "{s.context}"',
                     s.state,
                     s.target_url,

@@ -3,12 +3,12 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
-from gatepress.gates.deploys.service import Deploy, statuses, worst
+from gatepress.gates.deploys.service import Deploy, status_map, worst
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="pending queued in_progress",
     held="waiting",
     success="success",
@@ -53,4 +53,4 @@ class GitHubDeployment(GitHubService, kw_only=True):
             return Deploy("pending", name, "no status yet")
         last = max(statuses, key=lambda each: (each.created_at, each.id))
         link = last.log_url or last.target_url or last.environment_url
-        return Deploy(_STANDING(last.state), name, last.state, link, last.description)
+        return Deploy(_STATUS(last.state), name, last.state, link, last.description)

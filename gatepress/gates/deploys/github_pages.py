@@ -3,13 +3,13 @@ from typing import Annotated
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
-from gatepress.gates.deploys.service import Deploy, search, statuses
+from gatepress.gates.deploys.service import Deploy, search, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api, ApiError
 
-_BUILD = statuses(pending="building queued null", success="built", failed="errored")
-_DEPLOYMENT = statuses(
+_BUILD = status_map(pending="building queued null", success="built", failed="errored")
+_DEPLOYMENT = status_map(
     pending="deployment_queued deployment_in_progress syncing_files finished_file_sync "
     "updating_pages purging_cdn deployment_attempt_error",
     success="succeed",
@@ -48,7 +48,7 @@ class GitHubPages(GitHubService, kw_only=True):
         ),
     ] = None
 
-    def subject(self, where: PreflightContext) -> str | None:
+    def awaited_commit(self, where: PreflightContext) -> str | None:
         elsewhere = self.branch not in (None, where.branch)
         return where.tip_of(self.branch) if elsewhere and self.branch and where.tip_of else None
 
@@ -61,11 +61,11 @@ class GitHubPages(GitHubService, kw_only=True):
             why = build.error.message if build.error else None
             return Deploy(_BUILD(build.status), "Pages build", build.status, site.html_url, why)
         try:
-            status = api.get(f"/pages/deployments/{commit}", _Deployment).status
+            raw = api.get(f"/pages/deployments/{commit}", _Deployment).status
         except ApiError as error:
             if error.trouble != "missing":  # The site itself has just been read.
                 raise
             return None
-        if status in ("", "not_found"):
+        if raw in ("", "not_found"):
             return None
-        return Deploy(_DEPLOYMENT(status), "Pages deployment", status, site.html_url)
+        return Deploy(_DEPLOYMENT(raw), "Pages deployment", raw, site.html_url)

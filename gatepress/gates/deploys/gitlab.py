@@ -5,11 +5,11 @@ from msgspec import Struct
 
 from gatepress.forges.base import Forge
 from gatepress.forges.gitlab import GitLab
-from gatepress.gates.deploys.service import Deploy, ForgeService, statuses
+from gatepress.gates.deploys.service import Deploy, ForgeService, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.net.api import Api, ApiError
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="created waiting_for_resource preparing waiting_for_callback pending running "
     "scheduled canceling",
     held="manual",
@@ -49,8 +49,8 @@ class GitLabPipeline(ForgeService, kw_only=True):
             return None
         # A schedule or an outside status may add a pipeline to the commit, which deploys nothing.
         last = max(found, key=lambda each: (each.source == "push", each.id))
-        deploy = Deploy(_STANDING(last.status), f"pipeline {last.id}", last.status, last.web_url)
-        if deploy.standing == "failed":
+        deploy = Deploy(_STATUS(last.status), f"pipeline {last.id}", last.status, last.web_url)
+        if deploy.status == "failed":
             with suppress(ApiError):  # That it failed is known, with or without the details.
                 pages = api.pages(f"/pipelines/{last.id}/jobs", list[_Job], **{"scope[]": "failed"})
                 if job := next((j for page in pages for j in page if not j.allow_failure), None):

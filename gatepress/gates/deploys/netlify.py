@@ -3,12 +3,12 @@ from typing import Annotated, ClassVar
 from msgspec import Struct
 
 from gatepress.forges.base import segment, with_prefix
-from gatepress.gates.deploys.service import Deploy, Service, search, statuses
+from gatepress.gates.deploys.service import Deploy, Service, search, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="new accepted enqueued building uploading uploaded preparing prepared processing "
     "processed retrying",
     held="pending_review",
@@ -59,20 +59,20 @@ class Netlify(Service, kw_only=True):
         if not found:
             return None
         link = f"{found.admin_url}/deploys/{found.id}" if found.admin_url else found.deploy_ssl_url
-        deploy = Deploy(_STANDING(found.state), f"deploy {found.id}", found.state, link)
+        deploy = Deploy(_STATUS(found.state), f"deploy {found.id}", found.state, link)
         deploy.why = found.error_message
         # An ignored build is an error, whose message may begin with the stage that it ended in.
         if found.skipped or "Canceled build" in (found.error_message or ""):
-            deploy.standing, deploy.raw = "stopped", "skipped"
-        elif deploy.standing == "success" and found.context in ("production", None):
+            deploy.status, deploy.raw = "stopped", "skipped"
+        elif deploy.status == "success" and found.context in ("production", None):
             live = api.get("", _Site).published_deploy
             if live and live.id != found.id and live.locked:
-                deploy.standing, deploy.why = "held", f"the site is locked to deploy {live.id}"
+                deploy.status, deploy.why = "held", f"the site is locked to deploy {live.id}"
             elif live and live.id != found.id and found.published_at:
-                deploy.standing, deploy.why = "stopped", f"deploy {live.id} has replaced it"
+                deploy.status, deploy.why = "stopped", f"deploy {live.id} has replaced it"
             elif not live or live.id != found.id:
-                deploy.standing, deploy.why = "pending", "it is not published yet"
-                deploy.overtaken = live is not None and live.commit_ref != where.tip
+                deploy.status, deploy.why = "pending", "it is not published yet"
+                deploy.maybe_superseded = live is not None and live.commit_ref != where.tip
         return deploy
 
 

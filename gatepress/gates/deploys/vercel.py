@@ -2,12 +2,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from gatepress.gates.deploys.service import Deploy, Service, statuses
+from gatepress.gates.deploys.service import Deploy, Service, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
 
-_STANDING = statuses(
+_STATUS = status_map(
     pending="QUEUED INITIALIZING BUILDING",
     success="READY",
     failed="ERROR BLOCKED DELETED",
@@ -73,22 +73,22 @@ class Vercel(Service, kw_only=True):
         last = max(found, key=lambda each: each.created)
         why = last.error_message or (last.seat_block or {}).get("blockCode")
         name, state = f"deployment {last.uid}", last.ready_state
-        deploy = Deploy(_STANDING(state), name, state, last.inspector_url, why and str(why))
-        if deploy.standing != "success":
+        deploy = Deploy(_STATUS(state), name, state, last.inspector_url, why and str(why))
+        if deploy.status != "success":
             return deploy
         substate = last.ready_substate if target else None  # It tells of production traffic only.
         unserved = substate == "STAGED" or not (substate or last.alias_assigned)
         if last.alias_error:
-            deploy.standing = "failed"
+            deploy.status = "failed"
             deploy.why = f"its domain was not assigned: {last.alias_error.get('message')}"
         elif substate not in ("STAGED", "ROLLING", "PROMOTED", None):
-            deploy.standing, deploy.raw = "unknown", substate
+            deploy.status, deploy.raw = "unknown", substate
         elif unserved and last.checked == "failed":
-            deploy.standing, deploy.why = "failed", "its checks failed"
+            deploy.status, deploy.why = "failed", "its checks failed"
         elif unserved and last.checked == "pending":
-            deploy.standing, deploy.why = "pending", "its checks have not ended"
+            deploy.status, deploy.why = "pending", "its checks have not ended"
         elif substate == "STAGED":
-            deploy.standing, deploy.why = "held", "it is STAGED, and awaits its promotion"
+            deploy.status, deploy.why = "held", "it is STAGED, and awaits its promotion"
         elif substate == "ROLLING" or unserved:
-            deploy.standing, deploy.why = "pending", "it does not have all the traffic yet"
+            deploy.status, deploy.why = "pending", "it does not have all the traffic yet"
         return deploy

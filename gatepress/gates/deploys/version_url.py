@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, ClassVar
 
 from gatepress.errors import Fault
-from gatepress.gates.deploys.base import Reading, await_deploy
+from gatepress.gates.deploys.base import Observation, await_deploy
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import PreflightContext, Site, StepContext
 from gatepress.kinds.options import Headers, Url, doc
@@ -14,7 +14,7 @@ from gatepress.text.pages import Page
 from gatepress.text.wording import quoted
 
 _HASH = re.compile(r"(?<![0-9a-z])g?([0-9a-f]{7,64})(?![0-9a-z])")
-_MOST_CANDIDATES = 10
+_MAX_CANDIDATES = 10
 
 
 class VersionUrl(Kind, kw_only=True):
@@ -39,61 +39,65 @@ class VersionUrl(Kind, kw_only=True):
             response = request(self.url, self.headers, deadline=where.deadline, stop=where.stop)
         except Unreachable as error:
             raise Fault(f"{self.url} could not be read: {error.message}") from None
-        names = _HASH.findall(_text(response).lower())
-        if response.status != 200 or not names:
+        hashes = _HASH.findall(_text(response).lower())
+        if response.status != 200 or not hashes:
             raise Fault(
                 f"{self.url} answered {response.status}, and names no commit.",
                 "Have each deploy write its commit there: git rev-parse HEAD > version.txt",
             )
-        return f"{self.url} names {names[0][:7]}."
+        return f"{self.url} names {hashes[0][:7]}."
 
     def run(self, step: StepContext) -> Verdict:
-        judged: dict[tuple[str, ...], Reading] = {}
-        return await_deploy(step, lambda: self._read(step, judged), self.url)
+        cache: dict[tuple[str, ...], Observation] = {}
+        return await_deploy(step, lambda: self._read(step, cache), self.url)
 
-    def _read(self, step: StepContext, judged: dict[tuple[str, ...], Reading]) -> Reading:
+    def _read(self, step: StepContext, cache: dict[tuple[str, ...], Observation]) -> Observation:
         assert step.site
         try:
             response = step.get(self.url, {"cache-control": "no-cache"} | self.headers)
         except Unreachable as error:
             late = error.timed_out and step.time_left <= 0
-            return Reading("unreadable", error.message, final=error.lasting, cut_short=late)
+            return Observation("unreadable", error.message, final=error.permanent, timed_out=late)
         if response.blocked and response.status != 429:
-            return Reading("forbidden", f"{self.url} answered with {response.blocked}")
+            return Observation("forbidden", f"{self.url} answered with {response.blocked}")
         if response.status != 200:
-            return Reading("unreadable", f"{self.url} answered {response.status}")
+            return Observation("unreadable", f"{self.url} answered {response.status}")
         body = _text(response)
-        names = tuple(dict.fromkeys(_HASH.findall(body.lower())))
-        if not names:
-            return Reading("unreadable", f"{self.url} names no commit: {quoted(body)}")
-        if names not in judged:
+        hashes = tuple(dict.fromkeys(_HASH.findall(body.lower())))
+        if not hashes:
+            return Observation("unreadable", f"{self.url} names no commit: {quoted(body)}")
+        if hashes not in cache:
             try:
-                judged[names] = _compare(step.site, names)
+                cache[hashes] = _compare(step.site, hashes)
             except Fault as fault:
-                return Reading("unreadable", fault.message)
-        return judged[names]
+                return Observation("unreadable", fault.message)
+        return cache[hashes]
 
 
 def _text(response: Response) -> str:
     return Page(response.body, response.headers.get("content-type", "")).source
 
 
-def _compare(site: Site, names: tuple[str, ...]) -> Reading:
+def _compare(site: Site, hashes: tuple[str, ...]) -> Observation:
     ours, remote = site.commit, site.remote
     assert ours
     assert remote
-    if any(ours.startswith(name) for name in names):
-        return Reading("done", "the site names it", outputs={"commit": ours})
-    if any(site.draft.base.startswith(name) for name in names):
-        return Reading("running", f"the site still serves {site.draft.base[:7]}")
+    if any(ours.startswith(name) for name in hashes):
+        return Observation("done", "the site names it", outputs={"commit": ours})
+    if any(site.draft.base.startswith(name) for name in hashes):
+        return Observation("running", f"the site still serves {site.draft.base[:7]}")
     remote.fetch()
-    for name in sorted(names, key=len, reverse=True)[:_MOST_CANDIDATES]:
+    for name in sorted(hashes, key=len, reverse=True)[:_MAX_CANDIDATES]:
         served = remote.repository.resolve(f"{name}^{{commit}}")
         if served and site.carries_our_change(served):
             detail = f"the site serves {served[:7]}, which came after it and holds its change"
-            return Reading("done", detail, {"superseded_by": served}, {"commit": served})
+            return Observation("done", detail, {"superseded_by": served}, {"commit": served})
         if served and remote.repository.contains(served, ours):
-            return Reading("failed", f"the site serves {served[:7]}, which took our change back")
+            return Observation(
+                "failed", f"the site serves {served[:7]}, which took our change back"
+            )
         if served:
-            return Reading("running", f"the site still serves {served[:7]}")
-    return Reading("running", f"the site serves {names[0][:12]}, which is no commit of {remote}")
+            return Observation("running", f"the site still serves {served[:7]}")
+    return Observation(
+        "running", f"the site serves {hashes[0][:12]}, which is no commit of {remote}"
+    )

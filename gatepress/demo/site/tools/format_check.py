@@ -3,13 +3,13 @@
 import sys
 from pathlib import Path
 
-faults = []
+problems = []
 for path in sorted(Path("content").rglob("*.md")):
     text = path.read_text(encoding="utf-8")
     for number, line in enumerate(text.split("\n"), 1):
         if len(line) > 100 or "\t" in line:
-            faults.append(f"{path}:{number}: longer than 100 characters, or has a tab")
+            problems.append(f"{path}:{number}: longer than 100 characters, or has a tab")
     if "\n\n\n" in text or not text.endswith("\n") or text.endswith("\n\n"):
-        faults.append(f"{path}: extra blank lines, or no final newline")
-print("\n".join(faults) or "Every page is formatted.")
-sys.exit(bool(faults))
+        problems.append(f"{path}: extra blank lines, or no final newline")
+print("\n".join(problems) or "Every page is formatted.")
+sys.exit(bool(problems))

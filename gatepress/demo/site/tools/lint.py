@@ -4,17 +4,17 @@ import re
 import sys
 from pathlib import Path
 
-faults = []
+problems = []
 titles: dict[str, Path] = {}
 for path in sorted(Path("content").rglob("*.md")):
     text = path.read_text(encoding="utf-8")
     head = re.match(r'---\ntitle: "(.+)"\ndate: \S+\n---\n', text)
     if not head:
-        faults.append(f"{path}: the front matter needs a quoted title, then a date")
+        problems.append(f"{path}: the front matter needs a quoted title, then a date")
     elif titles.setdefault(head[1], path) != path:
-        faults.append(f"{path}: the same title as {titles[head[1]]}")
+        problems.append(f"{path}: the same title as {titles[head[1]]}")
     for link in re.findall(r"\]\(/([^)]+)/\)", text):
         if not Path("content", f"{link}.md").exists():
-            faults.append(f"{path}: /{link}/ does not exist")
-print("\n".join(faults) or f"{len(titles)} pages are in order.")
-sys.exit(bool(faults))
+            problems.append(f"{path}: /{link}/ does not exist")
+print("\n".join(problems) or f"{len(titles)} pages are in order.")
+sys.exit(bool(problems))
