@@ -40,7 +40,7 @@ class Whitespace(Kind):
         problems = [f"{path}:{number}: {problem}" for path, number, problem in found]
         evidence = {"tree": draft.tree, "files": len(draft.changes), "problems": problems[:100]}
         if problems:
-            remedy = "Mend the template, or add a formatter as the last draft step."
+            remedy = "Fix the template, or add a formatter as the last draft step."
             return Verdict("fail", f"{listed(problems, 3)}.", evidence, remedy=remedy)
         return Verdict("pass", "No conflict markers or whitespace errors were added.", evidence)
 

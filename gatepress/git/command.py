@@ -118,7 +118,7 @@ class Git(Struct, frozen=True):
         if result.code != 0:
             raise Fault(
                 f"git {args[0]} failed in {self.cwd}: {result.complaint}",
-                "Mend what git reports, and run again.",
+                "Fix what git reports, and run again.",
                 point="tool_execution",
                 evidence=result.evidence(),
             )

@@ -112,7 +112,7 @@ def _failure(result: GitResult, signs: bool) -> Fault:
     what = "A git hook rejected the commit" if by_hook else "git commit failed"
     return Fault(
         f"{what}: {result.complaint}",
-        "Change the draft or commit.message to meet the hook." if by_hook else "Mend that first.",
+        "Change the draft or commit.message to meet the hook." if by_hook else "Fix that first.",
         point="verification" if by_hook else "tool_execution",
         evidence=result.evidence(),
     )

@@ -160,7 +160,7 @@ class RemoteBranch(Struct):
             return diagnosis.remote_fault(result, "push to", self.url)
         return Fault(
             f"The site's pre-push hook stopped the push: {result.complaint}",
-            "Mend what the hook reports, and run again.",
+            "Fix what the hook reports, and run again.",
             point="verification",
             recoverability="requires_change",
             evidence=result.evidence(),

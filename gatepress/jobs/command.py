@@ -171,7 +171,7 @@ class Command(Kind, kw_only=True):
             "inconclusive" if code in self.inconclusive_on else "fail",
             f"{shown} {ending}" + (f": {last}" if last else "."),
             evidence,
-            remedy="Read the step's log, mend the cause, and run again.",
+            remedy="Read the step's log, fix the cause, and run again.",
             should_revert=0 < code < _CANNOT_RUN,
         )
 
@@ -231,7 +231,7 @@ def _read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
         verdict.result = reported.result or "pass"
         verdict.message = reported.reason or f'The command reported "{reported.result}".'
         verdict.should_revert = verdict.result == "fail"
-        verdict.remedy = "Mend what the command reports, and run again."
+        verdict.remedy = "Fix what the command reports, and run again."
         verdict.evidence["reported"] = {"result": verdict.result, "reason": reported.reason}
     if reported.skip and not verdict.stops:
         reason = reported.skip if isinstance(reported.skip, str) else "The command asked to skip."

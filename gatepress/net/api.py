@@ -27,7 +27,7 @@ _REMEDIES: dict[ErrorKind, str] = {
     "denied": "Give `token_env` a valid token that has the permission.",
     "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
     "limited": "Use a token, or a longer `interval` and `timeout`.",
-    "refused": "Mend what the service reports.",
+    "refused": "Fix what the service reports.",
     "garbled": "Check that `api_url` is this service's API.",
 }
 

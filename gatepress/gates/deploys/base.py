@@ -79,7 +79,7 @@ def _verdict(last: Observation, commit: str, timeout: str) -> Verdict:
         case "doubted":
             return Verdict("warn", f"{subject} is not confirmed: {detail}")
         case "failed":
-            remedy = "Read the deploy's log at the host, and mend the cause."
+            remedy = "Read the deploy's log at the host, and fix the cause."
             return Verdict("fail", f"{subject} failed: {detail}", remedy=remedy)
         case "not_started":
             return Verdict("fail", f"{subject} never started: {detail}")
