@@ -8,44 +8,11 @@ _COMMAND_PREFIXES = frozenset(
     ["if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "exec", "env"]
 )
 _BUILTINS = frozenset(
-    [
-        "for",
-        "case",
-        "in",
-        "esac",
-        "fi",
-        "done",
-        "}",
-        "cd",
-        "echo",
-        "printf",
-        "test",
-        "[",
-        "[[",
-        "true",
-        "false",
-        ":",
-        ".",
-        "source",
-        "export",
-        "set",
-        "unset",
-        "exit",
-        "return",
-        "read",
-        "shift",
-        "trap",
-        "wait",
-        "eval",
-        "command",
-        "type",
-        "umask",
-        "local",
-        "break",
-        "continue",
-        "pwd",
-        "kill",
-    ]
+    shlex.split(
+        "for case in esac fi done } cd echo printf test [ [[ true false : . source export set "
+        "unset exit return read shift trap wait eval command type umask local break continue "
+        "pwd kill"
+    )
 )
 
 
