@@ -23,7 +23,7 @@ def command(folder: Path | None, repo: Path | None, file: Path, as_json: bool) -
     layout.refuse_existing(file)
     with stop_on_signals() as stop:
         found = findings.examine(site.read_site((folder or repo or Path()).resolve(), stop))
-    made = layout.lay_out(file, found)
+    made = layout.create_project(file, found)
     facts = {
         "site": str(found.site.root / found.site.folder),
         "generator": found.generator and found.generator.name,

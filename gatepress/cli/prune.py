@@ -55,8 +55,8 @@ def command(
         pruned = remove_old(
             project, settings, workflows, stop, dry_run=dry_run, progress=readers.IndexProgress()
         )
-    for trouble in pruned.troubles:
-        output.say(trouble, to_stderr=True)
+    for problem in pruned.errors:
+        output.say(problem, to_stderr=True)
     if as_json:
         output.print_json(pruned)
         return

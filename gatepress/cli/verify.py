@@ -11,9 +11,9 @@ import click
 
 from gatepress.cli import completion, output, readers
 from gatepress.errors import Fault, UsageError
+from gatepress.git import locations
 from gatepress.git.command import Git, standalone_git
 from gatepress.git.repository import fetch_commits, locate
-from gatepress.history import whereabouts
 from gatepress.history.verify import LIMITS, Verification, probe_again
 from gatepress.process.stop import stop_on_signals
 from gatepress.service.queries import Queries
@@ -42,7 +42,7 @@ def command(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool
         standalone_git(project, stop) as git,
         TemporaryDirectory() as scratch,
     ):
-        if repo and not list(whereabouts.repositories(git, None, None, repo.resolve())):
+        if repo and not list(locations.repositories(git, None, None, repo.resolve())):
             raise UsageError(
                 f"--repo: {repo} is not a git repository.", "Name the folder that holds .git."
             )
@@ -51,8 +51,8 @@ def command(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool
                 (None, None, repo.resolve()) if repo else (trace.scope.repo, trace.scope.worktree)
             )
             found = [
-                *whereabouts.repositories(git, *named),
-                *whereabouts.repositories(git, None, None, project),
+                *locations.repositories(git, *named),
+                *locations.repositories(git, None, None, project),
             ]
             remote = () if repo else _from_the_remote(trace, file, git, scratch)
             at_hand = (each.git for each in found)

@@ -42,14 +42,14 @@ class _Deployer:
                 self._deploy(tip)
 
     def _tip(self) -> str:
-        return self._git.must("--git-dir=.", "rev-parse", "main").text
+        return self._git.check("--git-dir=.", "rev-parse", "main").text
 
     def _deploy(self, commit: str) -> None:
         self._commit, folder = commit, self._builds / commit
         files.remove(folder)
         git = self._demo.git
-        git.must("clone", "-q", "--no-checkout", str(self._demo.remote), str(folder))
-        git.at(folder).must("checkout", "-q", "--detach", commit)
+        git.check("clone", "-q", "--no-checkout", str(self._demo.remote), str(folder))
+        git.at(folder).check("checkout", "-q", "--detach", commit)
         build = [sys.executable, "tools/build.py"]
         if git.children.run(build, cwd=folder, env=git.env, timeout=60, sink=len) == 0:
             (folder / "public/version.txt").write_text(f"{commit}\n")

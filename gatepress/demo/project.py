@@ -49,23 +49,23 @@ class Demo(Struct):
 def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
     try:
         project = _project_in(folder)
-        place = LockedFolder("demo", folder)
+        lock = LockedFolder("demo", folder)
     except OSError as error:
         raise UsageError(
             f"The demo cannot be set up: {files.describe(error)}.",
             "Name a folder that you can write.",
         ) from None
     try:
-        if place.try_take("a demo") is None:
-            raise GatepressError(f"{folder} is in use by {place.holder()}.", "Stop that one first.")
+        if lock.try_take("a demo") is None:
+            raise GatepressError(f"{folder} is in use by {lock.holder()}.", "Stop that one first.")
         demo = Demo(
-            project, Git(Children(stop, place.ledger), folder, Environment([]).whole([]), 60)
+            project, Git(Children(stop, lock.ledger), folder, Environment([]).whole([]), 60)
         )
         if not demo.site.exists():
             _build(demo)
         yield demo
     finally:
-        place.release()
+        lock.release()
 
 
 def _project_in(folder: Path) -> Project:
@@ -96,16 +96,16 @@ def _build(demo: Demo) -> None:
     files.remove(demo.remote)
     shutil.copytree(_HERE / "site", partial, ignore=shutil.ignore_patterns("__pycache__"))
     (partial / ".gitignore").write_text("public/\n__pycache__/\n")
-    demo.git.must("init", "-q", "--bare", "--initial-branch=main", str(demo.remote))
-    demo.git.must("init", "-q", "--initial-branch=main", str(partial))
-    demo.git.at(demo.remote).must("--git-dir=.", "config", "core.hooksPath", "hooks")
+    demo.git.check("init", "-q", "--bare", "--initial-branch=main", str(demo.remote))
+    demo.git.check("init", "-q", "--initial-branch=main", str(partial))
+    demo.git.at(demo.remote).check("--git-dir=.", "config", "core.hooksPath", "hooks")
     site = demo.git.at(partial)
     for key, value in _SITE_CONFIG.items():
-        site.must("config", key, value)
-    site.must("remote", "add", "origin", "../remote.git")
-    site.must("add", "--all")
-    site.must("commit", "-q", "-m", "Start the site")
-    site.must("push", "-q", "-u", "origin", "main")
+        site.check("config", key, value)
+    site.check("remote", "add", "origin", "../remote.git")
+    site.check("add", "--all")
+    site.check("commit", "-q", "-m", "Start the site")
+    site.check("push", "-q", "-u", "origin", "main")
     with (partial / "content/index.md").open("a") as page:
         page.write("\nA half-written paragraph that must never be publi\n")
     (partial / "ideas.txt").write_text("Untracked notes, which stay where they are.\n")

@@ -59,7 +59,7 @@ def git_version(git: Git) -> str:
     path = git.env.get("PATH", os.defpath)
     if not shutil.which("git", path=path):
         raise Fault(f"git was not found on PATH ({path}).", "Install git, or add its folder.")
-    said = git.must("version").text
+    said = git.check("version").text
     if tuple(map(int, re.findall("[0-9]+", said)[:2])) < OLDEST_GIT:
         raise Fault(f"{said} is too old.", "Install git {}.{} or later.".format(*OLDEST_GIT))
     return f"{said}."
@@ -197,8 +197,8 @@ class _Visit:
             if password := repository.password_in(url):
                 self._masker.add("URL_PASSWORD", password)
             git, self._url = own.git, url
-            self._head = remote.look_up(git, name, url, setting("branch"))
-            self._tip_of = lambda branch: remote.look_up(git, name, url, branch).commit
+            self._head = remote.ls_remote(git, name, url, setting("branch"))
+            self._tip_of = lambda branch: remote.ls_remote(git, name, url, branch).commit
             return f"{url} has {self._head.branch} at {self._head.commit[:7]}."
 
         yield finding("remote", read)
@@ -228,8 +228,8 @@ class _Visit:
         except BadValue as error:
             remedy = "If that is not for want of a run's outputs, a dry run shows it too."
             return Finding(step.name, "warn", f"Not examined: {error.message}", remedy)
-        except Fault as flaw:
-            return Finding(step.name, "fail", flaw.message, flaw.remedy)
+        except Fault as load_error:
+            return Finding(step.name, "fail", load_error.message, load_error.remedy)
         found = finding(step.name, partial(kind.diagnose, self._where(step)))
         if found and found.result == "fail" and (step.optional or step.condition):
             found.result = "warn"
@@ -244,9 +244,9 @@ class _Visit:
 
 
 def _may_push(git: Git, name: str, url: str) -> str:
-    remote.rehearse_push(git, name, url)
+    remote.check_push_access(git, name, url)
     return "The remote takes pushes from here. Its hooks and branch rules show only in a real one."
 
 
 def _may_sign(git: Git, scratch: Path) -> str | None:
-    return "A trial commit was signed." if commits.rehearse_signing(git, scratch) else None
+    return "A trial commit was signed." if commits.check_signing(git, scratch) else None

@@ -161,8 +161,8 @@ class Attempts(Struct):
         may_be_undone = step.retries or self.optional or step.fallback
         if may_be_undone and self._may_undo():
             if self.phase != "draft":
-                run.site.draft.note_leftovers()
-                run.site.draft.note_ignored()
+                run.site.draft.record_leftovers()
+                run.site.draft.record_ignored()
             run.site.draft.leftovers.save()
         timeout = timeout_of(step, self.phase)
         return kind.run(step_context(run, call, step, names, timeout, self.deadline))

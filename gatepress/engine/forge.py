@@ -20,12 +20,12 @@ from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 
 if TYPE_CHECKING:
-    from gatepress.forges.base import Forge, Request
+    from gatepress.forges.base import Forge, PullRequest
 
 T = TypeVar("T")
 EFFECT = "pull_request"
 SHA = re.compile("[0-9a-f]{40,64}")
-TRANSIENT = ("limited", "unavailable", "late")
+TRANSIENT = ("limited", "unavailable", "timeout")
 _TIMEOUT, _SHORT_TIMEOUT = 120.0, 20.0
 _MOST_TRIES = 4
 
@@ -63,7 +63,7 @@ def with_retries(run: RunContext, ask: Callable[[], T], *, also: tuple[str, ...]
             return error
 
     def is_final(answer: T | ApiError) -> bool:
-        retries = isinstance(answer, ApiError) and answer.trouble in (
+        retries = isinstance(answer, ApiError) and answer.kind in (
             "limited",
             "unavailable",
             *also,
@@ -110,7 +110,7 @@ def reconcile_branch(run: RunContext, call: Call) -> str | None:
     return slot_taken_by(run, found) if found else None
 
 
-def slot_taken_by(run: RunContext, request: "Request") -> str:
+def slot_taken_by(run: RunContext, request: "PullRequest") -> str:
     return f"The slot {run.plan.trigger.slot} belongs to {request.url}, which is {request.state}."
 
 
@@ -124,7 +124,7 @@ def is_still_open(run: RunContext, listener: Listener) -> bool:
     except Fault as fault:
         listener(Notice(masker.text(f"{known.url} could not be read: {fault.message}")))
         # Only a transient error is waited out. Any other ends the wait, and is reported.
-        return not isinstance(fault, ApiError) or fault.trouble in TRANSIENT
+        return not isinstance(fault, ApiError) or fault.kind in TRANSIENT
     return request.state == "open"
 
 

@@ -113,7 +113,7 @@ class WorkflowLock:
             not_run = plan.not_run
         elif obstacle:
             message = f"Run {trace.run_id} is unfinished, and cannot go on: {obstacle}"
-            not_run = NotRun("failed", message, f"Mend that and run again, or {give_up}")
+            not_run = NotRun("failed", message, f"Fix that and run again, or {give_up}")
         elif trace.outcome == "waiting":
             not_run = NotRun("skipped", f"Run {trace.run_id} is still waiting. {trace.summary}")
         else:

@@ -109,7 +109,7 @@ def _machine_fault(
         )
     by_git = str(verdict.evidence.get("command")).startswith("git ")
     said = str(verdict.evidence.get("output_tail")) if by_git else ""
-    if (lock := diagnosis.lock_in(said)) and worktree and worktree.name in Path(lock).parts:
+    if (lock := diagnosis.blocking_lock(said)) and worktree and worktree.name in Path(lock).parts:
         return (
             f"A git that was killed or is still at work left {lock}.",
             "Leave the lock, which Gatepress clears by itself, and run again.",
@@ -122,7 +122,7 @@ def _machine_fault(
     folders = [scratch.parents[1], *([worktree.repository.common_dir] if worktree else [])]
     if full := _full_among(folders):
         return f"The disk of {full} is full. {symptom}", "Free some disk space, and run again."
-    if diagnosis.lacked_room(said):  # git removes what it had half written.
+    if diagnosis.is_disk_full(said):  # git removes what it had half written.
         return symptom, "Free some disk space, and run again."
     return None
 
@@ -146,7 +146,7 @@ def classify(state: RunState, step: str, phase: str, verdict: Verdict) -> Failur
     return Failure(
         step=step,
         message=sentence(verdict.message),
-        next=verdict.remedy or "Read the step's evidence, mend the cause, and run again.",
+        next=verdict.remedy or "Read the step's evidence, fix the cause, and run again.",
         point=verdict.point or _POINT_OF_PHASE[phase],
         recoverability=verdict.recoverability
         or ("safe_to_retry" if undecided else "requires_change"),

@@ -25,7 +25,7 @@ _PUBLIC_HOSTS = {
 }
 
 
-class Request(Struct):
+class PullRequest(Struct):
     """A pull request. `merged_as` is the commit that it put on the base branch."""
 
     number: int
@@ -108,14 +108,14 @@ class Forge(ABC):
     def headers(self, token: str | None) -> dict[str, str]: ...
 
     @abstractmethod
-    def find(self, branch: str, base: str) -> Request | None:
+    def find(self, branch: str, base: str) -> PullRequest | None:
         """The request from `branch`, in any state."""
 
     @abstractmethod
-    def open(self, branch: str, base: str, title: str, body: str) -> Request: ...
+    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest: ...
 
     @abstractmethod
-    def read(self, number: int) -> Request: ...
+    def read(self, number: int) -> PullRequest: ...
 
     @abstractmethod
     def close(self, number: int) -> None: ...

@@ -1,4 +1,4 @@
-from gatepress.forges.base import Request
+from gatepress.forges.base import PullRequest
 from gatepress.forges.github import GitHubLike, Pull
 
 
@@ -9,7 +9,7 @@ class Gitea(GitHubLike):
     def headers(self, token: str | None) -> dict[str, str]:
         return {"authorization": f"token {token}"} if token else {}
 
-    def find(self, branch: str, base: str) -> Request | None:
+    def find(self, branch: str, base: str) -> PullRequest | None:
         """The list has no filter by head. Once the branch is deleted, only `label` names it."""
         pages = self.api.pages("/pulls", list[Pull], state="all", limit=50)
         return next((p.request() for page in pages for p in page if p.merges(branch, base)), None)

@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from gatepress.forges.base import Forge, Remote, Request
+from gatepress.forges.base import Forge, PullRequest, Remote
 
 
 class _Head(Struct):
@@ -25,13 +25,13 @@ class Pull(Struct):
     merged_at: str | None = None
     merge_commit_sha: str | None = None
 
-    def request(self) -> Request:
+    def request(self) -> PullRequest:
         # Until it is merged, `merge_commit_sha` names a trial merge.
         if self.merged or self.merged_at:
-            return Request(
+            return PullRequest(
                 self.number, self.html_url, "merged", self.body or "", self.merge_commit_sha
             )
-        return Request(self.number, self.html_url, self.state, self.body or "")
+        return PullRequest(self.number, self.html_url, self.state, self.body or "")
 
     def merges(self, branch: str, base: str) -> bool:
         """Anyone can give a fork's branch the same name."""
@@ -43,11 +43,11 @@ class Pull(Struct):
 class GitHubLike(Forge):
     """The endpoints that Gitea copied from GitHub."""
 
-    def open(self, branch: str, base: str, title: str, body: str) -> Request:
+    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         document = {"title": title, "head": branch, "base": base, "body": body}
         return self.api.send("POST", "/pulls", Pull, document).request()
 
-    def read(self, number: int) -> Request:
+    def read(self, number: int) -> PullRequest:
         return self.api.get(f"/pulls/{number}", Pull).request()
 
     def close(self, number: int) -> None:
@@ -69,7 +69,7 @@ class GitHub(GitHubLike):
         headers = {"accept": "application/vnd.github+json", "x-github-api-version": "2022-11-28"}
         return headers | ({"authorization": f"Bearer {token}"} if token else {})
 
-    def find(self, branch: str, base: str) -> Request | None:
+    def find(self, branch: str, base: str) -> PullRequest | None:
         head = f"{self.repository.split('/')[0]}:{branch}"
         pages = self.api.pages("/pulls", list[Pull], head=head, base=base, state="all")
         return next((p.request() for page in pages for p in page if p.merges(branch, base)), None)

@@ -133,7 +133,7 @@ class PageProbe(Kind, kw_only=True):
         return self.url
 
     @classmethod
-    def objections(
+    def option_errors(
         cls, options: Mapping[str, Any], publishes: bool
     ) -> Iterator[tuple[str, str, str]]:
         if not publishes and str(options.get("fresh")).lower() not in (
@@ -183,7 +183,7 @@ class PageProbe(Kind, kw_only=True):
         return verdict
 
     @classmethod
-    def look_again(cls, evidence: Mapping[str, Any], network: NetworkContext) -> Verdict | None:
+    def verify_live(cls, evidence: Mapping[str, Any], network: NetworkContext) -> Verdict | None:
         """Repeats a recorded probe without headers: a trace must not choose where a secret goes."""
         wanted = defaultdict(list)
         for each in evidence["assertions"]:

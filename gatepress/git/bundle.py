@@ -23,7 +23,7 @@ def contents(draft: Draft) -> list[bytes]:
 def pack(draft: Draft, commit: str, blobs: list[bytes]) -> dict[str, bytes]:
     repository = draft.worktree.repository
     wanted = f"{commit}\n^{draft.base}\n".encode()
-    objects = repository.git.must("pack-objects", "-q", "--revs", "--stdout", stdin=wanted).out
+    objects = repository.git.check("pack-objects", "-q", "--revs", "--stdout", stdin=wanted).out
     return {_PACK: objects, **_lfs_objects(repository, blobs)}
 
 
@@ -32,7 +32,7 @@ def unpack(repository: Repository, parts: dict[str, bytes], commit: str, base: s
     if _PACK not in parts or not repository.resolve(f"{base}^{{commit}}"):
         return False
     git = repository.git.configured(NO_HOOKS)
-    if git.ask("unpack-objects", "-q", stdin=parts[_PACK]).code != 0:
+    if git.run("unpack-objects", "-q", stdin=parts[_PACK]).code != 0:
         return False
     for name in filter(re.compile("[0-9a-f]{64}").fullmatch, parts):
         (path := _lfs_path(repository, name)).parent.mkdir(parents=True, exist_ok=True)

@@ -68,7 +68,7 @@ class Change(Struct):
 def read_changes(git: Git, base: str, tree: str) -> list[Change]:
     out = (
         git.configured({"diff.suppressBlankEmpty": "false"})
-        .must("diff-tree", "-r", "-z", "--no-renames", "--raw", "--patch", "--binary", base, tree)
+        .check("diff-tree", "-r", "-z", "--no-renames", "--raw", "--patch", "--binary", base, tree)
         .out
     )
     listing, _, patch = out.partition(b"\0\0")
@@ -91,7 +91,7 @@ def as_pathspecs(globs: Sequence[str]) -> list[str]:
 
 def changed_paths(git: Git, base: str, tree: str, globs: Sequence[str] = ()) -> set[str]:
     listing = ("diff-tree", "-r", "-z", "--no-renames", "--name-only", base, tree)
-    return set(git.must(*listing, "--", *as_pathspecs(globs)).fields)
+    return set(git.check(*listing, "--", *as_pathspecs(globs)).fields)
 
 
 def nul_joined(paths: Sequence[str]) -> bytes:
@@ -113,7 +113,7 @@ def patch_id(changes: Sequence[Change]) -> str:
     return digest.hexdigest()[:16]
 
 
-def keeps(git: Git, commit: str, other: str, base: str | None = None) -> bool:
+def contains_change(git: Git, commit: str, other: str, base: str | None = None) -> bool:
     """Whether `other` has what `commit` changed since `base`, which is by default its parent."""
     base = base or f"{commit}^"
     since_base = {change.path: change for change in read_changes(git, base, other)}
@@ -144,7 +144,7 @@ class Status(Struct):
 
 
 def read_status(git: Git, *options: str) -> Status:
-    result = git.must(
+    result = git.check(
         *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
         "--ignore-submodules=none",
         *options,

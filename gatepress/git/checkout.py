@@ -24,11 +24,13 @@ def why_not_fast_forward(git: Git, branch: str) -> str | None:
 def fast_forward(git: Git, branch: str, commit: str) -> str | None:
     """Returns git's error if it refused. Hooks stay off: they run installs and builds."""
     settings = {**NO_HOOKS, f"branch.{branch}.mergeOptions": "", "submodule.recurse": "false"}
-    result = git.configured(settings).ask(
+    result = git.configured(settings).run(
         *("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore"),
         *("--no-verify-signatures", commit),
         grace=_MERGE_GRACE,
     )
     if result.code == 0:
         return None
-    return "its index.lock exists" if "index.lock" in result.err else result.complaint.rstrip(".")
+    return (
+        "its index.lock exists" if "index.lock" in result.err else result.error_message.rstrip(".")
+    )

@@ -75,7 +75,7 @@ class GitResult(Struct):
         return os.fsdecode(self.out).split("\0")[:-1]
 
     @property
-    def complaint(self) -> str:
+    def error_message(self) -> str:
         if self.code is None:
             return f"no answer within {format_duration(self.timeout)}."
         lines = [
@@ -113,18 +113,18 @@ class Git(Struct, frozen=True):
         merged = {**self.env, **changes}
         return replace(self, env={k: v for k, v in merged.items() if v is not None})
 
-    def must(self, *args: str, stdin: bytes = b"") -> GitResult:
-        result = self.ask(*args, stdin=stdin)
+    def check(self, *args: str, stdin: bytes = b"") -> GitResult:
+        result = self.run(*args, stdin=stdin)
         if result.code != 0:
             raise Fault(
-                f"git {args[0]} failed in {self.cwd}: {result.complaint}",
+                f"git {args[0]} failed in {self.cwd}: {result.error_message}",
                 "Fix what git reports, and run again.",
                 point="tool_execution",
                 evidence=result.evidence(),
             )
         return result
 
-    def ask(
+    def run(
         self, *args: str, stdin: bytes = b"", grace: float = 0, log: Sink | None = None
     ) -> GitResult:
         out, err = bytearray(), bytearray()

@@ -21,7 +21,7 @@ class Commit(Struct):
     tree: str
     author: str
     message: str
-    answer: GitResult
+    result: GitResult
     absent_hooks: str | None
 
 
@@ -37,14 +37,16 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     signs = _signs(config)
     git = _with_identity(git, config, author).configured(draft.worktree.push_guard())
     git = _without_prompts(git) if signs else git
-    result = git.ask(
+    result = git.run(
         *("commit", "-q", "--cleanup=whitespace", "--file=-"),
         stdin=message.encode(errors="replace"),
         log=log,
     )
     if result.code != 0:
         raise _failure(result, signs)
-    shown = git.must("log", "-1", "-z", "--no-show-signature", "--format=%H%n%T%n%P%n%an <%ae>%n%B")
+    shown = git.check(
+        "log", "-1", "-z", "--no-show-signature", "--format=%H%n%T%n%P%n%an <%ae>%n%B"
+    )
     sha, tree, parents, name, written = shown.fields[0].split("\n", 4)
     if parents != draft.base:
         raise Fault(
@@ -58,14 +60,14 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
     return Commit(sha, tree, name, written, result, hooks if absent else None)
 
 
-def rehearse_signing(git: Git, scratch: Path) -> bool:
+def check_signing(git: Git, scratch: Path) -> bool:
     """Tests signing, if the site signs. The commit's object goes to `scratch`."""
     if not _signs(config := read_config(git)):
         return False
     git = _without_prompts(_with_identity(git, config, None))
     git = git.with_env(GIT_OBJECT_DIRECTORY=str(scratch))
-    tree = git.must("hash-object", "-w", "-t", "tree", os.devnull).text
-    if (result := git.ask("commit-tree", "-S", "-m", "Trial", tree)).code != 0:
+    tree = git.check("hash-object", "-w", "-t", "tree", os.devnull).text
+    if (result := git.run("commit-tree", "-S", "-m", "Trial", tree)).code != 0:
         raise _signing_failure(result)
     return True
 
@@ -97,7 +99,7 @@ def _with_identity(git: Git, config: dict[str, str], author: str | None) -> Git:
 
 def _signing_failure(result: GitResult) -> Fault:
     return Fault(
-        f"Signing the commit failed (commit.gpgsign is on): {result.complaint}",
+        f"Signing the commit failed (commit.gpgsign is on): {result.error_message}",
         "Unlock the signing key for unattended use, or turn commit.gpgsign off for this site.",
         point="permission_auth",
         recoverability="blocked_on_auth",
@@ -111,7 +113,7 @@ def _failure(result: GitResult, signs: bool) -> Fault:
     by_hook = result.code == 1
     what = "A git hook rejected the commit" if by_hook else "git commit failed"
     return Fault(
-        f"{what}: {result.complaint}",
+        f"{what}: {result.error_message}",
         "Change the draft or commit.message to meet the hook." if by_hook else "Fix that first.",
         point="verification" if by_hook else "tool_execution",
         evidence=result.evidence(),

@@ -27,23 +27,23 @@ _DISK_FULL = r"(?m)^{}.*(?:No space left on device|Disk quota exceeded|Out of di
 _PREFIX = {False: "(?!remote:)", True: "remote:"}
 
 
-def lock_in(stderr: str, *, on_remote: bool = False) -> str | None:
+def blocking_lock(stderr: str, *, on_remote: bool = False) -> str | None:
     """The lock file that blocked git, if any."""
     found = re.search(_LOCKED.format(_PREFIX[on_remote]), stderr)
     return os.path.normpath(found[1]) if found else None
 
 
-def lacked_room(stderr: str, *, on_remote: bool = False) -> bool:
+def is_disk_full(stderr: str, *, on_remote: bool = False) -> bool:
     return bool(re.search(_DISK_FULL.format(_PREFIX[on_remote]), stderr))
 
 
 def remote_machine_fault(result: GitResult, url: str) -> Fault | None:
     """A push that failed on the remote's stale lock or full disk, and not by its rules."""
-    if lock := lock_in(result.err, on_remote=True):
+    if lock := blocking_lock(result.err, on_remote=True):
         message = f"{url} could not take the push: it has the lock {lock}."
         remedy = f"Remove {lock} on the remote unless a git is at work there, and run again."
-    elif lacked_room(result.err, on_remote=True):
-        message = f"{url} could not take the push: {result.complaint}"
+    elif is_disk_full(result.err, on_remote=True):
+        message = f"{url} could not take the push: {result.error_message}"
         remedy = "Free some disk space on the remote, and run again."
     else:
         return None
@@ -74,7 +74,7 @@ def is_connection_error(result: GitResult) -> bool:
 
 
 def remote_fault(result: GitResult, doing: str, url: str) -> Fault:
-    message = f"Could not {doing} {url}: {result.complaint}"
+    message = f"Could not {doing} {url}: {result.error_message}"
     if _DENIED.search(result.err):
         return Fault(
             message,

@@ -53,7 +53,7 @@ class Draft:
     def patch(self) -> bytes:
         return b"".join(change.patch for change in self.changes)
 
-    def note_leftovers(self) -> list[str]:
+    def record_leftovers(self) -> list[str]:
         """Record whatever differs from the draft now as leftovers. Returns the new ones."""
         status = self._status()
         drafted = {change.path for change in self.changes}
@@ -64,7 +64,7 @@ class Draft:
         )
         return new
 
-    def note_ignored(self) -> None:
+    def record_ignored(self) -> None:
         self._ignored = self._fingerprints(self._ignored_in_scope())
 
     def capture(self) -> bool:
@@ -86,12 +86,12 @@ class Draft:
         touched = [path for path in touched if not path.endswith("/")]
         if touched:
             args = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-            self.worktree.plumbing.must(*args, stdin=nul_joined(touched))
+            self.worktree.plumbing.check(*args, stdin=nul_joined(touched))
             self.leftovers.discard(touched)
         elif self._index_is_draft(status):
             return False
         before = self.tree
-        self.adopt(self.worktree.plumbing.must("write-tree").text)
+        self.set_tree(self.worktree.plumbing.check("write-tree").text)
         return self.tree != before
 
     def undo(self) -> None:
@@ -106,8 +106,8 @@ class Draft:
                 self._remove(path)
         self._check_out(restore)
         self.leftovers.restore()
-        self.note_leftovers()
-        self.note_ignored()
+        self.record_leftovers()
+        self.record_ignored()
 
     def begin_checks(self) -> None:
         self._altered, self._as_drafted = set(), self._fingerprints(c.path for c in self.changes)
@@ -128,17 +128,17 @@ class Draft:
         self.leftovers.add(left)
         return sorted(self._altered | drafted.intersection(paths)), left
 
-    def adopt(self, tree: str) -> None:
+    def set_tree(self, tree: str) -> None:
         if tree != self.tree:
             self.tree, self.changes = tree, read_changes(self.worktree.git, self.base, tree)
 
     def restore(self, tree: str) -> None:
         """Make `tree`, which has the same base, the draft."""
         self._not_ignored = set()
-        self.worktree.plumbing.must("read-tree", "--reset", "-u", tree)
-        self.adopt(tree)
+        self.worktree.plumbing.check("read-tree", "--reset", "-u", tree)
+        self.set_tree(tree)
 
-    def put_back(self) -> None:
+    def restore_drafted_files(self) -> None:
         """Restore the drafted files, and record what the checks left as leftovers."""
         drafted = {change.path: change.action for change in self.changes}
         for path in _unstaged(self._status()):
@@ -146,7 +146,7 @@ class Draft:
                 self._remove(path)
             elif path in drafted:
                 self._check_out([path])
-        self.note_leftovers()
+        self.record_leftovers()
         self.staged_leftovers = []
 
     def drop(self, paths: Collection[str]) -> None:
@@ -154,11 +154,11 @@ class Draft:
         if drafted := [change.path for change in self.changes if change.path in paths]:
             self._on_paths(drafted, "restore", "-SW", f"--source={self.base}")
             self._not_ignored = set()
-            self.adopt(self.worktree.plumbing.must("write-tree").text)
+            self.set_tree(self.worktree.plumbing.check("write-tree").text)
 
-    def reopen(self, tree: str) -> None:
+    def uncommit(self, tree: str) -> None:
         """Undo a commit, leaving its `tree` staged and its files as committed."""
-        self.adopt(tree)
+        self.set_tree(tree)
         self.staged_leftovers = sorted(
             filter(self.leftovers.has_same_stat, (c.path for c in self.changes))
         )
@@ -168,10 +168,10 @@ class Draft:
             [c.path for c in self.changes if c.path in altered and c.action != "delete"]
         )
 
-    def stand_on(self, commit: str) -> None:
-        self.worktree.plumbing.must("update-ref", "--no-deref", "HEAD", commit)
+    def set_head(self, commit: str) -> None:
+        self.worktree.plumbing.check("update-ref", "--no-deref", "HEAD", commit)
 
-    def transplant(self, commit: str, branch: str) -> None:
+    def cherry_pick(self, commit: str, branch: str) -> None:
         """Apply a draft made on another base. The worktree must be freshly reset."""
         remedy = "Run again to draft on the new tip, or merge the kept draft by hand."
         self._apply(
@@ -179,13 +179,13 @@ class Draft:
         )
 
     def apply_patch(self, patch: bytes) -> None:
-        self.worktree.plumbing.must("apply", "--index", "--whitespace=nowarn", stdin=patch)
-        self.adopt(self.worktree.plumbing.must("write-tree").text)
+        self.worktree.plumbing.check("apply", "--index", "--whitespace=nowarn", stdin=patch)
+        self.set_tree(self.worktree.plumbing.check("write-tree").text)
 
     def commit_without(self, paths: Sequence[str], earlier: str) -> str:
         """A commit on the base, with `paths` and all later drafts as in the `earlier` one."""
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
-        git.must("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
+        git.check("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))
         if self.worktree.repository.resolve(f"{earlier}^{{commit}}"):
             ours = (
                 "log",
@@ -195,42 +195,45 @@ class Draft:
                 "--no-renames",
                 "--grep=^Gatepress-Run: ",
             )
-            later = git.must(*ours, f"{earlier}..{self.base}", "--").fields
+            later = git.check(*ours, f"{earlier}..{self.base}", "--").fields
             # A glob for the whole site would take today's checks back too.
             content = [glob for glob in self.globs if glob not in WHOLE_SITE]
             later += changed_paths(git, earlier, self.base, content) if content else []
             self._on_paths([*paths, *filter(None, later)], "reset", "-q", earlier)
-        tree = git.must("write-tree").text
-        return git.must(
+        tree = git.check("write-tree").text
+        return git.check(
             "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", "Before the draft", tree
         ).text
 
-    def take_back(self, commit: str, branch: str) -> None:
+    def revert(self, commit: str, branch: str) -> None:
         conflict = f"The revert conflicts with a newer commit on {branch}"
         self._apply("revert", commit, conflict, f"Revert {commit[:7]} by hand.")
-        self.worktree.plumbing.ask("revert", "--quit")
+        self.worktree.plumbing.run("revert", "--quit")
 
     def _apply(self, command: str, commit: str, conflict: str, remedy: str) -> None:
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         merging = git.configured({"rerere.enabled": "false", "merge.directoryRenames": "false"})
-        result = merging.ask(command, "--no-commit", commit)
+        result = merging.run(command, "--no-commit", commit)
         if result.code != 0:
             entries = read_status(git, "--untracked-files=no").entries
             conflicts = [path for path, entry in entries.items() if entry.staged == "unmerged"]
-            git.must("reset", "-q", "--hard", self.base)
+            git.check("reset", "-q", "--hard", self.base)
             raise Fault(
-                conflict + (f" in {listed(conflicts)}." if conflicts else f": {result.complaint}"),
+                conflict
+                + (f" in {listed(conflicts)}." if conflicts else f": {result.error_message}"),
                 remedy,
                 point="verification",
                 evidence={"conflicts": conflicts, "tip": self.base, "draft": commit},
             )
-        self.adopt(git.must("write-tree").text)
+        self.set_tree(git.check("write-tree").text)
 
     def pin(self, ref: str, owner: str) -> str:
         """Keep the draft as a commit under `ref`, whatever happens to the worktree."""
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         message = f"Gatepress draft {ref.rpartition('/')[2]} of {owner}"
-        commit = git.must("commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree)
+        commit = git.check(
+            "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree
+        )
         self.worktree.repository.pin(ref, commit.text)
         return commit.text
 
@@ -240,7 +243,7 @@ class Draft:
         if all(path[2:] in self._not_ignored for path in added):  # As `git status` has just said.
             return {}
         args = ("check-ignore", "--no-index", "-v", "-z", "--stdin")
-        found = self.worktree.git.ask(*args, stdin=nul_joined(added)).fields
+        found = self.worktree.git.run(*args, stdin=nul_joined(added)).fields
         return {
             path.removeprefix("./"): f"{source}:{line}:{pattern}"
             for source, line, pattern, path in zip(*[iter(found)] * 4, strict=True)
@@ -249,30 +252,30 @@ class Draft:
 
     def attribute(self, name: str, paths: Sequence[str]) -> dict[str, str]:
         args = ("check-attr", "-z", "--stdin", name)
-        found = self.worktree.git.must(*args, stdin=nul_joined(paths)).fields
+        found = self.worktree.git.check(*args, stdin=nul_joined(paths)).fields
         return dict(zip(found[::3], found[2::3], strict=True))
 
     def is_tracked(self, path: str) -> bool:
-        return bool(self.worktree.git.must("ls-files", "-z", "--", f":(literal){path}").out)
+        return bool(self.worktree.git.check("ls-files", "-z", "--", f":(literal){path}").out)
 
     def _on_paths(self, paths: Sequence[str], *args: str) -> None:
         git = self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1")
-        git.must(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_joined(paths))
+        git.check(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_joined(paths))
 
     def _check_out(self, paths: list[str]) -> None:
         if paths:
             args = ("checkout-index", "--force", "-u", "-z", "--stdin")
-            self.worktree.plumbing.must(*args, stdin=nul_joined(paths))
+            self.worktree.plumbing.check(*args, stdin=nul_joined(paths))
 
     def _status(self, *, keep_index: bool = False) -> Status:
         """The status, after undoing any commit, branch switch or staging by a step."""
         git = self.worktree.plumbing
         status = read_status(git, "--untracked-files=all")
         if status.head != self.base or status.branch:
-            self.stand_on(self.base)
+            self.set_head(self.base)
             status = read_status(git, "--untracked-files=all")
         if not keep_index and not self._index_is_draft(status):
-            git.must("read-tree", "--reset", self.tree)
+            git.check("read-tree", "--reset", self.tree)
             status = read_status(git, "--untracked-files=all")
         return status
 
@@ -289,7 +292,7 @@ class Draft:
         if not self.globs:
             return []
         listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
-        return self.worktree.git.must(*listing, *as_pathspecs(self.globs)).fields
+        return self.worktree.git.check(*listing, *as_pathspecs(self.globs)).fields
 
     def _fingerprints(self, paths: Iterable[str]) -> dict[str, Fingerprint]:
         return fingerprints(self.worktree.root, paths)

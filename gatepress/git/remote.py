@@ -27,14 +27,14 @@ class Head(Struct):
 
 class Push(Struct):
     status: Literal["done", "rejected", "failed", "unknown"]
-    answer: GitResult
+    result: GitResult
     rejection: str = ""
 
 
-def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
+def ls_remote(git: Git, remote: str, url: str, branch: str | None) -> Head:
     """The tip of `branch`, or of the remote's default branch."""
     wanted = f"refs/heads/{branch}" if branch else "HEAD"
-    result = git.ask("ls-remote", "--symref", "--", remote, wanted)
+    result = git.run("ls-remote", "--symref", "--", remote, wanted)
     if result.code != 0:
         raise diagnosis.remote_fault(result, "read", url)
     commit = None
@@ -49,9 +49,9 @@ def look_up(git: Git, remote: str, url: str, branch: str | None) -> Head:
     return Head(branch, commit)
 
 
-def rehearse_push(git: Git, remote: str, url: str) -> None:
+def check_push_access(git: Git, remote: str, url: str) -> None:
     """Tests push access by a dry run of deleting an absent branch, which sends no object."""
-    result = git.configured({f"remote.{remote}.mirror": "false"}).ask(
+    result = git.configured({f"remote.{remote}.mirror": "false"}).run(
         *("push", "--dry-run", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"),
         *("--", remote, ":refs/heads/gatepress-doctor/none"),
     )
@@ -84,13 +84,13 @@ class RemoteBranch(Struct):
 
     def tip(self, other_branch: str | None = None) -> str:
         branch = other_branch or self.branch
-        return look_up(self.repository.git, self.remote, self.url, branch).commit
+        return ls_remote(self.repository.git, self.remote, self.url, branch).commit
 
     def fetch(self, *options: str) -> str:
         """Fetch into our own ref. `--refmap=` keeps git from moving the user's as well."""
         repository = self.repository
         (repository.common_dir / f"{self.tracking_ref}.lock").unlink(missing_ok=True)
-        result = repository.git.ask(
+        result = repository.git.run(
             *("fetch", "-q", "--refmap=", "--no-prune", "--no-write-fetch-head"),
             *("--no-recurse-submodules", "--no-auto-gc"),
             *(() if repository.managed else ("--no-tags",)),
@@ -111,7 +111,7 @@ class RemoteBranch(Struct):
 
     def commit_with(self, line: str, tip: str) -> str | None:
         """The oldest commit in `tip` whose message has this whole line."""
-        result = self.repository.git.must(
+        result = self.repository.git.check(
             *("log", "-z", "--no-show-signature", "--format=%H%n%B", "--fixed-strings"),
             *(f"--grep={line}", tip, "--"),
         )
@@ -127,7 +127,7 @@ class RemoteBranch(Struct):
         A plain push would also succeed if the owner had just removed `base`, and bring it back.
         """
         ref = f"refs/heads/{self.branch}"
-        result = git.configured({f"remote.{self.remote}.mirror": "false"}).ask(
+        result = git.configured({f"remote.{self.remote}.mirror": "false"}).run(
             *("push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no"),
             *(f"--force-with-lease={ref}:{base}", "--", self.remote, f"{commit}:{ref}"),
             grace=_PUSH_GRACE,
@@ -140,9 +140,9 @@ class RemoteBranch(Struct):
             return Push("rejected", result, found[1])
         return Push("failed" if diagnosis.nothing_was_sent(result) else "unknown", result)
 
-    def refusal(self, push: Push) -> Fault:
+    def push_error(self, push: Push) -> Fault:
         """Why a push failed although the branch had not moved."""
-        result = push.answer
+        result = push.result
         if fault := diagnosis.remote_machine_fault(result, self.url):
             return fault
         if push.status == "rejected":
@@ -150,7 +150,7 @@ class RemoteBranch(Struct):
             if _PROTECTED.search(push.rejection + result.err):
                 remedy = f"{self.branch} is protected. Publish with `commit.via: pull_request`."
             return Fault(
-                f"{self.url} refused the push {push.rejection}: {result.complaint}",
+                f"{self.url} refused the push {push.rejection}: {result.error_message}",
                 remedy,
                 point="permission_auth",
                 recoverability="requires_change",
@@ -159,7 +159,7 @@ class RemoteBranch(Struct):
         if diagnosis.is_connection_error(result):
             return diagnosis.remote_fault(result, "push to", self.url)
         return Fault(
-            f"The site's pre-push hook stopped the push: {result.complaint}",
+            f"The site's pre-push hook stopped the push: {result.error_message}",
             "Fix what the hook reports, and run again.",
             point="verification",
             recoverability="requires_change",

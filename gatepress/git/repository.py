@@ -45,45 +45,45 @@ class Repository(Struct):
         return (self.common_dir / "shallow").exists()
 
     def resolve(self, revision: str) -> str | None:
-        result = self.git.ask("rev-parse", "--verify", "-q", "--end-of-options", revision)
+        result = self.git.run("rev-parse", "--verify", "-q", "--end-of-options", revision)
         return result.text if result.code == 0 else None
 
     def identify(self, revision: str) -> tuple[str, str]:
         """The commit and the tree of a revision that must exist."""
         if revision not in self._trees:
-            revision, tree = self.git.must(
+            revision, tree = self.git.check(
                 "rev-parse", revision, f"{revision}^{{tree}}"
             ).text.split()
             self._trees[revision] = tree
         return revision, self._trees[revision]
 
     def contains(self, descendant: str, ancestor: str) -> bool:
-        return self.git.ask("merge-base", "--is-ancestor", ancestor, descendant).code == 0
+        return self.git.run("merge-base", "--is-ancestor", ancestor, descendant).code == 0
 
     def descendants(self, commit: str, tip: str) -> list[str]:
         """The branch's commits that have `commit` in their history, newest first."""
-        result = self.git.ask("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
+        result = self.git.run("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
         return result.text.split()
 
     def subject_of(self, commit: str) -> str:
-        return self.git.must("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
+        return self.git.check("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
 
     def pin(self, ref: str, commit: str) -> None:
         (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)
-        self.git.configured(NO_HOOKS).must("update-ref", ref, commit)
+        self.git.configured(NO_HOOKS).check("update-ref", ref, commit)
 
     def unpin(self, ref: str) -> None:
-        self.git.configured(NO_HOOKS).ask("update-ref", "-d", ref)
+        self.git.configured(NO_HOOKS).run("update-ref", "-d", ref)
 
-    def tidy(self) -> None:
+    def gc(self) -> None:
         """Runs `git gc --auto` in a managed clone. The user's own repository is left alone."""
         if self.managed:
-            self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).ask("gc", "--auto")
+            self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).run("gc", "--auto")
 
     def read_blobs(self, names: list[str]) -> list[bytes]:
         if not names:
             return []
-        out = self.git.must("cat-file", "--batch", stdin="\n".join([*names, ""]).encode()).out
+        out = self.git.check("cat-file", "--batch", stdin="\n".join([*names, ""]).encode()).out
         blobs, at = [], 0
         for _ in names:
             start = out.index(b"\n", at) + 1
@@ -124,12 +124,12 @@ def open_checkout(git: Git, path: Path) -> Repository:
             "Correct repo.path, which is relative to the workflow file, or pass --repo PATH.",
         )
     git = git.at(path)
-    result = git.ask(
+    result = git.run(
         "rev-parse", "--is-bare-repository", "--path-format=absolute", "--git-common-dir"
     )
     if result.code != 0:
         raise Fault(
-            f"{path} is not the top folder of a usable git repository: {result.complaint}",
+            f"{path} is not the top folder of a usable git repository: {result.error_message}",
             "Point repo.path at the folder that holds .git.",
             evidence=result.evidence(),
         )
@@ -150,8 +150,8 @@ def open_managed(git: Git, home: Path, url: str, object_format: Callable[[], str
     if not (folder / "HEAD").exists():
         partial = folder.with_suffix(".partial")
         files.remove(partial)
-        git.must("init", "-q", "--bare", f"--object-format={object_format()}", str(partial))
-        git.must("config", "--file", str(partial / "config"), "remote.origin.url", stored)
+        git.check("init", "-q", "--bare", f"--object-format={object_format()}", str(partial))
+        git.check("config", "--file", str(partial / "config"), "remote.origin.url", stored)
         files.remove(folder)
         partial.rename(folder)
     for lock in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:
@@ -165,7 +165,7 @@ def open_managed(git: Git, home: Path, url: str, object_format: Callable[[], str
 
 def open_scratch(git: Git, url: str) -> Repository:
     """An empty repository in git's own folder, from which to talk to `url` as `origin`."""
-    git.must("init", "-q", ".")
+    git.check("init", "-q", ".")
     git = git.at(git.cwd).configured({"remote.origin.url": url})
     return Repository(git, git.cwd / ".git", None, {})
 
@@ -174,10 +174,10 @@ def fetch_commits(git: Git, url: str, branch: str) -> Git:
     """A branch's history in git's own folder, without its files where the remote allows that."""
     git = open_scratch(git, url).git
     refspec = f"refs/heads/{branch}:refs/remotes/origin/{branch}"
-    git.must("fetch", "-q", "--no-tags", "--filter=tree:0", "--", "origin", refspec)
+    git.check("fetch", "-q", "--no-tags", "--filter=tree:0", "--", "origin", refspec)
     return git
 
 
 def read_config(git: Git) -> dict[str, str]:
-    entries = (entry.partition("\n") for entry in git.must("config", "-z", "--list").fields)
+    entries = (entry.partition("\n") for entry in git.check("config", "-z", "--list").fields)
     return {key: value if separator else "true" for key, separator, value in entries}

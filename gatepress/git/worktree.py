@@ -74,24 +74,24 @@ class Worktree:
         self._in_use = False
         self._require_lfs(commit)
         switch = ("checkout", "-q", "--force", "--detach", commit, "--")
-        if not self._is_intact() or self.plumbing.ask(*switch).code != 0:
+        if not self._is_intact() or self.plumbing.run(*switch).code != 0:
             self._create(commit)
-            self.plumbing.must(*switch)
+            self.plumbing.check(*switch)
         self._in_use = True
-        self.plumbing.must("clean", "-q", "-ffd", *_clean_excludes(globs))
+        self.plumbing.check("clean", "-q", "-ffd", *_clean_excludes(globs))
         if (self.root / ".gitmodules").exists():
             self._update_submodules(offline)
 
-    def bring_over(self, relative: str) -> bool:
+    def copy_ignored(self, relative: str) -> bool:
         """Copy an ignored file or folder from the checkout. A link would let tools write back."""
         assert self.repository.checkout
         source, target = self.repository.checkout / relative, self.root / relative
         args = ("check-ignore", "-q", "--", f"./{relative}")
         if not source.exists():
-            if target.exists() and self.git.ask(*args).code == 0:
+            if target.exists() and self.git.run(*args).code == 0:
                 files.remove(target)
             return False
-        if self.repository.git.ask(*args).code != 0:
+        if self.repository.git.run(*args).code != 0:
             raise Fault(
                 f"repo.copy names {relative}, which git does not ignore, so it could be published.",
                 "Add it to .gitignore, or commit it and take it out of repo.copy.",
@@ -123,7 +123,7 @@ class Worktree:
 
     def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
         """LFS's own pre-push hook cannot be relied on: husky and managed clones lack it."""
-        result = self.plumbing.ask("lfs", "push", remote, commit)
+        result = self.plumbing.run("lfs", "push", remote, commit)
         if result.code != 0:
             raise diagnosis.remote_fault(result, "upload the LFS objects to", url)
 
@@ -149,15 +149,15 @@ class Worktree:
 
     def _create(self, commit: str) -> None:
         self._discard()
-        self.repository.git.configured(_FULL_CHECKOUT | NO_HOOKS).must(
+        self.repository.git.configured(_FULL_CHECKOUT | NO_HOOKS).check(
             "worktree", "add", "-q", "--detach", "--no-checkout", str(self.root), commit
         )
         (self._admin / _READY).write_text("This worktree belongs to Gatepress.\n")
 
     def _require_lfs(self, commit: str) -> None:
         search = ("grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
-        self.uses_lfs = self.repository.git.ask(*search).code == 0
-        if self.uses_lfs and self.repository.git.ask("lfs", "version").code != 0:
+        self.uses_lfs = self.repository.git.run(*search).code == 0
+        if self.uses_lfs and self.repository.git.run("lfs", "version").code != 0:
             path = self.repository.git.env.get("PATH", os.defpath)
             raise Fault(
                 f"The site keeps files in Git LFS, but git-lfs was not found on PATH ({path}).",
@@ -170,15 +170,15 @@ class Worktree:
         git = self.plumbing.configured({"submodule.active": "."})
         if offline:
             git = git.configured(self._local_submodules())
-        result = git.ask("submodule", "-q", "update", "--checkout", "--force", "--recursive")
+        result = git.run("submodule", "-q", "update", "--checkout", "--force", "--recursive")
         if result.code != 0:
             raise diagnosis.remote_fault(result, "fetch the submodules of", "the site")
-        git.must("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
+        git.check("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
 
     def _local_submodules(self) -> dict[str, str]:
         """Settings that take submodules from the checkout's copies, and not from the network."""
         checkout, settings = self.repository.checkout, {}
-        listing = self.git.ask("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
+        listing = self.git.run("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
         for key, _, path in (entry.partition("\n") for entry in listing.fields):
             if checkout and (checkout / path / ".git").exists():
                 settings[key.removesuffix("path") + "url"] = str(checkout / path)

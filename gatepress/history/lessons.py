@@ -27,8 +27,11 @@ _CLOSE_TO_TIMEOUT = 0.8
 
 
 class Observation(Struct):
-    """`text` goes on from "In N runs, ". A sign that must hold `always` is refuted by one run in
-    which it could have, and did not: that run gives it with `holds` false."""
+    """What one run shows that is worth a lesson, if other runs show it too.
+
+    `text` goes on from "In N runs, ". One that must hold `always` is refuted by one run in which
+    it could have, and did not: that run gives it with `holds` false.
+    """
 
     kind: str
     mark: str
@@ -66,12 +69,16 @@ def definition_of(project: Path, key: str, trace: Trace) -> Workflow | None:
 
 def of_run(project: Path, trace: Trace, workflow: Workflow) -> list[Lesson]:
     """A run that shows nothing reads no other, so that a quiet night pays nothing for this."""
-    own = [sign for sign in observations_of(trace, workflow) if sign.holds]
+    own = [observation for observation in observations_of(trace, workflow) if observation.holds]
     earlier = (each for each in recent(project, trace.workflow_key) if each.run_id != trace.run_id)
-    stumbled = any(each.failed for each in signatures.judgements_of(trace))
-    if not (own or stumbled):
+    had_failure = any(each.failed for each in signatures.judgements_of(trace))
+    if not (own or had_failure):
         return []
-    reach = WINDOW if stumbled or not all(sign.always for sign in own) else STEADY_AFTER
+    reach = (
+        WINDOW
+        if had_failure or not all(observation.always for observation in own)
+        else STEADY_AFTER
+    )
     found = among([trace, *islice(earlier, reach - 1)], workflow)
     return [lesson for lesson in found if trace.run_id in lesson.runs]
 
@@ -83,15 +90,15 @@ def among(traces: list[Trace], workflow: Workflow | None) -> list[Lesson]:
     refuted: set[str] = set()
     flaky = _flaky(traces)
     for trace in traces:
-        for sign in (*observations_of(trace, workflow), *flaky[trace.run_id]):
-            if not sign.holds:
-                refuted.add(sign.id)
-            elif sign.id not in refuted:
-                latest.setdefault(sign.id, sign)
-                runs[sign.id][trace.run_id] = None
+        for observation in (*observations_of(trace, workflow), *flaky[trace.run_id]):
+            if not observation.holds:
+                refuted.add(observation.id)
+            elif observation.id not in refuted:
+                latest.setdefault(observation.id, observation)
+                runs[observation.id][trace.run_id] = None
     found = [
-        _lesson(traces[0], sign, list(runs[name]))
-        for name, sign in latest.items()
+        _lesson(traces[0], observation, list(runs[name]))
+        for name, observation in latest.items()
         if len(runs[name]) >= CONFIRMED_BY
     ]
     return sorted(found, key=lambda lesson: -len(lesson.runs)) + list(_steady(traces))
@@ -114,10 +121,16 @@ def clean_streak(traces: list[Trace]) -> list[Trace]:
     )
 
 
-def _lesson(trace: Trace, sign: Observation, newest_first: list[str]) -> Lesson:
-    text = f"In {'the last ' * sign.always}{len(newest_first)} runs, {sign.text}"
+def _lesson(trace: Trace, observation: Observation, newest_first: list[str]) -> Lesson:
+    text = f"In {'the last ' * observation.always}{len(newest_first)} runs, {observation.text}"
     return Lesson(
-        sign.id, sign.kind, trace.workflow_key, text, sign.change, newest_first[::-1], sign.rule
+        observation.id,
+        observation.kind,
+        trace.workflow_key,
+        text,
+        observation.change,
+        newest_first[::-1],
+        observation.rule,
     )
 
 
@@ -129,20 +142,22 @@ def _flaky(traces: list[Trace]) -> dict[str, list[Observation]]:
             for gates, seen in ((judgement.passed, passed), (judgement.failed, failed)):
                 for gate in gates:
                     seen[gate, judgement.tree].append(trace)
-    signs = defaultdict(list)
+    observations = defaultdict(list)
     flips = sorted(failed.keys() & passed.keys())
     trees = Counter(gate for gate, _ in flips)
     for gate, tree in flips:
-        # To fail and then pass for good, once, is what a mended check does.
-        mended = failed[gate, tree][0].run_id < passed[gate, tree][-1].run_id
-        if mended and trees[gate] == 1:
+        # To fail and then pass for good, once, is what a fixed check does.
+        fixed = failed[gate, tree][0].run_id < passed[gate, tree][-1].run_id
+        if fixed and trees[gate] == 1:
             continue
         for trace in failed[gate, tree] + passed[gate, tree]:
             text = f"{gate} was flaky: it both failed and passed on one tree."
             change = f"Find what else {gate} depends on. Until then, give it `retries`."
             rule = f"The check {gate} is flaky: run it again before changing the draft."
-            signs[trace.run_id].append(Observation("flaky", mark(trace, gate), text, change, rule))
-    return signs
+            observations[trace.run_id].append(
+                Observation("flaky", mark(trace, gate), text, change, rule)
+            )
+    return observations
 
 
 def _steady(traces: list[Trace]) -> Iterator[Lesson]:
@@ -153,7 +168,7 @@ def _steady(traces: list[Trace]) -> Iterator[Lesson]:
             "is steady enough to be a skill."
         )
         change = f"Write its checklist for an agent: gatepress lessons --export {key}"
-        sign = Observation(
+        observation = Observation(
             "steady",
             mark(streak[0]),
             text,
@@ -161,7 +176,7 @@ def _steady(traces: list[Trace]) -> Iterator[Lesson]:
             f"To do what {key} does, follow its checklist.",
             always=True,
         )
-        yield _lesson(streak[0], sign, [each.run_id for each in streak])
+        yield _lesson(streak[0], observation, [each.run_id for each in streak])
 
 
 def mark(trace: Trace, *parts: object) -> str:
@@ -182,38 +197,38 @@ def observations_of(trace: Trace, workflow: Workflow | None) -> list[Observation
 
 
 def _failures(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
-    if (trouble := signatures.failure_of(trace)) and trace.failure:
+    if (symptom := signatures.failure_of(trace)) and trace.failure:
         change = trace.failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
-        if trouble.about_the_draft:
+        if symptom.about_the_draft:
             repair = (
                 ""
                 if workflow and workflow.repair
-                else " With `repair: 1`, a model or an agent may mend it in the run."
+                else " With `repair: 1`, a model or an agent may fix it in the run."
             )
             change = f"Promote this, so that the drafter is told before it writes.{repair}"
         yield Observation(
             "failure",
-            trouble.sign,
-            f"{trouble.step} failed alike: {sentence(trouble.what)}",
+            symptom.signature,
+            f"{symptom.step} failed alike: {sentence(symptom.what)}",
             change,
-            _rule(trouble),
+            _rule(symptom),
         )
-    for trouble in signatures.repairs_of(trace) if trace.outcome != "failed" else ():
+    for symptom in signatures.repairs_of(trace) if trace.outcome != "failed" else ():
         text = (
             "the draft was sent back for the same fault in "
-            f"{trouble.step}: {sentence(trouble.what)}"
+            f"{symptom.step}: {sentence(symptom.what)}"
         )
         yield Observation(
             "repair",
-            trouble.sign,
+            symptom.signature,
             text,
             "Promote this, or say it in the prompt, and save a round.",
-            _rule(trouble),
+            _rule(symptom),
         )
 
 
-def _rule(trouble: signatures.Trouble) -> str:
-    return f'Do not repeat what made the step "{trouble.step}" fail: {sentence(trouble.what)}'
+def _rule(symptom: signatures.Symptom) -> str:
+    return f'Do not repeat what made the step "{symptom.step}" fail: {sentence(symptom.what)}'
 
 
 def _early_404s(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
@@ -281,7 +296,7 @@ def _fallbacks(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
                 s.name == other and s.result != "skipped" for s in trace.steps
             )
             text = f"{step.name} was inconclusive, and its fallback {other} decided."
-            change = f"Mend what keeps {step.name} from judging, or put {other} in its place."
+            change = f"Fix what keeps {step.name} from judging, or put {other} in its place."
             yield Observation(
                 "fallback",
                 mark(trace, step.name),

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gatepress import clock, files
+from gatepress.git import locations
 from gatepress.git.command import Git, standalone_git
 from gatepress.git.worktree import Worktree
-from gatepress.history import whereabouts
 from gatepress.history.index import Index, Progress
 from gatepress.memory.rules import Memory
 from gatepress.process.locks import LockedFolder
@@ -22,7 +22,7 @@ from gatepress.trace import backend, journal, store
 from gatepress.workflow.model import Prune
 
 _DRAFTS = "refs/gatepress/drafts/"
-_DOOMED = ".pruning-"
+_BEING_REMOVED = ".pruning-"
 
 
 class _Run(Struct):
@@ -45,7 +45,7 @@ class Pruned(Struct):
     kept: dict[str, str] = {}
     refs: list[str] = []
     worktrees: list[str] = []
-    troubles: list[str] = []
+    errors: list[str] = field(default_factory=list, name="troubles")
 
 
 def prune(
@@ -60,16 +60,18 @@ def prune(
     """`defined` are the keys in the workflow file, if they are known."""
     index, pruned, traces = Index(project, progress), Pruned(dry_run), store.Store(project)
     runs, cited = index.ask(_runs), Memory(project).cited_runs
-    pruned.troubles += index.damage
-    doomed = [
+    pruned.errors += index.damage
+    expired = [
         run
         for key, setting in settings.items()
-        for run in _doomed(runs.get(key, []), setting, cited, pruned)
+        for run in _expired(runs.get(key, []), setting, cited, pruned)
     ]
-    doomed = [run for run in doomed if not _is_alive(traces.root / run.key / run.id)]
+    expired = [run for run in expired if not _is_alive(traces.root / run.key / run.id)]
     with standalone_git(project, stop) as git:
-        _unpin(git, project, [run for key in settings for run in runs.get(key, [])], doomed, pruned)
-        gone = {run.id for run in doomed}
+        _unpin(
+            git, project, [run for key in settings for run in runs.get(key, [])], expired, pruned
+        )
+        gone = {run.id for run in expired}
         used = {
             tree
             for key, own in runs.items()
@@ -82,12 +84,12 @@ def prune(
         }
         for worktree in sorted(named.keys() - used):
             _remove_worktree(git, named[worktree], worktree, pruned)
-    for run in doomed:
+    for run in expired:
         stop.check()
         _remove(traces.root / run.key / run.id, pruned)
     for key in () if dry_run else settings:
         for name in files.names_in(traces.root / key):
-            if name.startswith(_DOOMED):  # Left by a prune that was cut short.
+            if name.startswith(_BEING_REMOVED):  # Left by a prune that was cut short.
                 with suppress(OSError):
                     files.remove(traces.root / key / name)
     return pruned
@@ -104,7 +106,7 @@ def _runs(database: sqlite3.Connection) -> dict[str, list[_Run]]:
     return found
 
 
-def _doomed(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) -> Iterator[_Run]:
+def _expired(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) -> Iterator[_Run]:
     if setting.keep is None and setting.older_than is None:
         return
     now = clock.now()
@@ -154,12 +156,12 @@ def _in_use(runs: list[_Run], is_defined: bool) -> set[str | None]:
     return {*latest.values(), *(run.worktree for run in runs if run.unfinished)}
 
 
-def _unpin(git: Git, project: Path, runs: list[_Run], doomed: list[_Run], pruned: Pruned) -> None:
+def _unpin(git: Git, project: Path, runs: list[_Run], expired: list[_Run], pruned: Pruned) -> None:
     """Also those of this project's runs whose folder was deleted by hand."""
-    gone, traces = {run.id for run in doomed}, store.Store(project)
+    gone, traces = {run.id for run in expired}, store.Store(project)
     for repo, worktree in dict.fromkeys((run.repo, run.worktree) for run in runs if run.worktree):
-        for repository in whereabouts.repositories(git, repo, worktree):
-            listing = repository.git.ask("for-each-ref", "--format=%(refname) %(subject)", _DRAFTS)
+        for repository in locations.repositories(git, repo, worktree):
+            listing = repository.git.run("for-each-ref", "--format=%(refname) %(subject)", _DRAFTS)
             for ref, _, subject in (line.partition(" ") for line in listing.text.splitlines()):
                 name = ref.removeprefix(_DRAFTS)
                 orphaned = subject.endswith(files.short_hash(project)) and not any(
@@ -173,36 +175,36 @@ def _unpin(git: Git, project: Path, runs: list[_Run], doomed: list[_Run], pruned
 
 def _remove_worktree(git: Git, repo: str | None, worktree: str, pruned: Pruned) -> None:
     """Another project may share it; then its next run makes it again. Its lock always stays."""
-    folder = whereabouts.place_of(worktree)
+    folder = locations.locked_folder_of(worktree)
     if not (folder and os.path.isdir(worktree)):
         return
     if pruned.dry_run:
         pruned.worktrees.append(worktree)
         return
-    place = LockedFolder("", folder=folder)
+    lock = LockedFolder("", folder=folder)
     try:
-        if place.try_take("gatepress prune") is None:
+        if lock.try_take("gatepress prune") is None:
             return
-        for repository in whereabouts.repositories(git, repo, worktree):
+        for repository in locations.repositories(git, repo, worktree):
             if (own := Worktree(repository, folder)).root == Path(worktree):
                 own.remove()
                 is_clone = repository.common_dir.parent == folder
-                if is_clone and not repository.git.must("for-each-ref", _DRAFTS).out:
+                if is_clone and not repository.git.check("for-each-ref", _DRAFTS).out:
                     files.remove(repository.common_dir)
         files.remove(Path(worktree))
         pruned.worktrees.append(worktree)
     except OSError as error:
-        pruned.troubles.append(f"A worktree was not removed: {files.describe(error)}.")
+        pruned.errors.append(f"A worktree was not removed: {files.describe(error)}.")
     finally:
-        place.release()
+        lock.release()
 
 
 def _remove(folder: Path, pruned: Pruned) -> None:
-    """It leaves its place in one step, so that no half of a trace is ever seen."""
+    """It leaves its locked in one step, so that no half of a trace is ever seen."""
     try:
         if not pruned.dry_run:
             backend.current.remove(folder)
-            files.remove(folder.rename(folder.with_name(_DOOMED + folder.name)))
+            files.remove(folder.rename(folder.with_name(_BEING_REMOVED + folder.name)))
         pruned.runs.append(folder.name)
     except OSError as error:
-        pruned.troubles.append(f"Run {folder.name} was not removed: {files.describe(error)}.")
+        pruned.errors.append(f"Run {folder.name} was not removed: {files.describe(error)}.")

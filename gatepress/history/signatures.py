@@ -45,12 +45,12 @@ _ONLY_SUMS_UP = re.compile(
 )
 
 
-class Trouble(Struct):
-    """`what` is in the run's own words, and `sign` is the same for every night that had it."""
+class Symptom(Struct):
+    """`what` is in the run's own words, and `signature` is the same for every night that had it."""
 
     step: str
     what: str
-    sign: str
+    signature: str
     about_the_draft: bool
 
 
@@ -63,7 +63,7 @@ def generalised(text: str) -> str:
     return " ".join(text.split())
 
 
-def failure_of(trace: Trace) -> Trouble | None:
+def failure_of(trace: Trace) -> Symptom | None:
     failure = trace.failure
     if not failure or trace.outcome not in ("failed", "reverted"):
         return None
@@ -73,21 +73,21 @@ def failure_of(trace: Trace) -> Trouble | None:
         if each.name == failure.step and each.result in ("fail", "inconclusive")
     ]
     if own and failure.message.startswith(own[-1].state_change.after.strip()):
-        return _trouble(trace, own[-1], failure.point == "verification")
-    return Trouble(
+        return _symptom(trace, own[-1], failure.point == "verification")
+    return Symptom(
         failure.step,
         shortened(failure.message, 300),
-        _sign(trace, failure.step, failure.message),
+        _signature(trace, failure.step, failure.message),
         False,
     )
 
 
-def repairs_of(trace: Trace) -> Iterator[Trouble]:
+def repairs_of(trace: Trace) -> Iterator[Symptom]:
     """The failed checks that sent the draft back."""
     failed: dict[tuple[str, int | None], Attempt] = {}
     for attempt in trace.steps:
         if attempt.phase == "draft" and attempt.result != "skipped":
-            yield from (_trouble(trace, each, True) for each in failed.values())
+            yield from (_symptom(trace, each, True) for each in failed.values())
             failed.clear()
         elif attempt.phase == "checks" and attempt.result == "fail":
             failed[attempt.name, attempt.item] = attempt
@@ -95,7 +95,7 @@ def repairs_of(trace: Trace) -> Iterator[Trouble]:
             failed.pop((attempt.name, attempt.item), None)
 
 
-def _trouble(trace: Trace, attempt: Attempt, judged: bool) -> Trouble:
+def _symptom(trace: Trace, attempt: Attempt, judged: bool) -> Symptom:
     what, evidence = attempt.state_change.after, attempt.evidence
     mark = ""
     if isinstance(problems := evidence.get("problems"), list) and problems:
@@ -111,11 +111,11 @@ def _trouble(trace: Trace, attempt: Attempt, judged: bool) -> Trouble:
         placed = [line for line in own if _NAMES_A_PLACE.match(line)]
         likeliest = [line for line in placed if line in telling] or telling or placed or own[-1:]
         what = likeliest[0] if likeliest else f"{mark}, and printed nothing."
-    sign = _sign(trace, attempt.name, f"{mark} {what}")
-    return Trouble(attempt.name, shortened(what, 300), sign, judged and attempt.phase == "checks")
+    sign = _signature(trace, attempt.name, f"{mark} {what}")
+    return Symptom(attempt.name, shortened(what, 300), sign, judged and attempt.phase == "checks")
 
 
-def _sign(trace: Trace, step: str, text: str) -> str:
+def _signature(trace: Trace, step: str, text: str) -> str:
     return short_hash(trace.workflow_key, step, generalised(text))[:8]
 
 

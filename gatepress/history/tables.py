@@ -68,7 +68,7 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
     began, failure, scope = seconds_of(trace.started_at), trace.failure, trace.scope
     classes = (failure.point, failure.recoverability, failure.blast_radius) if failure else ()
     worked = trace.outcome in ("success", "no_change") and not trace.dry_run
-    troubles = (signatures.failure_of(trace), *signatures.repairs_of(trace))
+    symptoms = (signatures.failure_of(trace), *signatures.repairs_of(trace))
     judgements = signatures.judgements_of(trace)
     said = [
         trace.run_id,
@@ -79,7 +79,7 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         *scope.files[:50],
     ]
     said += [failure.step, failure.message] if failure else []
-    said += [each.what for each in troubles if each]
+    said += [each.what for each in symptoms if each]
     said += [
         str(each.evidence["message"]).partition("\n")[0]
         for each in trace.steps
@@ -119,7 +119,7 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         if failure and trace.outcome in ("failed", "reverted") and not trace.dry_run
         else [],
         "troubles": [
-            (sign,) for sign in {each.sign for each in troubles if each and not trace.dry_run}
+            (sign,) for sign in {each.signature for each in symptoms if each and not trace.dry_run}
         ],
         "passes": [
             (each.tree, "\n".join(["", *each.passed, ""])) for each in judgements if each.passed

@@ -191,7 +191,7 @@ class Verification:
         looked = []
         for git in repositories:
             looked.append(str(git.cwd))
-            named = git.ask(
+            named = git.run(
                 "log",
                 "--all",
                 "--no-show-signature",
@@ -227,7 +227,7 @@ class Verification:
             )
 
     def _commit(self, git: Git, commit: str, made: dict[str, Any], trace: Trace) -> Check | None:
-        answer = git.ask("--no-replace-objects", "cat-file", "commit", commit)
+        answer = git.run("--no-replace-objects", "cat-file", "commit", commit)
         if answer.code != 0:
             return None
         tree, name = answer.text.split()[1], commit[:7]
@@ -255,7 +255,7 @@ class Verification:
             )
         if (
             not Status.of(trace).may_have_pushed
-            and git.ask("for-each-ref", "--count=1", "--contains", commit, "refs/remotes").out
+            and git.run("for-each-ref", "--count=1", "--contains", commit, "refs/remotes").out
         ):
             return Check(
                 "commit",
@@ -302,7 +302,7 @@ def _again(attempt: Attempt, reach: NetworkContext) -> Check:
     if MASK in str([attempt.evidence.get("url"), attempt.evidence.get("assertions")]):
         return Check(name, "skipped", "It needs a secret, which the trace does not have.")
     try:
-        verdict = kind.look_again(attempt.evidence, reach) if kind else None
+        verdict = kind.verify_live(attempt.evidence, reach) if kind else None
     except Fault as fault:
         return Check(name, "inconclusive", str(fault))
     except (LookupError, TypeError, ValueError):

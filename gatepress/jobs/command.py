@@ -15,7 +15,6 @@ from msgspec import field
 from gatepress import files
 from gatepress.errors import BadValue, Fault
 from gatepress.files import MIB
-from gatepress.jobs.command_tools import tools_of
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import OUTPUT_LIMIT, PreflightContext, StepContext
 from gatepress.kinds.options import Argument, Environment, ShellCommand, SitePath, TemplateFile, doc
@@ -32,6 +31,17 @@ _NOT_FOUND = re.compile(
     r"(?m)(?:^|: )'?\u2018?([^\s:'\u2018\u2019]+)\S?: (?:(?:command )?not found|No such)"
 )
 ARTIFACT_LIMIT = 20 * MIB
+_SEPARATOR = re.compile(r"[;&|()\n]+")
+_COMMAND_PREFIXES = frozenset(
+    ["if", "then", "elif", "else", "while", "until", "do", "!", "{", "time", "exec", "env"]
+)
+_BUILTINS = frozenset(
+    shlex.split(
+        "for case in esac fi done } cd echo printf test [ [[ true false : . source export set "
+        "unset exit return read shift trap wait eval command type umask local break continue "
+        "pwd kill"
+    )
+)
 
 
 class Command(Kind, kw_only=True):
@@ -69,7 +79,7 @@ class Command(Kind, kw_only=True):
         return f"Found {listed(tools)}." if tools else None
 
     @classmethod
-    def objections(
+    def option_errors(
         cls, options: Mapping[str, Any], publishes: bool
     ) -> Iterator[tuple[str, str, str]]:
         script = options.get("run")
@@ -290,3 +300,28 @@ def _save_artifact(artifact: _Artifact, step: StepContext) -> None:
         )
     kind = artifact.kind or "report"
     step.call.save(kind, path.name, path.read_bytes(), safe_to_share=artifact.safe_to_share)
+
+
+def tools_of(command: str | list[str]) -> list[str]:
+    names = command[:1] if isinstance(command, list) else _in_script(command)
+    return [name for name in dict.fromkeys(names) if re.fullmatch(r"\w[\w.+-]*", name)]
+
+
+def _in_script(script: str) -> list[str]:
+    # These make words that only look like commands, or change where tools are found.
+    if re.search(r"<<|\bcase\b|\(\)|\$\(\(|PATH=|(?:^|[\s;])(?:\.|source) ", script):
+        return []
+    words = shlex.shlex(script.replace("\\\n", " "), posix=True, punctuation_chars=";&|()<>\n")
+    words.whitespace, words.whitespace_split = " \t\r", True
+    names, expected = [], True
+    try:
+        for word in words:
+            if _SEPARATOR.fullmatch(word):
+                expected = not word.endswith(")")
+            elif expected and not (word in _COMMAND_PREFIXES or re.match(r"\w+=", word)):
+                expected = False
+                if word not in _BUILTINS:
+                    names.append(word)
+    except ValueError:
+        return []
+    return names

@@ -13,7 +13,7 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import Destination, TemplateFile, doc
-from gatepress.models.answers import tidied
+from gatepress.models.answers import strip_trailing_spaces
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.trace import messages, store
@@ -61,7 +61,7 @@ class Llm(ModelStep, kw_only=True):
         # Front matter that cannot be read stays as it is, for a check to send back.
         with suppress(BadValue):
             text = with_fields(text + "\n", self.fields)
-        text = tidied(text)
+        text = strip_trailing_spaces(text)
         post = read_post(text)
         # A JSON object reads as front matter, and may be just what was asked for.
         is_data = text.startswith("{") and not (self.to or "").lower().endswith(MARKDOWN_SUFFIXES)

@@ -16,7 +16,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Destination, Glob, OnEmpty, Text, doc
 from gatepress.text import globs
 from gatepress.text.dates import parse_date
-from gatepress.text.decoding import decode, read_typed_file
+from gatepress.text.decoding import decode, read_text_file
 from gatepress.text.front_matter import parse_post, read_post
 from gatepress.text.front_matter_edits import with_fields
 from gatepress.text.prose import PROSE_SUFFIXES
@@ -117,7 +117,7 @@ class Queue(Kind, kw_only=True):
 
     def _read(self, step: StepContext, path: str) -> _Draft:
         try:
-            post = parse_post(read_typed_file(step.path(path)))
+            post = parse_post(read_text_file(step.path(path)))
             if post.head and post.head.syntax == "js":
                 raise BadValue(
                     "front matter in JavaScript cannot be read.", "Write it as YAML.", line=1

@@ -53,7 +53,7 @@ class Kind(Struct):
     """The class's docstring and `gives` go into the reference page.
 
     One that `repairs` runs again when a draft is sent back. One that `relays_text` may give what
-    a stranger or a model wrote. A `flaw` marks the stand-in for a plug-in that does not load.
+    a stranger or a model wrote. A `load_error` marks the stand-in for a plug-in that does not load.
     """
 
     gives: ClassVar[Mapping[str, str]] = {}
@@ -61,7 +61,7 @@ class Kind(Struct):
     judges_reverts: ClassVar[bool] = False
     repairs: ClassVar[bool] = False
     relays_text: ClassVar[bool] = True
-    flaw: ClassVar[Fault | None] = None
+    load_error: ClassVar[Fault | None] = None
 
     @abstractmethod
     def run(self, step: "StepContext") -> Verdict:
@@ -79,7 +79,7 @@ class Kind(Struct):
         return None
 
     @classmethod
-    def look_again(cls, evidence: Mapping[str, Any], reach: "NetworkContext") -> Verdict | None:
+    def verify_live(cls, evidence: Mapping[str, Any], reach: "NetworkContext") -> Verdict | None:
         """For `verify --live`: whether what this evidence shows still holds, if that can be
         told."""
         return None
@@ -97,7 +97,7 @@ class Kind(Struct):
         return None
 
     @classmethod
-    def objections(
+    def option_errors(
         cls, options: Mapping[str, Any], publishes: bool
     ) -> Iterator[tuple[str, str, str]]:
         """The key, cause and remedy of each mistake that the options' types cannot catch."""

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from gatepress.errors import BadValue
 from gatepress.files import MIB
-from gatepress.git.changes import keeps
+from gatepress.git.changes import contains_change
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.options import site_path
@@ -46,7 +46,7 @@ class Site(Struct):
         assert self.commit
         repository = self.draft.worktree.repository
         descends = repository.contains(other, self.commit)
-        return descends and keeps(repository.git, self.commit, other, self.draft.base)
+        return descends and contains_change(repository.git, self.commit, other, self.draft.base)
 
 
 class PreflightContext(Struct):
@@ -166,7 +166,7 @@ class StepContext(NetworkContext):
     def every_file(self) -> list[str]:
         """The site's files as drafted, without what git ignores."""
         if self.site:
-            return self.site.draft.worktree.git.must(
+            return self.site.draft.worktree.git.check(
                 "ls-files", "-z", "--recurse-submodules"
             ).fields
         found = (path for path in self.root.rglob("*") if path.is_file())

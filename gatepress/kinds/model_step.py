@@ -41,7 +41,7 @@ class ModelStep(Kind, kw_only=True):
         load_libraries()
 
     @classmethod
-    def objections(
+    def option_errors(
         cls, options: Mapping[str, Any], publishes: bool
     ) -> Iterator[tuple[str, str, str]]:
         provider = options.get("provider", "openai")
@@ -87,7 +87,7 @@ class ModelStep(Kind, kw_only=True):
             stop=step.children.stop,
             on_wait=step.call.waiting,
         )
-        text, name = answers.unwrapped(answer.text), answer.model or self.model
+        text, name = answers.strip_wrapping(answer.text), answer.model or self.model
         kept = step.call.say(
             "assistant",
             answer.text,

@@ -78,7 +78,7 @@ def _verdict(work: Callable[[], object], label: str) -> Verdict:
             "fail",
             f"The plug-in {label} raised an error: {described(error)}",
             {"traceback": "".join(traceback.format_exception(error))},
-            remedy="Mend the plug-in; the step's evidence has the traceback.",
+            remedy="Fix the plug-in; the step's evidence has the traceback.",
             point="tool_execution",
         )
 

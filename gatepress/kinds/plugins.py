@@ -103,9 +103,9 @@ def _loaded(label: str, load: Callable[[], Any], origin: dict[str, str]) -> type
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        flaw = Fault(
+        load_error = Fault(
             f"The plug-in {label} cannot be loaded: {plugin_host.described(error)}",
-            "Mend it, or install what it imports beside Gatepress.",
+            "Fix it, or install what it imports beside Gatepress.",
             point="dependency_install",
         )
-        return type("Broken", (Kind,), {"flaw": flaw})
+        return type("Broken", (Kind,), {"load_error": load_error})

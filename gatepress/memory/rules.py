@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from gatepress import clock, files
 from gatepress.errors import BadValue, UsageError, suggest
-from gatepress.text.decoding import decode, read_typed_file
+from gatepress.text.decoding import decode, read_text_file
 from gatepress.text.front_matter import parse_post
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import listed, quoted
@@ -60,7 +60,7 @@ class Memory:
         for path in self._files():
             name = path.relative_to(project).as_posix()
             try:
-                self.rules.append(_parse_rule(read_typed_file(path), name))
+                self.rules.append(_parse_rule(read_text_file(path), name))
             except BadValue as error:
                 self.damage.append(_salvage(path, name, error.within(name)))
 
@@ -152,7 +152,7 @@ class Memory:
 
 def _has_keys(path: Path) -> bool:
     with suppress(BadValue):
-        return bool(re.search(r"(?im)^(?:category|forbid)\s*[:=]", read_typed_file(path)))
+        return bool(re.search(r"(?im)^(?:category|forbid)\s*[:=]", read_text_file(path)))
     return False
 
 

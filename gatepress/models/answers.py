@@ -9,7 +9,7 @@ _THOUGHTS = re.compile(
 _WRAPPED = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+-]*)[^\n`]*\n(?:(.*)\n)?[ \t]*\1[`~]*", re.DOTALL)
 
 
-def unwrapped(answer: str) -> str:
+def strip_wrapping(answer: str) -> str:
     """Strips a reasoning model's `<think>` block, and a code fence around the whole answer."""
     text = _THOUGHTS.sub("", re.sub("\r\n?", "\n", answer).lstrip("\ufeff")).strip()
     if not (found := _WRAPPED.fullmatch(text)):
@@ -22,7 +22,7 @@ def unwrapped(answer: str) -> str:
     return inside.rstrip() if nests else text
 
 
-def tidied(text: str) -> str:
+def strip_trailing_spaces(text: str) -> str:
     """Strips trailing spaces, which the `whitespace` gate refuses. Markdown's breaks stay."""
     return re.sub(r"(?m)(?<![ \t])[ \t]+$", _line_end, text).rstrip("\n") + "\n"
 

@@ -24,7 +24,7 @@ _UNPAID = "The account is out of credit or past its spending limit. See its bill
 _REMEDIES = {
     "denied": "Give `key_env` a variable that holds a valid key.",
     "missing": "Check `model` and `base_url`; for `openai`, it ends with its /v1.",
-    "garbled": "Check `provider` and `base_url`; for `openai`, it ends with its /v1.",
+    "malformed": "Check `provider` and `base_url`; for `openai`, it ends with its /v1.",
     "limited": "Run again later, or raise the step's `timeout` or `retries`.",
 }
 
@@ -93,7 +93,7 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
     try:
         return read_answer(model.provider, response)
     except api.ApiError as error:
-        raise Fault(error.message, _REMEDIES["garbled"], point="external_service") from None
+        raise Fault(error.message, _REMEDIES["malformed"], point="external_service") from None
 
 
 def _fault_from(response: client.Response) -> Fault:
@@ -107,7 +107,7 @@ def _fault_from(response: client.Response) -> Fault:
     )
     fault = (_Transient if is_transient and not unpaid else Fault)(
         error.message.removeprefix("A rate limit: "),
-        _UNPAID if unpaid else _REMEDIES.get(error.trouble, error.remedy),
+        _UNPAID if unpaid else _REMEDIES.get(error.kind, error.remedy),
         point="external_service",
         evidence={"status": status},
     )
@@ -115,7 +115,7 @@ def _fault_from(response: client.Response) -> Fault:
         fault.recoverability = "safe_to_retry"
         if response.headers.keys() & {"retry-after", "retry-after-ms"}:
             fault.wait = error.wait
-    elif unpaid or error.trouble == "denied":
+    elif unpaid or error.kind == "denied":
         fault.point, fault.recoverability = "permission_auth", "blocked_on_auth"
     return fault
 

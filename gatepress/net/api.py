@@ -16,7 +16,9 @@ from gatepress.process.stop import Stop
 from gatepress.text.wording import printable, sentence, shortened
 
 T = TypeVar("T")
-ErrorKind = Literal["denied", "missing", "limited", "unavailable", "late", "refused", "garbled"]
+ErrorKind = Literal[
+    "denied", "missing", "limited", "unavailable", "timeout", "refused", "malformed"
+]
 
 _MAX_PAGES = 10
 _DEFAULT_RATE_LIMIT_WAIT = 60.0
@@ -28,7 +30,7 @@ _REMEDIES: dict[ErrorKind, str] = {
     "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
     "limited": "Use a token, or a longer `interval` and `timeout`.",
     "refused": "Fix what the service reports.",
-    "garbled": "Check that `api_url` is this service's API.",
+    "malformed": "Check that `api_url` is this service's API.",
 }
 
 
@@ -43,7 +45,7 @@ class ApiError(Fault):
             point="permission_auth" if is_auth else "external_service",
             recoverability="blocked_on_auth" if is_auth else "safe_to_retry",
         )
-        self.trouble, self.status, self.wait = kind, status, wait
+        self.kind, self.status, self.wait = kind, status, wait
 
 
 def check_credentials(headers: Mapping[str, str]) -> None:
@@ -101,7 +103,9 @@ class Api:
             )
         except Unreachable as error:
             late = error.timed_out and time.monotonic() >= self._deadline
-            kind: ErrorKind = "garbled" if error.permanent else "late" if late else "unavailable"
+            kind: ErrorKind = (
+                "malformed" if error.permanent else "timeout" if late else "unavailable"
+            )
             raise ApiError(
                 kind, f"{_without_query(url)} could not be read: {error.message}"
             ) from None
@@ -126,7 +130,7 @@ def decode_json(response: Response, shape: type[T]) -> T:
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "not JSON"
         message = f"The answer of {_without_query(response.url)} is not as expected ({cause}): "
-        raise ApiError("garbled", message + _body_excerpt(response)) from None
+        raise ApiError("malformed", message + _body_excerpt(response)) from None
 
 
 def _next_page(url: str, response: Response) -> str | None:

@@ -23,11 +23,13 @@ _CHECK_IT = "Check the URL in the variable, the service and this machine's netwo
 
 
 class Undelivered(Fault):
-    """`maybe` means that no response came, so the message may still have arrived."""
+    """`may_have_arrived` means that no response came, so the message may still have arrived."""
 
-    def __init__(self, message: str, remedy: str = _CHECK_IT, *, maybe: bool = False) -> None:
+    def __init__(
+        self, message: str, remedy: str = _CHECK_IT, *, may_have_arrived: bool = False
+    ) -> None:
         super().__init__(sentence(message), remedy, point="report_delivery")
-        self.maybe = maybe
+        self.may_have_arrived = may_have_arrived
 
 
 def require_apprise() -> None:
@@ -58,7 +60,7 @@ def notify(url: str, title: str, body: str, *, bad: bool, stop: Stop) -> None:
     try:
         stop.call(lambda: _send(url, title, body, bad), _NOTIFY_TIMEOUT)
     except TimeoutError:
-        raise Undelivered("The service gave no answer in time.", maybe=True) from None
+        raise Undelivered("The service gave no answer in time.", may_have_arrived=True) from None
 
 
 def _send(url: str, title: str, body: str, bad: bool) -> None:

@@ -57,7 +57,7 @@ def prune(project: Project, key: str, stop: Stop, log: RunLog) -> None:
     pruned = remove_old(project.folder, {key: setting}, None, stop)
     if pruned.runs:
         log.write("pruned", f"Removed {counted(len(pruned.runs), 'old run')}.")
-    for error in pruned.troubles:
+    for error in pruned.errors:
         log(Notice(error))
 
 

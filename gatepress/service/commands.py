@@ -23,7 +23,7 @@ from gatepress.errors import BadArgument, BadValue, GatepressError, UsageError, 
 from gatepress.memory.rules import Memory, Rule
 from gatepress.process.polling import wait_until
 from gatepress.process.stop import Stop
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.trace import backend, events, journal, store
 from gatepress.trace.masking import MASK
@@ -207,7 +207,7 @@ def _refuse_misspelt(variables: Mapping[str, str], project: Project, plans: list
     for name in variables.keys() - declared:
         from difflib import get_close_matches
 
-        templates = (read_typed_file(project.folder / each) for each in project.named_files)
+        templates = (read_text_file(project.folder / each) for each in project.named_files)
         is_mentioned = any(
             re.search(rf"vars\W+{re.escape(name)}\b", text) for text in (str(workflows), *templates)
         )

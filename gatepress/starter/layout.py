@@ -25,7 +25,7 @@ def refuse_existing(file: Path) -> None:
         )
 
 
-def lay_out(file: Path, found: Findings) -> list[Path]:
+def create_project(file: Path, found: Findings) -> list[Path]:
     """Returns the paths that it created."""
     project, made = file.absolute().parent, [file]
     try:

@@ -57,19 +57,19 @@ def read_site(folder: Path, stop: Stop) -> Site:
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder.", "Name your site's checkout.")
     with standalone_git(folder, stop) as git:
-        top = git.ask("rev-parse", "--show-toplevel")
+        top = git.run("rev-parse", "--show-toplevel")
         if top.code != 0:
             raise UsageError(
-                f"{folder} is not a git checkout: {top.complaint}",
+                f"{folder} is not a git checkout: {top.error_message}",
                 "Run this in your site's checkout, or name it: gatepress init ../site",
             )
         own = repository.open_checkout(git, root := Path(top.text).resolve())
-        remotes = own.git.must("remote").text.split()
+        remotes = own.git.check("remote").text.split()
         remote = "origin" if "origin" in remotes else next(iter(remotes), None)
         url = None
         with suppress(Fault):
             url = own.remote_url(remote) if remote else None
-        files = own.git.must("ls-files", "-z").fields
+        files = own.git.check("ls-files", "-z").fields
     site = Site(root, "", files, files, remote, url)
     return (
         site

@@ -37,7 +37,7 @@ def unescape_html(text: str) -> str:
     return html.unescape(re.sub(r"&#0*([0-9]{1,8})[0-9]*", r"&#\1", text))
 
 
-def read_typed_file(path: Path) -> str:
+def read_text_file(path: Path) -> str:
     """Read a file that a person typed: a workflow file or a template."""
     try:
         with path.open("rb") as stream:

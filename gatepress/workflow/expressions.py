@@ -12,7 +12,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import quoted, sentence
 from gatepress.workflow.filters import FILTERS
 
@@ -144,7 +144,7 @@ def render_file(project: Path, name: str, names: Names) -> str:
     def load(path: str) -> tuple[str, str, None]:
         loaded.add(path)
         try:
-            return read_typed_file(project / path), path, None
+            return read_text_file(project / path), path, None
         except BadValue as error:
             raise error.within(path) from None
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from gatepress import files
 from gatepress.errors import BadValue, UsageError
 from gatepress.kinds import registry
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.workflow.model import Workflow
 from gatepress.workflow.project import Problem, Project, WorkflowFileError
 
@@ -55,7 +55,7 @@ def load(file: Path, *, afresh: bool = False) -> Project:
     # The folder is the one that the user named, even if the file is a link.
     located = file.absolute().parent.resolve() / file.name
     try:
-        text = read_typed_file(file)
+        text = read_text_file(file)
         if afresh:
             return _check(file, located, text)
         checked = _ValidationCache(located, text)
@@ -72,14 +72,14 @@ def _check(file: Path, located: Path, text: str) -> Project:
     reader = FileReader(located.parent)
     workflows = reader.read(yaml_parser.parse(text))
     if reader.converter.problems:
-        raise WorkflowFileError(file, reader.converter.problems + reader.flaws)
+        raise WorkflowFileError(file, reader.converter.problems + reader.plugin_errors)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
     return Project(
         located,
         workflows,
         sorted(secret_names),
         reader.schedule_lines,
-        reader.flaws,
+        reader.plugin_errors,
         reader.repo_lines,
         sorted(reader.named_files),
     )

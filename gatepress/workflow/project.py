@@ -36,7 +36,7 @@ class WorkflowFileError(UsageError):
 class Project(Struct):
     """A name that any workflow calls secret is a secret in all of them.
 
-    `flaws` are the uses of broken plug-ins, which stop only their own workflows.
+    `plugin_errors` are the uses of broken plug-ins, which stop only their own workflows.
     `named_files` are its templates and prompts.
     """
 
@@ -44,7 +44,7 @@ class Project(Struct):
     workflows: dict[str, Workflow]
     secret_names: list[str]
     schedule_lines: dict[str, int] = {}
-    flaws: list[Problem] = []
+    plugin_errors: list[Problem] = []
     repo_lines: dict[str, int] = {}
     named_files: list[str] = []
 

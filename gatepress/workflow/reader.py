@@ -28,7 +28,7 @@ class FileReader:
         self.schedule_lines: dict[str, int] = {}
         self.repo_lines: dict[str, int] = {}
         self.named_files: set[str] = set()
-        self.flaws: list[Problem] = []
+        self.plugin_errors: list[Problem] = []
         self._folder = folder
         # Each look for a plug-in asks the disk, and a large file has thousands of steps.
         self._find = functools.cache(functools.partial(registry.find, project=folder))
@@ -84,7 +84,7 @@ class FileReader:
                 home = key if phase in own.values else "defaults"
                 values[phase] = steps.read(node.values[phase], phase, join(home, phase))
         workflow = Workflow(**values)
-        self.flaws += steps.flaws
+        self.plugin_errors += steps.plugin_errors
         self._check_whole(workflow, node, given, key)
         if converter.mentions or any(placed.mentions for placed in steps.placed):
             self._check_references(workflow, steps)

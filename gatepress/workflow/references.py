@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from gatepress.errors import BadValue, suggest
 from gatepress.kinds.options import EXPRESSION, PROJECT_FILE
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import sentence
 from gatepress.workflow.convert import Mention
 from gatepress.workflow.expressions import RAW_HINT, environment
@@ -41,7 +41,7 @@ def check(mention: Mention, visible: Visible, project: Path) -> Iterator[Problem
     source, file = mention.text, mention.text if mention.role == PROJECT_FILE else None
     try:
         if file:
-            source = read_typed_file(project / file)
+            source = read_text_file(project / file)
         elif mention.role == EXPRESSION:
             if source.lstrip().startswith("{{"):
                 raise BadValue("this key takes an expression without braces.", "Remove {{ and }}.")

@@ -14,7 +14,7 @@ import msgspec
 
 from gatepress.errors import BadValue
 from gatepress.kinds.options import SHELL, URL
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.yaml_nodes import Mapping, from_data
 from gatepress.workflow.convert import Converter, has_expression
 from gatepress.workflow.shapes import Shape, fields_of
@@ -48,7 +48,7 @@ def uses_item(source: str | None) -> bool:
 
 def template_file(project: Path, name: str, names: Names) -> str:
     with suppress(BadValue):  # Jinja's turn names the file with the fault.
-        if pieces := looked_up(read_typed_file(project / name), names):
+        if pieces := looked_up(read_text_file(project / name), names):
             return "".join(map(str, pieces))
     from gatepress.workflow import expressions
 

@@ -115,4 +115,4 @@ def load_error_of(name: str, kind: type[Kind]) -> Fault | None:
             remedy,
             point="dependency_install",
         )
-    return kind.flaw
+    return kind.load_error

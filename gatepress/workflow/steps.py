@@ -33,7 +33,7 @@ class StepReader:
     def __init__(self, converter: Converter, project: Path, find: Finder, publishes: bool) -> None:
         self._find = find
         self.project = project
-        self.flaws: list[Problem] = []
+        self.plugin_errors: list[Problem] = []
         self.converter = converter
         self.publishes = publishes
         self.lines: dict[str, int] = {}
@@ -137,9 +137,11 @@ class StepReader:
             return "", {}
         if not (kind := self._find(phase, uses)):
             return self._unknown(uses, phase, node.key_lines["uses"], f"{key}.uses"), {}
-        if flaw := load_error_of(uses, kind):
-            self.flaws.append(
-                Problem(node.key_lines["uses"], f"{key}.uses", flaw.message, flaw.remedy)
+        if load_error := load_error_of(uses, kind):
+            self.plugin_errors.append(
+                Problem(
+                    node.key_lines["uses"], f"{key}.uses", load_error.message, load_error.remedy
+                )
             )
             return uses, {
                 name: converter.as_typed(each, name)
@@ -152,7 +154,7 @@ class StepReader:
             for name, field in fields_of(kind).items()
             if field.attribute in valid
         }
-        for name, cause, remedy in kind.objections(options, self.publishes):
+        for name, cause, remedy in kind.option_errors(options, self.publishes):
             converter.complain(node.key_lines.get(name, node.line), f"{key}.{name}", cause, remedy)
         return uses, options
 

@@ -3,7 +3,7 @@ from harness.hosts import Reply, data
 from harness.models import ENV, KEY, PROVIDERS, Model, anthropic_message, completion, messages_of
 from harness.sites import NEXT_DAY, POST, step, write
 
-from gatepress.models.answers import tidied, unwrapped
+from gatepress.models.answers import strip_trailing_spaces, strip_wrapping
 
 TEXT = "---\ntitle: Tides 🌊\n---\n\nThe sea keeps {{ 7 * 7 }} and $(date) as they are.\n"
 
@@ -151,8 +151,8 @@ def test_mistakes_in_the_options_are_found_without_asking(site, server):
     ],
 )
 def test_only_a_fence_around_the_whole_answer_is_removed(answer, meant):
-    assert unwrapped(answer) == (answer if meant is None else meant)
+    assert strip_wrapping(answer) == (answer if meant is None else meant)
 
 
 def test_stray_spaces_go_and_line_breaks_stay():
-    assert tidied("a \nb  \n  \nc\t\n\n") == "a\nb  \n\nc\n"
+    assert strip_trailing_spaces("a \nb  \n  \nc\t\n\n") == "a\nb  \n\nc\n"

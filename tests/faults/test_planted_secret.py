@@ -73,7 +73,9 @@ def echoing(reply):
 
 TROUBLES = {
     "refused": lambda _: data({"message": ECHO, "error": {"message": ECHO}}, 401),
-    "garbled": lambda _: Reply(f"<{ECHO}", headers={"content-type": f"application/json; {SECRET}"}),
+    "malformed": lambda _: Reply(
+        f"<{ECHO}", headers={"content-type": f"application/json; {SECRET}"}
+    ),
     # Whoever keeps only the start of this body cuts the secret in two.
     "padded": lambda _: Reply("".join(SECRET.rjust(n) for n in (214, 300, 500, 1000)), 404),
     "sent away": lambda _: Reply("", 302, HTML | {"location": f"gone://x/{IN_URL}"}),

@@ -77,7 +77,7 @@ def test_what_a_refusal_means(server, status, headers, message, trouble, seconds
     server.routes["*"] = data({"message": message}, status, **headers)
     with pytest.raises(ApiError) as raised:
         api(server).get("/", dict)
-    assert (raised.value.trouble, raised.value.wait) == (trouble, pytest.approx(seconds, abs=30))
+    assert (raised.value.kind, raised.value.wait) == (trouble, pytest.approx(seconds, abs=30))
     assert (raised.value.wait > 0) == (seconds > 0)
 
 

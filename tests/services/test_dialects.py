@@ -77,7 +77,7 @@ def test_cloudflares_400_for_a_bad_token(server, code, trouble):
     server.routes["*"] = data({"success": False, "errors": [{"code": code}]}, 400)
     with pytest.raises(ApiError) as raised:
         Api(server.url, {}, time.monotonic() + 60, Stop()).get("/", dict)
-    assert raised.value.trouble == trouble
+    assert raised.value.kind == trouble
 
 
 def test_a_forks_merge_request_is_not_ours(server):

@@ -55,7 +55,7 @@ def test_a_run_comes_whole_and_a_missing_or_damaged_one_says_so(site, server):
         ["user", "assistant"],
     )
     assert whole["events"] == [json.loads(line) for _, line in lines_of(run.folder)]
-    for missing in (ABSENT, f"{ABSENT}/events", "2", "..%2F..%2Fworkflows.yaml", "%00"):
+    for missing in (ABSENT, f"{ABSENT}/events", "3", "..%2F..%2Fworkflows.yaml", "%00"):
         assert served.get(f"/api/runs/{missing}").status == 404
     (run.folder / "events.jsonl").write_text("garbage\n")
     for each in (path, f"{path}/events", path[4:]):

@@ -79,7 +79,7 @@ def _repair(run: RunContext, end: End, earlier: int) -> Back | End:
     if used >= run.workflow.repair:
         return replace(end, summary=f"{end.summary} It was sent back {counted(used, 'time')}.")
     if site:
-        site.draft.put_back()
+        site.draft.restore_drafted_files()
         site.changed_by_hook, site.commit = False, None
         run.set_scope(commit=None)
     return Back(events.RepairBegun(drafters, "\n".join(map(_feedback, failed)), failure))

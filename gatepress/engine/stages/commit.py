@@ -29,7 +29,7 @@ def run(run: RunContext) -> Transition:
     site, made = run.site, list[commits.Commit]()
     if site.changed_by_hook:  # The hook's commit has now passed the gates too.
         site.commit = run.state.head.scope.commit
-        site.draft.stand_on(str(site.commit))
+        site.draft.set_head(str(site.commit))
         return Next()
     if _is_empty(run):
         return _end_empty(run) if _policy(run).on_empty == "fail" else Next()
@@ -41,7 +41,7 @@ def run(run: RunContext) -> Transition:
         site.commit = commit.sha
         return Next()
     run.last_call.decide("Run the gates again", "A hook changed the commit after they had passed.")
-    site.draft.reopen(commit.tree)
+    site.draft.uncommit(commit.tree)
     site.message, site.changed_by_hook = commit.message, True
     run.record_draft()
     draft.save_artifacts(run)
@@ -82,7 +82,7 @@ def _commit(run: RunContext, call: Call, made: list[commits.Commit]) -> Verdict:
         commit = commits.commit(site.draft, message, site.author, log.write)
     made.append(commit)
     run.set_scope(commit=commit.sha)
-    evidence = commit.answer.evidence() | {
+    evidence = commit.result.evidence() | {
         "commit": commit.sha,
         "tree": commit.tree,
         "author": commit.author,

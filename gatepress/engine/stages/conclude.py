@@ -37,7 +37,7 @@ def run(run: RunContext, end: End) -> events.Concluded:
         with suppress(Stopped, OSError):
             if state.is_pinned:
                 worktree.repository.unpin(draft.pin_ref(run))
-            worktree.repository.tidy()
+            worktree.repository.gc()
     if state.is_pinned and not (is_paused or is_pending):
         backend.current.keep_draft(run.id, {})
     conclusion = events.Concluded(end.outcome, end.summary, failure)

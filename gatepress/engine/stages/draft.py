@@ -17,7 +17,7 @@ def run(run: RunContext) -> Transition:
     remaining = [step for step in run.workflow.draft if step.name not in run.state.settled]
     site = run.workspace.site
     if site and remaining:
-        site.draft.note_ignored()
+        site.draft.record_ignored()
     for step in remaining:
         [result] = steps.run_group(run, "draft", [step])
         if site and result.verdict.wrote and not result.verdict.stops:

@@ -8,7 +8,7 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import bundle, checkout, remote, repository
-from gatepress.git.changes import keeps
+from gatepress.git.changes import contains_change
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
@@ -98,11 +98,11 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
     if password := repository.password_in(url):
         run.recorder.masker.add("URL_PASSWORD", password)
     if branch is None:
-        branch = remote.look_up(own.git if own else git, name if own else url, url, None).branch
+        branch = remote.ls_remote(own.git if own else git, name if own else url, url, None).branch
     run.set_scope(branch=branch)
     lock = _lock_branch(run, call, repository.identity(url), branch)
     clone = own or repository.open_managed(
-        git, lock.folder, url, lambda: remote.look_up(git, url, url, branch).object_format
+        git, lock.folder, url, lambda: remote.ls_remote(git, url, url, branch).object_format
     )
     worktree = _recover_worktree(run, clone, lock, call)
     tracked = RemoteBranch(clone, name, url, branch, f"refs/gatepress/tips/{worktree.name}")
@@ -176,7 +176,7 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     globs = rendering.setting(policy, "paths", run.names()) if policy else []
     workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
     for path in repo.copy:
-        if not workspace.worktree.bring_over(path):
+        if not workspace.worktree.copy_ignored(path):
             call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
     workspace.site = site = Site(Draft(workspace.worktree, base or commit, globs), workspace.remote)
     if policy:
@@ -212,11 +212,11 @@ def check_out(run: RunContext, commit: str, call: Call) -> None:
     # A rebased request may end in a reviewer's own commits, with ours further down.
     if (ours := run.state.landed("branch")) and clone.resolve(f"{ours}^"):
         for _ in range(_MOST_REVIEWERS_COMMITS):
-            if not keeps(clone.git, ours, parent):
+            if not contains_change(clone.git, ours, parent):
                 break
             parent = clone.identify(f"{parent}^")[0]
     site = reset_worktree(run, commit, call, base=parent)
-    site.draft.adopt(clone.identify(commit)[1])
+    site.draft.set_tree(clone.identify(commit)[1])
     site.commit = commit
 
 

@@ -7,7 +7,7 @@ from gatepress.engine import forge
 from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate
 from gatepress.engine.transitions import Next, Transition, Wait
-from gatepress.git.changes import keeps
+from gatepress.git.changes import contains_change
 from gatepress.kinds.base import Verdict
 from gatepress.net.api import ApiError
 from gatepress.text.wording import printable, shortened
@@ -16,7 +16,7 @@ from gatepress.trace.model import Attempt, Trace
 from gatepress.trace.recorder import Call
 
 if TYPE_CHECKING:
-    from gatepress.forges.base import Forge, Request
+    from gatepress.forges.base import Forge, PullRequest
 
 _MOST_ROWS = 100
 
@@ -31,7 +31,7 @@ def run(run: RunContext) -> Transition:
             return _follow(run, ours, call)
         except ApiError as error:
             verdict = Verdict.of(error)
-            if error.trouble in ("garbled", *forge.TRANSIENT):
+            if error.kind in ("malformed", *forge.TRANSIENT):
                 verdict.result = "inconclusive"
             return verdict
 
@@ -75,19 +75,21 @@ def _follow(run: RunContext, ours: str, call: Call) -> Verdict:
     if not run.site.draft.changes:
         remedy = "See how the request was merged: its change is not on the branch."
         return Verdict("fail", f"{merged}, which changes nothing.", evidence, remedy=remedy)
-    if base.repository.resolve(f"{ours}^") and not keeps(base.repository.git, ours, commit):
+    if base.repository.resolve(f"{ours}^") and not contains_change(
+        base.repository.git, ours, commit
+    ):
         return Verdict("warn", f"{merged}, with much of our change gone.", evidence)
     return Verdict("pass", f"{merged}.", evidence)
 
 
-def _open(run: RunContext, commit: str, api: "Forge") -> "Request":
+def _open(run: RunContext, commit: str, api: "Forge") -> "PullRequest":
     """Every try looks first, since an earlier one may have opened it and lost the answer."""
     base, branch = run.remote, forge.branch_of(run).branch
     title, body = run.recorder.masker.data(
         [base.repository.subject_of(commit), _body(run.state.trace())]
     )
 
-    def find_or_open() -> "Request":
+    def find_or_open() -> "PullRequest":
         if found := api.find(branch, base.branch):
             return found
         backend.current.fence()

@@ -55,15 +55,15 @@ def send(
         attempt = branch.push(worktree.git, commit, base, log.write)
         if attempt.status != "unknown":
             reconcile.record_push(run, branch, commit, attempt.status, role)
-    return attempt, attempt.answer.evidence() | {"commit": commit, "base": base, "log": log.name}
+    return attempt, attempt.result.evidence() | {"commit": commit, "base": base, "log": log.name}
 
 
 def _push_to_site(run: RunContext, call: Call) -> Verdict:
     remote, commit, base = run.remote, str(run.site.commit), run.site.draft.base
     attempt, evidence = send(run, remote, base, "push", call)
     if attempt.status == "done":
-        if attempt.answer.code != 0:
-            partly = f"Pushed {commit[:7]}, but not to every URL: {attempt.answer.complaint}"
+        if attempt.result.code != 0:
+            partly = f"Pushed {commit[:7]}, but not to every URL: {attempt.result.error_message}"
             return Verdict("warn", partly, evidence)
         return Verdict("pass", f"Pushed {commit[:7]} to {remote}.", evidence)
     tip = base
@@ -114,10 +114,11 @@ def branch_moved(run: RunContext, evidence: Evidence) -> Verdict:
 
 def not_pushed(run: RunContext, branch: RemoteBranch, attempt: Push, evidence: Evidence) -> Verdict:
     if attempt.status != "unknown":
-        return replace(Verdict.of(branch.refusal(attempt)), evidence=evidence)
+        return replace(Verdict.of(branch.push_error(attempt)), evidence=evidence)
+    cause = attempt.result.error_message
     return Verdict(
         "inconclusive",
-        f"The push to {branch.url} gave no answer, and may yet land: {attempt.answer.complaint}",
+        f"The push to {branch.url} gave no answer, and may yet land: {cause}",
         evidence,
         remedy=f"The next run asks the remote first. To do so now: gatepress resume {run.id}",
     )

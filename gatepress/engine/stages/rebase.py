@@ -15,7 +15,7 @@ def run(run: RunContext) -> Transition:
         call.decide(f"Apply the draft to {tip[:7]}, and check again", "The branch moved.")
         site = isolate.reset_worktree(run, tip, call)
         if checkpoint.commit:
-            site.draft.transplant(checkpoint.commit, str(run.remote))
+            site.draft.cherry_pick(checkpoint.commit, str(run.remote))
         run.set_scope(commit=None)
         return isolate.worktree_is_at(run, tip)
 

@@ -193,7 +193,9 @@ def _deliver(
     except Stopped:
         status, verdict = "unknown", Verdict("warn", "The run was stopped before an answer came.")
     except Exception as error:
-        status = "unknown" if isinstance(error, Undelivered) and error.maybe else "failed"
+        status = (
+            "unknown" if isinstance(error, Undelivered) and error.may_have_arrived else "failed"
+        )
         verdict = outcome.verdict_of(error)
         verdict.result, verdict.message = "warn", f"{variable} was not told: {verdict.message}"
     run.recorder.effect(effect_id, Effect(kind, target, status))

@@ -36,7 +36,7 @@ def _stage(run: RunContext, call: Call) -> Verdict:
         return Verdict("pass", f"The revert {done[:7]} is already pushed.", {"commit": done})
     site = isolate.reset_worktree(run, tip, call)
     if run.remote.repository.contains(tip, bad):
-        site.draft.take_back(bad, str(run.remote))
+        site.draft.revert(bad, str(run.remote))
     evidence = {"reverts": bad, "base": tip, "tree": site.draft.tree}
     if not site.draft.changes:
         site.commit = tip
@@ -75,7 +75,7 @@ def _commit(run: RunContext, call: Call) -> Verdict:
     author = rendering.setting(run.workflow.commit, "author", run.names())
     with call.log() as log:
         made = commits.commit(site.draft, message, author, log.write)
-    evidence = made.answer.evidence() | {"commit": made.sha, "tree": made.tree, "log": log.name}
+    evidence = made.result.evidence() | {"commit": made.sha, "tree": made.tree, "log": log.name}
     if made.tree != site.draft.tree:
         remedy = f"Revert {bad[:7]} by hand."
         raise Fault("A git hook changed the revert beyond the inverse.", remedy, evidence=evidence)

@@ -32,7 +32,7 @@ def restore_commit(run: RunContext) -> Transition:
         end := steps.run_builtin_gates(run, "before_checks", only="rules")
     ):
         return end
-    site.draft.stand_on(commit)
+    site.draft.set_head(commit)
     site.commit = commit
     run.set_scope(commit=commit)
     return Next()

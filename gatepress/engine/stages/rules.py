@@ -14,7 +14,7 @@ from gatepress.errors import BadValue, Fault
 from gatepress.kinds.base import Verdict
 from gatepress.memory import retrieval
 from gatepress.memory.rules import Memory
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import counted, listed
 from gatepress.trace import events, store
 from gatepress.trace.recorder import Call
@@ -80,6 +80,6 @@ def _is_defined(key: str, file: str) -> bool:
     """By a glance at the text, since loading a file of many workflows takes a second."""
     with suppress(BadValue):
         return bool(
-            re.search(rf"""(?i)(?<![\w-]){re.escape(key)}["']?\s*:""", read_typed_file(Path(file)))
+            re.search(rf"""(?i)(?<![\w-]){re.escape(key)}["']?\s*:""", read_text_file(Path(file)))
         )
     return False

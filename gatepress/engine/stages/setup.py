@@ -10,7 +10,7 @@ def run(run: RunContext) -> Transition:
     if end := steps.run_phase(run, "setup"):
         return end
     repo = run.plan.repo
-    if repo and (run.workflow.setup or repo.copy) and (left := run.site.draft.note_leftovers()):
+    if repo and (run.workflow.setup or repo.copy) and (left := run.site.draft.record_leftovers()):
         run.last_call.read("left by setup", left[:100])
         run.last_call.decide(f"Left out of the commit: {listed(left)}", "Setup left it.")
     return Next()

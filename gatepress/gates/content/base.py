@@ -10,7 +10,7 @@ from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Glob, doc
 from gatepress.text import globs
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.durations import format_duration
 from gatepress.text.front_matter import Post, parse_post, read_post
 from gatepress.text.wording import counted
@@ -64,7 +64,7 @@ def read_posts(
     report.evidence["posts"], posts = paths[:_MAX_LISTED], {}
     for path in paths:
         try:
-            text = read_typed_file(step.root / path)
+            text = read_text_file(step.root / path)
             posts[path] = parse_post(text) if strict else read_post(text)
         except BadValue as error:
             report.add("fail", path, error.line, error.message, error.remedy)

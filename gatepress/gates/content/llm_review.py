@@ -12,7 +12,7 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import TextOrFile, doc, names_a_file
-from gatepress.text.decoding import read_typed_file
+from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import counted, printable, quoted, sentence, shortened
 
 _SYSTEM_PROMPT = """\
@@ -82,7 +82,7 @@ class LlmReview(ModelStep, kw_only=True):
         return verdict
 
     def _review(self, step: StepContext, path: str, rubric: str, report: Report) -> dict[str, Any]:
-        text = step.call.masker.text(read_typed_file(step.root / path))
+        text = step.call.masker.text(read_text_file(step.root / path))
         mark = f"POST-{short_hash(text)}"  # No post can hold its own hash, and so end itself early.
         if earlier := _failed_before(step, mark):
             # Asking again until the model happens to agree would be no review.

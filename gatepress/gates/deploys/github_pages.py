@@ -63,7 +63,7 @@ class GitHubPages(GitHubService, kw_only=True):
         try:
             raw = api.get(f"/pages/deployments/{commit}", _Deployment).status
         except ApiError as error:
-            if error.trouble != "missing":  # The site itself has just been read.
+            if error.kind != "missing":  # The site itself has just been read.
                 raise
             return None
         if raw in ("", "not_found"):

@@ -181,11 +181,11 @@ class _DeployWatcher:
         return observation
 
     def _from_error(self, error: ApiError) -> Observation:
-        if error.trouble in ("denied", "missing"):
+        if error.kind in ("denied", "missing"):
             return Observation("forbidden", error.message, remedy=error.remedy)
-        self._bad_responses += error.trouble in ("garbled", "refused")
+        self._bad_responses += error.kind in ("malformed", "refused")
         self.pace.least = error.wait
-        final, late = self._bad_responses == _MAX_BAD_RESPONSES, error.trouble == "late"
+        final, late = self._bad_responses == _MAX_BAD_RESPONSES, error.kind == "timeout"
         return Observation(
             "unreadable", error.message, final=final, timed_out=late, remedy=error.remedy
         )

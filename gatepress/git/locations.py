@@ -11,7 +11,7 @@ from gatepress.git.command import Git
 from gatepress.git.repository import Repository
 
 
-def place_of(worktree: str | None) -> Path | None:
+def locked_folder_of(worktree: str | None) -> Path | None:
     """A trace may come from anywhere, so only a folder in our own state folder is believed."""
     path = Path(worktree or "")
     is_ours = (
@@ -25,11 +25,11 @@ def place_of(worktree: str | None) -> Path | None:
 def repositories(
     git: Git, repo: str | None, worktree: str | None, *others: Path
 ) -> Iterator[Repository]:
-    place = place_of(worktree)
+    locked = locked_folder_of(worktree)
     folders = [
         *others,
         *([Path(repo)] if repo and repo.startswith("/") else []),
-        *(place.glob("clone-*.git") if place else ()),
+        *(locked.glob("clone-*.git") if locked else ()),
     ]
     for folder in dict.fromkeys(folders):
         with suppress(Fault, ValueError):
