@@ -55,15 +55,15 @@ def night(cluster, name, count, workers, concurrency, check):
         }
     )
     with ExitStack() as stack:
-        crew = [
+        pool = [
             cluster.worker(f"{name}-w{n}", "--concurrency", concurrency) for n in range(workers)
         ]
-        for member in [*crew, cluster.daemon(f"{name}-d1"), cluster.daemon(f"{name}-d2")]:
+        for member in [*pool, cluster.daemon(f"{name}-d1"), cluster.daemon(f"{name}-d2")]:
             stack.enter_context(member)
         assert time.time() < slot
 
         def ends():
-            return [end for worker in crew for end in worker.said("run_finished")]
+            return [end for worker in pool for end in worker.said("run_finished")]
 
         while len(ends()) < count:
             assert time.time() < slot + 900

@@ -114,18 +114,36 @@ def test_history_carries_over_only_what_was_published(site, server):
     assert messages_of(runs[-1])[0]["from_run"] == runs[2].trace["run_id"]
 
 
-def test_a_title_cannot_choose_a_path_outside_the_commits(site, server):
+@pytest.mark.parametrize(
+    "to",
+    [
+        "content/{{ steps.post.title }}",
+        "{{ 'content/{}.md'.format(steps.post.title) }}",
+        "{% set all = {'a': 1} %}{% with s = steps %}content/{{ s.post.title }}{% endwith %}",
+        "{{ steps.day.path }}",  # A series passes on the text that it was given.
+    ],
+)
+def test_a_title_cannot_choose_a_path_outside_the_commits(site, server, to):
     model = Model(server, "# ../node_modules/tool")
     write(site.project, {"prompt.j2": "Write.", "page.j2": "x"})
     page = {
         "name": "page",
         "uses": "template",
         "template": "page.j2",
-        "to": "content/{{ steps.post.title }}",
+        "to": to,
     }
-    run = site.workflow(draft=[model.step(to=None), page]).run(env=ENV).failed_at("page")
+    day = {"name": "day", "uses": "series", "pattern": "content/{{ steps.post.title }}{n}.md"}
+    run = site.workflow(draft=[model.step(to=None), day, page]).run(env=ENV).failed_at("page")
     assert "outside commit.paths" in run.failure["message"]
     assert not list((site.root / "state").rglob("node_modules"))
+
+
+@pytest.mark.parametrize("to", ["public/{{ run.date }}-{{ vars.a }}", "{{ steps.day.path }}"])
+def test_a_path_that_the_owner_chose_may_lie_outside_the_commits(site, to):
+    write(site.project, {"page.j2": "x"})
+    day = {"name": "day", "uses": "series", "pattern": "public/{{ vars.a }}{n}.md"}
+    page = {"name": "page", "uses": "template", "template": "page.j2", "to": to}
+    site.workflow(vars={"a": "b"}, draft=[day, page]).run().ended("no_change")
 
 
 def test_mistakes_in_the_options_are_found_without_asking(site, server):

@@ -318,3 +318,14 @@ def test_a_death_just_after_the_last_line_leaves_no_stale_trace(site, command):
     assert site.gatepress(*command).code == 0
     assert (outcomes(site)[0], len(site.subjects)) == ("success", 1)
     assert list((site.project / ".gatepress/unfinished").iterdir()) == []
+
+
+@pytest.mark.files_only
+def test_a_draft_that_is_made_again_and_cut_short_is_finished_whole(site):
+    draft = [step(name, f"echo {name} > content/{name}.md") for name in ("first", "second")]
+    site.workflow(repo={"url": str(site.remote)}, draft=draft).die_at(IN_CHECKS)
+    shutil.rmtree(site.root / "state")
+    site.die_at("call_started second", "resume", "last")
+    run = site.gatepress("resume", "last", "--json").ended("success")
+    assert site.files == [".gitignore", *(f"content/{n}.md" for n in ("first", "index", "second"))]
+    assert (run.results("first"), run.results("second")[-1]) == (["pass"] * 2, "pass")

@@ -4,8 +4,9 @@ import pytest
 from harness.daemons import Daemon
 from harness.forges import GitHub, GitLab
 from harness.hosts import Reply, Server, page
+from harness.models import ENV, Model
 from harness.services import TOKEN
-from harness.sites import POST, PROSE, Hold, git, step
+from harness.sites import POST, PROSE, Hold, git, step, write
 
 SLOT = ("--slot", "2026-03-01T04:00:00Z")
 both = pytest.mark.parametrize("kind", [GitHub, GitLab])
@@ -258,3 +259,18 @@ def test_a_merge_that_drops_our_change_is_no_success(site, forge):
     git(site.checkout, "push", "-q", "origin", "main")
     forge.requests[0].update(state="merged", commit=site.tip)
     assert "changes nothing" in resume(site).failed_at("pull_request", 3).failure["message"]
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_models_history_has_a_post_only_if_its_request_was_merged(site, server, forge, merged):
+    model = Model(server, "# One", "# Two")
+    write(site.project, {"prompt.j2": "Write."})
+    draft = [model.step(to="content/{{ run.id }}.md", history=2)]
+    site.workflow(commit=forge.commit(), draft=draft, deploy={"run": "false"}).run(env=ENV)
+    if merged:
+        forge.merge()
+    else:
+        forge.requests[0]["state"] = "closed"
+    resume(site).ended("failed", 3)
+    site.run(env=ENV).ended("waiting", 4)
+    assert [text for _, text in model.said()] == ["Write.", "# One"] * merged + ["Write."]

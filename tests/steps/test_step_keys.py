@@ -159,3 +159,15 @@ def test_the_summary_says_what_was_not_checked(site):
 def test_for_each_takes_a_plain_list(site):
     run = site.workflow(checks=[step("each", ["echo", "{{ item }}"], for_each=["a", "b"])]).run()
     assert [each["evidence"]["output_tail"] for each in run.attempts("each")] == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["commit", "push", "isolate", "memory"])
+def test_a_check_may_have_the_name_of_one_of_the_engines_steps(site, name):
+    run = site.workflow(checks=[step(name, "false", optional=True)]).run().ended("success")
+    assert run.trace["summary"].endswith(f"; {name} warned.")
+    proved = site.gatepress("show", "last").out.partition("Proved")[2].partition("Evidence")[0]
+    assert [line.split()[0] for line in proved.splitlines() if line.split()[1:2] == [name]] == [
+        "warn"
+    ]
+    failed = site.workflow(draft=[step("write", "false")], checks=[step(name, "true")]).run()
+    assert failed.verification[name] == "skipped"

@@ -98,3 +98,31 @@ def test_a_disk_that_fills_stops_the_run_before_the_push(site, share):
     assert (run.code, site.subjects) == (1, [])
     assert "Free some disk space" in run.err
     assert site.gatepress("list").err == ""
+
+
+def rechained(lines):
+    prev, chained = None, b""
+    for seq, line in enumerate(lines, 1):
+        text = json.dumps(line | {"seq": seq, "prev": prev}).encode()
+        prev, chained = hashlib.sha256(text).hexdigest(), chained + text + b"\n"
+    return chained
+
+
+@pytest.mark.parametrize("at", [5, 10_000], ids=["in the middle", "last"])
+def test_an_event_of_an_unknown_type_is_a_newer_versions(site, at):
+    run_id = site.workflow().die_at("call_started whitespace")
+    file = site.project / "traces/post" / run_id / "events.jsonl"
+    lines = [json.loads(line) for line in file.read_bytes().splitlines()]
+    lines.insert(at, {"type": "paused", "time": lines[0]["time"]})
+    file.write_bytes(rechained(lines))
+    for command in (("show", run_id), ("resume", run_id), ("verify", run_id), ("list",)):
+        done = site.gatepress(*command)
+        said = done.out + done.err
+        assert ("a newer version of Gatepress wrote" in said, "damaged" in said) == (True, False)
+
+
+def test_a_garbled_type_is_damage(folder):
+    file = folder / "events.jsonl"
+    file.write_bytes(file.read_bytes().replace(b'"type":"decided"', b'"type":"dfcided"', 1))
+    with pytest.raises(journal.DamagedJournal):
+        journal.read(folder)

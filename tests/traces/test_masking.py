@@ -1,4 +1,5 @@
 import base64
+from typing import Literal
 from urllib.parse import quote
 
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gatepress.text.wording import shortened
+from gatepress.trace import events
 from gatepress.trace.masking import Masker, StreamMasker
+from gatepress.trace.model import Id
 
 SECRET = 's3cr3t/+ "key"=9f8e7d'
 
@@ -133,3 +136,15 @@ def test_a_secret_is_masked_as_other_json_writers_escape_it(form):
 def test_secrets_that_overlap_are_both_masked():
     masker = Masker({"A": "north-wind", "B": "wind-and-rain"})
     assert masker.text("(north-wind-and-rain)") == "(***A******B***)"
+
+
+def test_a_new_field_is_masked_whatever_its_name():
+    class Edited(events.Line):
+        result: str
+        patch: str
+        steps: set[str]
+        call_id: Id
+        role: Literal["1", "2"]
+
+    masked = Masker({"KEY": "1"}).data(Edited("1", "a1", {"1"}, "c001", "1"))
+    assert masked == Edited("***KEY***", "a***KEY***", ["***KEY***"], "c001", "1")

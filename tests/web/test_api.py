@@ -260,3 +260,46 @@ def test_running_again_keeps_the_variables_and_odd_traces_still_show(site):
     done = served.submit("/workflows/post/runs", {"like": run_id}, authorization=f"Bearer {TOKEN}")
     assert served.ended(done.headers["location"][6:])["scope"]["files"] == ["content/한글 글.md"]
     assert f'value="/runs/{run_id}"' in served.submit(f"/runs/{run_id}/reject", {}).text
+
+
+def test_the_api_and_the_command_line_take_the_same_arguments(site, clock):
+    site.env = clock.set("2026-03-01T04:10Z")
+    served = Served(nightly(site, schedule="0 4 * * *", vars={"topic": "tides"}), env={"SAY": "Hi"})
+    start = "/api/workflows/post/runs"
+    refused = served.post(start, {"vars": {"topci": "winds"}})
+    assert (refused.status, site.traces()) == (400, [])
+    assert refused.json["error"] == 'vars: nothing uses "topci". Did you mean "topic"?'
+    run = served.ended(served.post(start, {"slot": "latest"}).json["run_id"])
+    assert (run["outcome"], run["trigger"]["slot"]) == ("success", "2026-03-01T04:00:00Z")
+    for name, value, count in (
+        ("until", "2026-03-01", 1),
+        ("until", "2026-02-28", 0),
+        ("since", "7d", 1),
+        ("until", "7d", 0),
+    ):
+        listed = site.gatepress("list", f"--{name}", value, "--json").json
+        assert (served.get(f"/api/runs?{name}={value}").json["runs"], len(listed)) == (
+            listed,
+            count,
+        )
+    assert served.get(f"/api/runs/{run['run_id'][:13]}").json["run"] == run
+    clock.set("2026-03-04T04:10Z")  # The nights between are recorded first, and are not the answer.
+    later = served.ended(served.post(start, {"slot": "latest"}).json["run_id"])
+    assert (later["outcome"], later["trigger"]["slot"]) == ("success", "2026-03-04T04:00:00Z")
+    several = served.get("/api/runs/202603")
+    assert (several.status, "fits several runs" in several.json["error"]) == (404, True)
+
+
+@pytest.mark.parametrize("store", ["files", "postgres"], indirect=True)
+def test_running_again_never_resumes_another_run(site):
+    draft = [step("write", 'echo A > "content/$TO.md"', env={"TO": "{{ vars.to }}"})]
+    site.workflow(draft=draft, checks=[step("once", site.once("exit 1"))])
+    failed = site.run("--var", "to=mine").failed_at("once").trace["run_id"]
+    other = site.die_at("call_started once", "run", "post", "--var", "to=other")
+    served, signed_in = Served(site), {"authorization": f"Bearer {TOKEN}"}
+    refused = served.submit("/workflows/post/runs", {"like": failed}, **signed_in)
+    assert (refused.status, f"Run {other} of post is unfinished" in refused.text) == (409, True)
+    assert (len(site.traces()), site.subjects) == (2, [])
+    site.gatepress("cancel", other)
+    again = served.submit("/workflows/post/runs", {"like": failed}, **signed_in)
+    assert served.ended(again.headers["location"][6:])["scope"]["files"] == ["content/mine.md"]
