@@ -25,6 +25,11 @@ def short_hash(*parts: object) -> str:
     return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:12]
 
 
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def safe_name(text: str) -> str:
     """A short stretch of `text` that is safe as part of a file name."""
     return re.sub(r"[^\w.-]+", "-", text).strip("-.")[-50:].lstrip("-.") or "unnamed"

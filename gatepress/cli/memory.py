@@ -7,14 +7,13 @@ from typing import Any
 
 import click
 import msgspec
-from msgspec.structs import replace
 
 from gatepress.cli import output, readers
-from gatepress.errors import Fault, UsageError, suggest
-from gatepress.kinds.options import web_address
 from gatepress.memory import retrieval
 from gatepress.memory.rules import CATEGORIES, Memory, Rule
 from gatepress.process.stop import stop_on_signals
+from gatepress.service import memory
+from gatepress.service.queries import workflows_if_readable
 from gatepress.text.wording import counted, listed, quoted, shortened
 from gatepress.trace.model import Category
 from gatepress.workflow import model
@@ -43,18 +42,8 @@ def command(context: click.Context, /, **given: Any) -> None:
     context.default_map = {name: {k: v for k, v in given.items() if v} for name in command.commands}
 
 
-def _added(rule: Rule, file: Path, as_json: bool) -> None:
-    workflows = readers.workflows_if_readable(file)
-    if workflows is None and not file.exists():
-        raise UsageError(
-            f"The workflow file {file} does not exist.",
-            "Rules are kept beside it: name it with --file.",
-        )
-    if rule.workflow is not None and workflows and rule.workflow not in workflows:
-        raise UsageError(
-            f'{file} has no workflow "{rule.workflow}".', suggest(rule.workflow, workflows)
-        )
-    rule = _opened(file).add(rule)
+def _add(rule: Rule, file: Path, as_json: bool) -> None:
+    rule = memory.add(file, _opened(file), rule)
     if as_json:
         output.print_json(rule)
         return
@@ -82,7 +71,7 @@ def add(
     as_json: bool,
 ) -> None:
     """Remember TEXT as a rule."""
-    _added(Rule("", text, category, workflow, list(forbid)), file, as_json)
+    _add(Rule("", text, category, workflow, list(forbid)), file, as_json)
 
 
 @command.command(
@@ -105,36 +94,9 @@ def promote(
 ) -> None:
     """Make a rule of LESSON, an id from `gatepress lessons`. The rule cites the lesson's runs."""
     with readers.queries(file) as queries:
-        known = queries.lessons()
-    found = [
-        each
-        for each in known
-        if lesson and lesson in (each.id[: len(lesson)], each.id.rpartition("-")[2][: len(lesson)])
-    ]
-    if len(found) != 1:
-        cause = f'"{lesson}" fits several lessons.' if found else f'There is no lesson "{lesson}".'
-        raise UsageError(cause, suggest(lesson, [each.id for each in found or known]))
-    [own] = found
-    for rule in Memory(output.project_folder(file)).rules:
-        if rule.lesson == own.id:
-            if text or category or forbid:
-                raise UsageError(
-                    f"{own.id} is already the rule {rule.id}.",
-                    f"Edit {rule.file}, or remove it first.",
-                )
-            _added(rule, file, as_json)
-            return
-    usual: Category = "prohibition" if own.kind in ("failure", "repair") else "context"
-    _added(
-        Rule(
-            "",
-            text or own.rule,
-            category or usual,
-            own.workflow_key,
-            list(forbid),
-            own.runs,
-            own.id,
-        ),
+        found = memory.find_lesson(lesson, queries.lessons())
+    _add(
+        memory.rule_from(found, Memory(queries.project), text, category, list(forbid)),
         file,
         as_json,
     )
@@ -209,28 +171,8 @@ def list_rules(workflow: str | None, category: Category | None, file: Path, as_j
 @output.common_options
 def search(query: str, workflow: str | None, file: Path, as_json: bool, **given: Any) -> None:
     """Find the rules that fit QUERY, best first. It is plain text, with no operators."""
-    found, workflows = _opened(file), readers.workflows_if_readable(file) or {}
-    own = [
-        each.memory for key, each in workflows.items() if workflow in (None, key) and each.memory
-    ]
-    setting = own[0] if own and given["search"] in (None, own[0].search) else model.Memory()
-    setting = replace(setting, **{key: value for key, value in given.items() if value is not None})
-    rules = [each for each in found.rules if each.applies_to(workflow)]
     with stop_on_signals() as stop:
-        try:
-            web_address(setting.base_url)
-            hits = retrieval.best(
-                retrieval.ranked(
-                    shortened(query, 5000).encode(errors="replace").decode(),
-                    rules,
-                    setting,
-                    found.project,
-                    stop,
-                ),
-                setting,
-            )
-        except Fault as fault:
-            raise UsageError(fault.message, fault.remedy) from None
+        hits = memory.search(file, _opened(file), query, workflow, stop, **given)
     if as_json:
         output.print_json([msgspec.to_builtins(rule) | {"score": score} for rule, score in hits])
     else:
@@ -248,7 +190,7 @@ def status(file: Path, as_json: bool) -> int:
     """
     found, workflows = (
         Memory(output.project_folder(file)),
-        readers.workflows_if_readable(file) or {},
+        workflows_if_readable(file) or {},
     )
     with stop_on_signals() as stop:
         contexts = {

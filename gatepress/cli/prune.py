@@ -9,7 +9,7 @@ from gatepress.cli import completion, output, readers
 from gatepress.errors import BadArgument, BadValue, UsageError, suggest
 from gatepress.history.prune import prune as remove_old
 from gatepress.process.stop import stop_on_signals
-from gatepress.service.queries import Queries
+from gatepress.service.queries import Queries, workflows_if_readable
 from gatepress.text.durations import parse_duration
 from gatepress.text.wording import counted, listed
 from gatepress.trace import backend
@@ -38,7 +38,7 @@ def command(
     Given both limits, a run goes only if both allow it. Given neither, each workflow's own `prune`
     holds. Unfinished runs, runs that a rule cites, and the run of the latest slot always stay.
     """
-    project, workflows = Queries(file).project, readers.workflows_if_readable(file)
+    project, workflows = Queries(file).project, workflows_if_readable(file)
     backend.current.refresh()
     keys = Store(project).workflow_keys()
     if key is not None and key not in {*keys, *(workflows or ())}:

@@ -3,17 +3,13 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gatepress.cli import output
-from gatepress.errors import UsageError, suggest
+from gatepress.errors import suggest
 from gatepress.service.queries import Queries
 from gatepress.trace.store import Store
-
-if TYPE_CHECKING:
-    from gatepress.workflow.model import Workflow
 
 _WORTH_SHOWING = 1000
 
@@ -39,15 +35,6 @@ def queries(file: Path) -> Iterator[Queries]:
     yield (found := Queries(file, progress=IndexProgress()))
     for damage in found.damage:
         output.say(damage, to_stderr=True)
-
-
-def workflows_if_readable(file: Path) -> "dict[str, Workflow] | None":
-    """Traces and memory can be read without the workflow file, or with a broken one."""
-    from gatepress.workflow import loader
-
-    with suppress(UsageError):
-        return loader.load(file).workflows
-    return None
 
 
 def no_runs(file: Path, key: str | None) -> str:

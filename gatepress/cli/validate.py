@@ -9,7 +9,7 @@ from gatepress.cli import output
 from gatepress.text.schedules import Once, parse_schedule
 from gatepress.text.wording import counted, listed
 from gatepress.workflow import loader
-from gatepress.workflow.project import Problem, Project, WorkflowFileError
+from gatepress.workflow.loader import Problem, Project, WorkflowFileError
 
 
 @click.command("validate", epilog=output.examples("validate --file site/workflows.yaml"))

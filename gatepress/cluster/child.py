@@ -16,7 +16,7 @@ from gatepress.cluster.database import Database
 from gatepress.cluster.messages import Assignment, Claim, Done, Refused
 from gatepress.cluster.writer import Writer
 from gatepress.engine import slots
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.engine.notices import Busy, Ended, Notice, Progress
 from gatepress.engine.plan import NotRun, Plan, make_plan
 from gatepress.errors import GatepressError, Stopped, UsageError
@@ -29,8 +29,8 @@ from gatepress.text.wording import listed
 from gatepress.trace import events, store
 from gatepress.trace.model import Trace
 from gatepress.trace.state import MOST_TRIES
+from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.project import Project
 
 _stop = Stop()
 

@@ -20,7 +20,7 @@ from gatepress.cluster.mirror import Mirror
 from gatepress.cluster.project_hashes import ProjectHashes
 from gatepress.cluster.queue import Queue
 from gatepress.cluster.writer import Writer
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.engine.notices import Busy, Ended, Listener, Notice, Queued
 from gatepress.engine.plan import given_variables
 from gatepress.errors import GatepressError, Stopped, UsageError

@@ -1,6 +1,5 @@
 """What the asker says of its project, so that a worker can tell if its own copy differs."""
 
-import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -34,9 +33,7 @@ class ProjectHashes:
     def _contents(self, path: Path) -> Iterator[str]:
         with suppress(OSError):
             if path.is_file():
-                with path.open("rb") as stream:
-                    digest = hashlib.file_digest(stream, "sha256").hexdigest()
-                yield f"{os.path.relpath(path, self._project)} {digest}"
+                yield f"{os.path.relpath(path, self._project)} {files.sha256_of(path)}"
                 return
             for name in sorted(files.names_in(path)):
                 is_link_to_folder = (path / name).is_symlink() and (path / name).is_dir()

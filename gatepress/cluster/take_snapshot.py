@@ -14,8 +14,8 @@ from gatepress.errors import BadValue, GatepressError
 from gatepress.git.repository import identity, locate
 from gatepress.schedule.snapshot import Entry, Snapshot
 from gatepress.workflow import loader, rendering
+from gatepress.workflow.loader import Problem, Project, WorkflowFileError
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.project import Problem, Project, WorkflowFileError
 
 
 def needs_checkout(workflow: Workflow) -> bool:

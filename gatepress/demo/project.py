@@ -9,14 +9,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from gatepress import files
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.errors import GatepressError, UsageError
 from gatepress.git.command import Git
 from gatepress.process.children import Children
 from gatepress.process.locks import LockedFolder
 from gatepress.process.stop import Stop
 from gatepress.workflow import loader
-from gatepress.workflow.project import Project
+from gatepress.workflow.loader import Project
 
 WORKFLOW = "study"
 _HERE = Path(__file__).parent

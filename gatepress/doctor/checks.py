@@ -11,7 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gatepress import cluster, files
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.engine.plan import Plan, make_plan
 from gatepress.errors import BadValue, DoctorWarning, Fault
 from gatepress.files import MIB
@@ -28,8 +28,8 @@ from gatepress.trace.masking import Masker
 from gatepress.trace.model import Id
 from gatepress.trace.store import Store
 from gatepress.workflow import rendering
+from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Repo, Step
-from gatepress.workflow.project import Project
 
 _TOO_LITTLE, _LITTLE = 100 * MIB, 1024 * MIB
 _GIT_TIMEOUT = 30.0

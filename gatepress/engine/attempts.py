@@ -210,10 +210,9 @@ def _confine_destinations(run: RunContext, step: Step, kind: Kind, names: dict[s
     allowed = run.site.draft.globs if run.workspace.site else ()
     for key, field in fields_of(type(kind)).items() if allowed else ():
         path = getattr(kind, field.attribute)
-        is_outside = (
-            path and field.shape.format_name == DESTINATION and not globs.matches(path, allowed)
-        )
-        if is_outside and not _is_owners(run, step, [key], names, _trusted_outputs(run, step)):
+        if not path or field.shape.format_name != DESTINATION or globs.matches(path, allowed):
+            continue
+        if not _is_owners(run, step, [key], names, _trusted_outputs(run, step)):
             raise Fault(
                 f"{key}: {quoted(path)} was made from a step's output, "
                 "and is outside commit.paths.",
@@ -227,10 +226,9 @@ def _trusted_outputs(run: RunContext, until: Step) -> dict[str, Any]:
     """Those of the earlier draft steps that neither make up text nor were given any."""
     trusted: dict[str, Any] = {}
     for step in takewhile(lambda each: each is not until, run.workflow.draft):
-        if not any(
-            run.plan.kind_of(each, "draft").relays_text for each in step.with_fallbacks()
-        ) and all(
-            _is_owners(run, each, list(each.options), run.names(each), trusted)
+        if all(
+            not run.plan.kind_of(each, "draft").relays_text
+            and _is_owners(run, each, list(each.options), run.names(each), trusted)
             for each in step.with_fallbacks()
         ):
             trusted[step.name] = run.values.outputs[step.name]

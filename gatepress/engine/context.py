@@ -1,7 +1,8 @@
 """What every stage is given: the plan, the recorder with the run's state, and the workspace."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.engine import outcome
-from gatepress.engine.environment import Environment
 from gatepress.engine.outcome import Abort
 from gatepress.engine.plan import Plan
 from gatepress.engine.transitions import End
-from gatepress.errors import RecordError, Stopped
+from gatepress.errors import Fault, RecordError, Stopped
+from gatepress.git.command import LOCATING_VARIABLES, NO_PROMPTS
 from gatepress.git.remote import RemoteBranch
 from gatepress.git.worktree import Worktree
 from gatepress.kinds.base import Verdict
@@ -25,15 +26,52 @@ from gatepress.process.locks import LockedFolder
 from gatepress.process.stop import Stop
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
+from gatepress.text.wording import listed
 from gatepress.trace import events
+from gatepress.trace.masking import Masker
 from gatepress.trace.model import LoadedRule
 from gatepress.trace.recorder import Call, Recorder
 from gatepress.trace.state import RunState
 from gatepress.workflow.model import Step, Workflow
 from gatepress.workflow.rendering import Nulls
 
+# With these, a drafting agent could approve its own draft.
+OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
 if TYPE_CHECKING:
     from gatepress.engine.spans import Spans
+
+
+class Environment:
+    """That of steps and git, in which a secret reaches only those who ask for it."""
+
+    def __init__(self, secret_names: Iterable[str]) -> None:
+        names = set(secret_names)
+        self.secrets = {name: value for name in names if (value := os.environ.get(name))}
+        self.declared: dict[str, str] = {}
+        withheld = names | LOCATING_VARIABLES | OUR_OWN
+        self._inherited = {k: v for k, v in os.environ.items() if k not in withheld} | NO_PROMPTS
+
+    def masker(self) -> Masker:
+        return Masker(self.secrets)
+
+    def require(self, names: Iterable[str]) -> None:
+        if unset := sorted(set(names) - set(self.secrets)):
+            subject = "secret" if len(unset) == 1 else "secrets"
+            raise Fault(
+                f"The {subject} {listed(unset, 20)} {'is' if len(unset) == 1 else 'are'} not set.",
+                "Set it in the environment that Gatepress starts with.",
+                point="permission_auth",
+                recoverability="blocked_on_auth",
+                evidence={"unset": unset},
+            )
+
+    def visible(self, secret_names: Iterable[str]) -> dict[str, str]:
+        """What `env` holds in an expression."""
+        asked = {name: self.secrets[name] for name in secret_names if name in self.secrets}
+        return self.declared | asked
+
+    def whole(self, secret_names: Iterable[str]) -> dict[str, str]:
+        return self._inherited | self.visible(secret_names)
 
 
 class FileTimes:

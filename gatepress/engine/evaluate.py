@@ -1,6 +1,5 @@
 """`eval`: kept drafts, good and bad, go through today's checks."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -115,20 +114,15 @@ def _kept(plan: Plan, listener: Listener) -> Iterator[tuple[Path, events.RunStar
 
 def _why_unusable(folder: Path, draft: KeptDraft) -> str | None:
     file = store.artifact_file(folder, draft.patch.path_or_url)
-    if not file or hashlib.sha256(file.read_bytes()).hexdigest() != draft.patch.sha256:
+    if not file or files.sha256_of(file) != draft.patch.sha256:
         return "its patch is missing or was changed"
     return "it held a secret, which was not kept" if draft.gates.get("secrets") == "fail" else None
 
 
 def _compared(run_id: str, draft: KeptDraft, trace: Trace, folder: Path) -> Replayed:
-    failure, now = (
-        trace.failure,
-        {
-            each.name: trace.verification[each.name]
-            for each in trace.steps
-            if each.phase == "checks" and each.name in trace.verification
-        },
-    )
+    checks = (each.name for each in trace.steps if each.phase == "checks")
+    now = {name: trace.verification[name] for name in checks if name in trace.verification}
+    failure = trace.failure
     after: Literal["pass", "fail", "inconclusive"] = (
         "pass" if trace.outcome == "dry_run" else "inconclusive"
     )

@@ -10,8 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.engine import forge, pipeline, recovery
-from gatepress.engine.context import RunContext, Values, Workspace
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment, RunContext, Values, Workspace
 from gatepress.engine.notices import Busy, Ended, Listener, Notice
 from gatepress.engine.plan import NotRun, Plan
 from gatepress.engine.recovery import Purpose

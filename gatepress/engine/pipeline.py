@@ -14,7 +14,6 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.stages import (
     checks,
     commit,
-    conclude,
     deploy,
     draft,
     isolate,
@@ -185,11 +184,11 @@ def execute(run: RunContext) -> tuple[Trace, bool]:
     try:
         try:
             if not conclusion:
-                conclusion = conclude.run(run, end := _run_until_stopped(run))
+                conclusion = report.conclude(run, end := _run_until_stopped(run))
         finally:
             with suppress(OSError):
                 run.workspace.cleanup.close()
-        report.run(run, conclusion, is_repeat=end is None)
+        report.notify_and_finish(run, conclusion, is_repeat=end is None)
         trace = run.state.trace()
     except RecordError as error:
         trace = report.unrecorded(run, error, conclusion)

@@ -16,8 +16,8 @@ from gatepress.kinds.registry import Phase
 from gatepress.text.schedules import slot_name, zone_named
 from gatepress.trace import events
 from gatepress.trace.model import Trigger, TriggerKind
+from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Repo, Step, Workflow
-from gatepress.workflow.project import Project
 from gatepress.workflow.shapes import load_error_of
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import clock
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.engine.outcome import CANCELLED, Abort
 from gatepress.engine.plan import Plan
 from gatepress.errors import RecordError, UsageError

@@ -22,15 +22,15 @@ def locked_folder_of(worktree: str | None) -> Path | None:
     return path.parent if is_ours and (path.parent / "lock").is_file() else None
 
 
-def repositories(
-    git: Git, repo: str | None, worktree: str | None, *others: Path
-) -> Iterator[Repository]:
-    locked = locked_folder_of(worktree)
-    folders = [
-        *others,
-        *([Path(repo)] if repo and repo.startswith("/") else []),
-        *(locked.glob("clone-*.git") if locked else ()),
-    ]
-    for folder in dict.fromkeys(folders):
+def repositories(git: Git, repo: str | None, worktree: str | None) -> Iterator[Repository]:
+    """A trace's checkout, and the clone that we manage beside its worktree."""
+    checkouts = [Path(repo)] if repo and repo.startswith("/") else []
+    clones = locked.glob("clone-*.git") if (locked := locked_folder_of(worktree)) else ()
+    return opened(git, *checkouts, *clones)
+
+
+def opened(git: Git, *folders: Path) -> Iterator[Repository]:
+    """Those that are repositories."""
+    for folder in folders:
         with suppress(Fault, ValueError):
             yield repository.open_checkout(git, folder)

@@ -1,4 +1,5 @@
-"""The repository that holds a run's objects: the user's own, or a clone that we manage."""
+"""The repository that holds a run's objects: a clone that we manage, or the user's checkout,
+which we look at and at most fast-forward."""
 
 import os
 import re
@@ -10,9 +11,12 @@ from msgspec import Struct
 
 from gatepress import files
 from gatepress.errors import Fault, suggest
+from gatepress.git.changes import Status, read_status
 from gatepress.git.command import NO_HOOKS, OLDEST_GIT, Git
 
 _CREDENTIALS = re.compile(r"^(https?://)([^/]*)@")
+# Stopping git half-way would leave the user's files half-updated, so it may finish first.
+_MERGE_GRACE = 30.0
 
 
 class Repository(Struct):
@@ -181,3 +185,32 @@ def fetch_commits(git: Git, url: str, branch: str) -> Git:
 def read_config(git: Git) -> dict[str, str]:
     entries = (entry.partition("\n") for entry in git.check("config", "-z", "--list").fields)
     return {key: value if separator else "true" for key, separator, value in entries}
+
+
+def checkout_status(git: Git) -> Status:
+    """Without optional locks, or `git status` would rewrite the user's index."""
+    return read_status(git.with_env(GIT_OPTIONAL_LOCKS="0"), "--untracked-files=normal")
+
+
+def why_not_fast_forward(git: Git, branch: str) -> str | None:
+    status = checkout_status(git)
+    if status.entries:
+        return "it has unfinished work"
+    if status.branch != branch:
+        return f"it is on {status.branch or 'a detached HEAD'}, not {branch}"
+    return None
+
+
+def fast_forward(git: Git, branch: str, commit: str) -> str | None:
+    """Returns git's error if it refused. Hooks stay off: they run installs and builds."""
+    settings = {**NO_HOOKS, f"branch.{branch}.mergeOptions": "", "submodule.recurse": "false"}
+    result = git.configured(settings).run(
+        *("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore"),
+        *("--no-verify-signatures", commit),
+        grace=_MERGE_GRACE,
+    )
+    if result.code == 0:
+        return None
+    return (
+        "its index.lock exists" if "index.lock" in result.err else result.error_message.rstrip(".")
+    )

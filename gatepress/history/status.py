@@ -65,6 +65,15 @@ def runs_of(
     return [_summary.decode(row) for (row,) in database.execute(query, [key, *values])]
 
 
+def runs_before(
+    key: str, run_id: str | None, most: int, database: sqlite3.Connection, *, worked: bool = False
+) -> list[Summary]:
+    """Newest first. With `worked`, only real runs that did more than account for a slot."""
+    tests = ["NOT dry AND runs.outcome NOT IN ('skipped', 'missed')" if worked else "1"]
+    tests += ["(runs.began, id) < (SELECT began, id FROM runs WHERE id = ?)"] * bool(run_id)
+    return runs_of(database, key, " AND ".join(tests), most, *filter(None, [run_id]))
+
+
 def _status(
     key: str, workflow: Workflow | None, written: datetime, database: sqlite3.Connection
 ) -> WorkflowStatus:

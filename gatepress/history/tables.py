@@ -70,14 +70,8 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
     worked = trace.outcome in ("success", "no_change") and not trace.dry_run
     symptoms = (signatures.failure_of(trace), *signatures.repairs_of(trace))
     judgements = signatures.judgements_of(trace)
-    said = [
-        trace.run_id,
-        trace.workflow_key,
-        trace.title,
-        trace.summary,
-        trace.intent.goal,
-        *scope.files[:50],
-    ]
+    said = [trace.run_id, trace.workflow_key, trace.title, trace.summary, trace.intent.goal]
+    said += scope.files[:50]
     said += [failure.step, failure.message] if failure else []
     said += [each.what for each in symptoms if each]
     said += [
@@ -85,39 +79,17 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         for each in trace.steps
         if each.phase == "commit" and "message" in each.evidence
     ]
+    work_ms = _work_ms(trace) if worked else None
+    measures = (work_ms, _live_ms(trace), *tokens_of(trace), _missed(trace))
+    summary, slot = msgspec.json.encode(summary_of(trace)), trace.trigger.slot
+    is_open = Status.of(trace).is_unfinished or trace.outcome == "running"
+    has_failed = trace.outcome in ("failed", "reverted") and not trace.dry_run
     return {
-        "runs": [
-            (
-                trace.outcome,
-                trace.dry_run,
-                began,
-                _work_ms(trace) if worked else None,
-                _live_ms(trace),
-                *tokens_of(trace),
-                _missed(trace),
-            )
-        ],
-        "listed": [
-            (
-                trace.outcome,
-                began,
-                scope.commit,
-                f" {' '.join(classes)} ",
-                msgspec.json.encode(summary_of(trace)),
-            )
-        ],
+        "runs": [(trace.outcome, trace.dry_run, began, *measures)],
+        "listed": [(trace.outcome, began, scope.commit, f" {' '.join(classes)} ", summary)],
         "words": [(searchable("\n".join(dict.fromkeys(said))),)],
-        "places": [
-            (
-                None if trace.dry_run else trace.trigger.slot,
-                Status.of(trace).is_unfinished or trace.outcome == "running",
-                scope.repo,
-                scope.worktree,
-            )
-        ],
-        "failures": [(began, failure.step, *classes)]
-        if failure and trace.outcome in ("failed", "reverted") and not trace.dry_run
-        else [],
+        "places": [(None if trace.dry_run else slot, is_open, scope.repo, scope.worktree)],
+        "failures": [(began, failure.step, *classes)] if failure and has_failed else [],
         "troubles": [
             (sign,) for sign in {each.signature for each in symptoms if each and not trace.dry_run}
         ],

@@ -22,7 +22,7 @@ from gatepress.text.wording import counted, listed
 from gatepress.trace import events, journal, messages, store
 from gatepress.trace.masking import MASK
 from gatepress.trace.model import Attempt, Result, Trace
-from gatepress.trace.state import RunState, Status
+from gatepress.trace.state import RunState
 
 LIMITS = (
     "This shows that the folder is consistent, not that it is true. Whoever can rewrite all of it "
@@ -30,7 +30,9 @@ LIMITS = (
     "for the journal up to the commit: not for the push, the deploy or the probes, and not for a "
     "run that pushed nothing or was deleted."
 )
-_PATIENCE = 30.0
+_TIMEOUT = 30.0
+_EVIDENCE = re.compile(r"(?m)^[ *]*Gatepress-Evidence: (\d{1,9}) ([0-9a-f]{64})\s*$")
+_Finding = tuple[Result, str]
 
 
 class Check(Struct):
@@ -46,229 +48,156 @@ class Verification:
         self._folder = folder
         self._events: list[events.Event] = []
         self._hashes: list[str] = []
-        self.trace: Trace | None = None
-        self.checks = [self._journal()]
+        self.checks = [Check("journal", *self._journal())]
+        self.trace = RunState.fold(self._events).trace() if self._events else None
         if self.trace:
-            self.checks += [self._fold(self.trace), self._artifacts(self.trace), *self._messages()]
+            self.checks += [Check("trace", *self._fold(self.trace))]
+            self.checks += [Check("artifacts", *self._artifacts(self.trace))]
+            self.checks += [Check("messages", *each) for each in self._messages()]
 
     @property
     def _was_cut_short(self) -> bool:
         resumed = any(isinstance(each, events.RunResumed) for each in self._events)
         return resumed or not isinstance(self._events[-1], events.RunFinished)
 
-    def _journal(self) -> Check:
+    def _journal(self) -> _Finding:
         path = self._folder / journal.FILE_NAME
         try:
-            alive = journal.has_writer(self._folder)
-            self._events = journal.read(self._folder).events
+            alive, history = journal.has_writer(self._folder), journal.read(self._folder).events
             *lines, rest = path.read_bytes().split(b"\n")
         except OSError as error:
-            return Check("journal", "fail", f"{files.describe(error)}.")
+            return "fail", f"{files.describe(error)}."
         except RecordError as error:
-            return Check("journal", "fail", error.message)
-        if not self._events:
-            return Check("journal", "fail", f"{path} has no whole line.")
-        lines, last = lines[: len(self._events)], self._events[-1]
-        self._hashes = [hashlib.sha256(line).hexdigest() for line in lines]
-        self.trace = RunState.fold(self._events).trace()
-        ended = isinstance(last, events.RunFinished)
-        if (self.trace.run_id, self.trace.workflow_key) != (
-            self._folder.name,
-            self._folder.parent.name,
-        ):
-            return Check(
-                "journal",
-                "fail",
-                f"It is that of run {self.trace.run_id} of {self.trace.workflow_key}.",
-            )
-        # No later line holds the last one's hash, so it is held to its own form, and to trace.json.
-        written = msgspec.json.decode(lines[-1])
-        if ended and (
-            msgspec.json.encode(written) != lines[-1]
-            or not _within(written, msgspec.to_builtins(last))
-        ):
-            return Check("journal", "fail", f"{path}:{len(lines)}: the last line was changed.")
-        if ended and rest and not alive:
-            return Check(
-                "journal", "fail", f"{path}:{len(lines) + 1}: something follows the run's end."
-            )
+            return "fail", error.message
+        if not history:
+            return "fail", f"{path} has no whole line."
+        lines, start, last = lines[: len(history)], RunState.fold(history[:1]).start, history[-1]
+        self._events, self._hashes = history, [hashlib.sha256(line).hexdigest() for line in lines]
+        if (start.workflow_key, start.run_id) != self._folder.parts[-2:]:
+            return "fail", f"It is that of run {start.run_id} of {start.workflow_key}."
         chained = f"Each of {counted(len(lines), 'line')} holds the hash of the one before"
-        if not ended:
-            return Check(
-                "journal",
-                "warn",
-                f"{chained}, but the run {'is still going' if alive else 'never ended'}.",
-            )
-        return Check("journal", "pass", f"{chained}.")
+        if not isinstance(last, events.RunFinished):
+            return "warn", f"{chained}, but the run {'is still going' if alive else 'never ended'}."
+        # No later line holds the last one's hash, so it is held to its own form, and to trace.json.
+        written, known = msgspec.json.decode(lines[-1]), msgspec.to_builtins(last)
+        if msgspec.json.encode(written) != lines[-1] or not _within(written, known):
+            return "fail", f"{path}:{len(lines)}: the last line was changed."
+        if rest and not alive:
+            return "fail", f"{path}:{len(lines) + 1}: something follows the run's end."
+        return "pass", f"{chained}."
 
-    def _fold(self, whole: Trace) -> Check:
+    def _fold(self, whole: Trace) -> _Finding:
         try:
             content = (self._folder / store.TRACE_FILE).read_bytes()
             journal.refuse_newer(self._folder / store.TRACE_FILE, content)
             written, trace = msgspec.json.decode(content), msgspec.json.decode(content, type=Trace)
         except (OSError, RecordError, msgspec.MsgspecError, ValueError, RecursionError) as error:
-            return Check("trace", "fail", f"trace.json cannot be read: {str(error).rstrip('.')}.")
+            return "fail", f"trace.json cannot be read: {str(error).rstrip('.')}."
         known = msgspec.to_builtins(whole)
         if trace == whole and _within(written, known):
-            return Check("trace", "pass", "trace.json is the journal's fold.")
+            return "pass", "trace.json is the journal's fold."
         state = RunState.fold(self._events[:1])
         for event in self._events if trace.outcome == "running" else ():
             state.apply(event)
             if state.head.scope == trace.scope and state.trace() == trace:
-                return Check(
-                    "trace", "warn", f"trace.json is the fold of only the first {event.seq} lines."
-                )
+                return "warn", f"trace.json is the fold of only the first {event.seq} lines."
         differing = [key for key in written | known if written.get(key, 0) != known.get(key, 0)]
-        return Check(
-            "trace", "fail", f"trace.json differs from the journal's fold in {listed(differing)}."
-        )
+        return "fail", f"trace.json differs from the journal's fold in {listed(differing)}."
 
-    def _artifacts(self, trace: Trace) -> Check:
+    def _artifacts(self, trace: Trace) -> _Finding:
         stored = {each.path_or_url: each.sha256 for each in trace.artifacts if each.sha256}
-        faults = [
-            f"{name} {fault}"
-            for name, digest in stored.items()
-            if (fault := self._fault_of(name, digest))
-        ]
-        if faults:
-            return Check("artifacts", "fail", f"{listed(faults, 10)}.")
+        if faults := list(filter(None, map(self._fault_of, stored, stored.values()))):
+            return "fail", f"{listed(faults, 10)}."
         message = f"{counted(len(stored), 'file')} with the hash that the journal has."
         names = (f"artifacts/{name}" for name in sorted(files.names_in(self._folder / "artifacts")))
         if strays := [name for name in names if name not in stored and "/." not in name]:
             unlisted = f"The journal does not list {listed(strays)}"
             if self._was_cut_short:
-                return Check("artifacts", "warn", f"{message} {unlisted}, as after a crash.")
-            return Check("artifacts", "fail", f"{unlisted}.")
-        return Check("artifacts", "pass", message)
+                return "warn", f"{message} {unlisted}, as after a crash."
+            return "fail", f"{unlisted}."
+        return "pass", message
 
-    def _fault_of(self, name: str, digest: str | None) -> str | None:
+    def _fault_of(self, name: str, digest: str) -> str | None:
         if not (file := store.artifact_file(self._folder, name)):
-            return "is missing"
+            return f"{name} is missing"
         try:
-            with file.open("rb") as stream:
-                return (
-                    None
-                    if hashlib.file_digest(stream, "sha256").hexdigest() == digest
-                    else "was changed"
-                )
+            return None if files.sha256_of(file) == digest else f"{name} was changed"
         except OSError as error:
-            return f"cannot be read ({error.strerror})"
+            return f"{name} cannot be read ({error.strerror})"
 
-    def _messages(self) -> Iterator[Check]:
-        vouched = [each.sha256 for each in self._events if isinstance(each, events.MessageKept)]
+    def _messages(self) -> Iterator[_Finding]:
+        hashes = [each.sha256 for each in self._events if isinstance(each, events.MessageKept)]
         file = store.artifact_file(self._folder, messages.FILE_NAME)
-        *lines, rest = (file.read_bytes() if file and os.access(file, os.R_OK) else b"").split(
-            b"\n"
-        )
+        content = file.read_bytes() if file and os.access(file, os.R_OK) else b""
+        *lines, rest = content.split(b"\n")
         found = [hashlib.sha256(line).hexdigest() for line in lines]
-        if found[: len(vouched)] != vouched or (
-            (rest or len(found) > len(vouched)) and not self._was_cut_short
-        ):
-            yield Check("messages", "fail", f"{messages.FILE_NAME} is not as the journal has it.")
-        elif vouched:
-            yield Check(
-                "messages",
-                "pass",
-                f"{counted(len(vouched), 'message')} with the hash that the journal has.",
-            )
+        has_more = bool(rest) or len(found) > len(hashes)
+        if found[: len(hashes)] != hashes or (has_more and not self._was_cut_short):
+            yield "fail", f"{messages.FILE_NAME} is not as the journal has it."
+        elif hashes:
+            yield "pass", f"{counted(len(hashes), 'message')} with the hash that the journal has."
 
     def compare_with(self, repositories: Iterator[Git], *, must_have_it: bool) -> None:
+        found = self._commits(RunState.fold(self._events), repositories, must_have_it)
+        self.checks += [Check("commit", *each) for each in found]
+
+    def _commits(self, state: RunState, gits: Iterator[Git], must_have_it: bool) -> list[_Finding]:
         """A commit that names this run is sought too, since a forged journal could leave it out."""
-        if not (trace := self.trace):
-            return
-        made = {
+        trace = state.trace()
+        trees = {
             str(each.evidence.get("commit")): each.evidence.get("tree")
             for each in trace.steps
             if each.phase == "commit" and each.result in ("pass", "warn")
         }
-        if trace.scope.commit and not any(effect.kind == "merge" for effect in trace.effects):
-            made[trace.scope.commit] = trace.scope.tree
-        pushed = [
-            effect.target.split()[-1]
-            for effect in trace.effects
-            if effect.kind == "push" and effect.status == "done"
-        ]
-        looked = []
-        for git in repositories:
-            looked.append(str(git.cwd))
-            named = git.run(
-                "log",
-                "--all",
-                "--no-show-signature",
-                "--format=%H",
-                "-F",
-                f"--grep=Gatepress-Run: {trace.run_id}",
-            ).text.split()
-            commits = [
-                each
-                for each in dict.fromkeys([*pushed, *named])
-                if re.fullmatch("[0-9a-f]{40,64}", each)
-            ]
-            if checks := [
-                check for each in commits if (check := self._commit(git, each, made, trace))
-            ]:
-                self.checks += checks
-                return
-        if not Status.of(trace).may_have_pushed:
-            self.checks.append(
-                Check("commit", "skipped", "The run pushed nothing, so no commit vouches for it.")
-            )
-        elif looked:
-            self.checks.append(
-                Check(
-                    "commit",
-                    "fail" if must_have_it else "warn",
-                    f"Its commit is not in {listed(looked)}. Fetch there, or give --repo.",
-                )
-            )
-        else:
-            self.checks.append(
-                Check("commit", "skipped", "The repository is not at hand. Name it with --repo.")
-            )
-
-    def _commit(self, git: Git, commit: str, made: dict[str, Any], trace: Trace) -> Check | None:
-        answer = git.run("--no-replace-objects", "cat-file", "commit", commit)
-        if answer.code != 0:
-            return None
-        tree, name = answer.text.split()[1], commit[:7]
-        if made.get(commit, tree) != tree:
-            return Check(
-                "commit",
-                "fail",
-                f"{name} has the tree {tree[:7]}, not {str(made[commit])[:7]} which was checked.",
-            )
-        trailers = re.findall(
-            r"(?m)^[ *]*Gatepress-Evidence: (\d{1,9}) ([0-9a-f]{64})\s*$", answer.text
+        merged = state.landed("branch") and state.landed()  # The forge made that commit.
+        if trace.scope.commit and not merged:
+            trees[trace.scope.commit] = trace.scope.tree
+        landed = (state.landed("branch") or state.landed(), state.landed("revert"))
+        search = (
+            "--no-show-signature",
+            "--format=%H",
+            "-F",
+            f"--grep=Gatepress-Run: {trace.run_id}",
         )
-        held = [
-            int(seq)
-            for seq, digest in trailers
-            if self._hashes[int(seq) - 1 : int(seq)] == [digest]
-        ]
-        if not trailers and commit not in made:
+        looked = []
+        for git in gits:
+            looked.append(str(git.cwd))
+            named = dict.fromkeys(
+                [*filter(None, landed), *git.run("log", "--all", *search).text.split()]
+            )
+            commits = filter(re.compile("[0-9a-f]{40,64}").fullmatch, named)
+            if found := list(filter(None, (self._commit(git, c, trees, state) for c in commits))):
+                return found
+        if not state.status.may_have_pushed:
+            return [("skipped", "The run pushed nothing, so no commit vouches for it.")]
+        if not looked:
+            return [("skipped", "The repository is not at hand. Name it with --repo.")]
+        absent = f"Its commit is not in {listed(looked)}. Fetch there, or give --repo."
+        return [("fail" if must_have_it else "warn", absent)]
+
+    def _commit(
+        self, git: Git, sha: str, trees: dict[str, Any], state: RunState
+    ) -> _Finding | None:
+        shown = git.run("--no-replace-objects", "cat-file", "commit", sha)
+        if shown.code != 0:
+            return None
+        tree, name = shown.text.split()[1], sha[:7]
+        if trees.get(sha, tree) != tree:
+            return (
+                "fail",
+                f"{name} has the tree {tree[:7]}, not {str(trees[sha])[:7]} which was checked.",
+            )
+        trailers = [(int(seq), digest) for seq, digest in _EVIDENCE.findall(shown.text)]
+        held = [seq for seq, digest in trailers if self._hashes[seq - 1 : seq] == [digest]]
+        if not trailers and sha not in trees:
             return None  # A forge's merge commit, or a person's that mentions the run.
         if not held:
-            return Check(
-                "commit",
-                "fail",
-                f"The Gatepress-Evidence trailer of {name} is not of this journal.",
-            )
-        if (
-            not Status.of(trace).may_have_pushed
-            and git.run("for-each-ref", "--count=1", "--contains", commit, "refs/remotes").out
-        ):
-            return Check(
-                "commit",
-                "warn",
-                f"{name} is on a remote's branch, and the journal has no push of it.",
-            )
-        checked = f"has the checked tree {tree[:7]}, and its" if commit in made else "has a"
-        return Check(
-            "commit",
-            "pass",
-            f"{name} {checked} trailer "
-            f"{'that ' * (commit not in made)}vouches for the first {held[-1]} lines.",
-        )
+            return "fail", f"The Gatepress-Evidence trailer of {name} is not of this journal."
+        on_a_remote = ("for-each-ref", "--count=1", "--contains", sha, "refs/remotes")
+        if not state.status.may_have_pushed and git.run(*on_a_remote).out:
+            return "warn", f"{name} is on a remote's branch, and the journal has no push of it."
+        has = f"the checked tree {tree[:7]}, and its trailer" if sha in trees else "a trailer that"
+        return "pass", f"{name} has {has} vouches for the first {held[-1]} lines."
 
 
 def _within(written: Any, known: Any) -> bool:
@@ -282,27 +211,23 @@ def _within(written: Any, known: Any) -> bool:
 
 def probe_again(trace: Trace, children: Children) -> Iterator[Check]:
     """Only built-in kinds look again: a trace may come from anywhere, and runs no code."""
-    last = {
-        (each.name, each.item): each
-        for each in trace.steps
-        if each.phase == "probes" and each.result != "skipped"
-    }
-    if not last:
+    ran = [each for each in trace.steps if each.phase == "probes" and each.result != "skipped"]
+    if not (probes := msgspec.structs.replace(trace, steps=ran).last_attempts()):
         yield Check("live", "skipped", "The run probed no page.")
     with tempfile.TemporaryDirectory() as scratch:
-        for attempt in last.values():
-            yield _again(
-                attempt,
-                NetworkContext(Path(scratch), os.environ, children, time.monotonic() + _PATIENCE),
+        for attempt in probes:
+            context = NetworkContext(
+                Path(scratch), os.environ, children, time.monotonic() + _TIMEOUT
             )
+            yield _again(attempt, context)
 
 
-def _again(attempt: Attempt, reach: NetworkContext) -> Check:
+def _again(attempt: Attempt, context: NetworkContext) -> Check:
     kind, name = registry.find("probes", attempt.uses), f"live {attempt.name}"
     if MASK in str([attempt.evidence.get("url"), attempt.evidence.get("assertions")]):
         return Check(name, "skipped", "It needs a secret, which the trace does not have.")
     try:
-        verdict = kind.verify_live(attempt.evidence, reach) if kind else None
+        verdict = kind.verify_live(attempt.evidence, context) if kind else None
     except Fault as fault:
         return Check(name, "inconclusive", str(fault))
     except (LookupError, TypeError, ValueError):

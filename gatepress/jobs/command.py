@@ -22,8 +22,8 @@ from gatepress.text.decoding import decode
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, shortened
 from gatepress.text.yaml_nodes import is_too_deep
-from gatepress.trace.logs import Log
 from gatepress.trace.model import ArtifactKind, Decision, Result, Source
+from gatepress.trace.recorder import Log
 
 # The shell uses codes from here up for a command that could not start, or was killed.
 _CANNOT_RUN = 126

@@ -24,8 +24,8 @@ from gatepress.schedule.pool import Assignment
 from gatepress.service.commands import RunDue
 from gatepress.text.wording import counted
 from gatepress.workflow import expressions
+from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.project import Project
 from gatepress.workflow.shapes import fields_of
 
 

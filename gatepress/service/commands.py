@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gatepress.engine import slots
-from gatepress.engine.environment import Environment
+from gatepress.engine.context import Environment
 from gatepress.engine.lock import WorkflowLock
 from gatepress.engine.notices import Ended, Listener, Notice
 from gatepress.engine.plan import Plan, given_variables, make_plan
@@ -30,7 +30,7 @@ from gatepress.trace.masking import MASK
 from gatepress.trace.model import Trace, Trigger, TriggerKind
 from gatepress.trace.recent import Recent
 from gatepress.trace.state import ActionName, RunState
-from gatepress.workflow.project import Project
+from gatepress.workflow.loader import Project
 
 
 class Run(Struct, tag=True):

@@ -127,7 +127,7 @@ class Queries:
         from gatepress.history import lessons
 
         def note(error: RecordError) -> None:
-            self.damage = [*self.damage, str(error)]
+            self.damage = list(dict.fromkeys([*self.damage, str(error)]))
 
         backend.current.refresh(None if only is None else [only])
         for key in (key for key in self.store.workflow_keys() if only in (None, key)):
@@ -153,3 +153,12 @@ class Queries:
             remedy = "Give a time such as 2027-03-01T04:00, or an age such as 7d."
             raise BadArgument(name, cause, remedy) from None
         return found
+
+
+def workflows_if_readable(file: Path) -> "dict[str, Workflow] | None":
+    """Traces and memory can be read without the workflow file, or with a broken one."""
+    from gatepress.workflow import loader
+
+    with suppress(UsageError):
+        return loader.load(file).workflows
+    return None

@@ -154,10 +154,8 @@ class Api:
         )
 
     def events(self, request: Request) -> Response:
-        folder, after = (
-            self._queries.find_run(request.path_params["run_id"]),
-            _query(request, EventsQuery).after,
-        )
+        folder = self._queries.find_run(request.path_params["run_id"])
+        after = _query(request, EventsQuery).after
         if last := request.headers.get("last-event-id", "").strip():
             if not re.fullmatch("[0-9]{1,18}", last):
                 raise HttpError(400, "Last-Event-ID is not an event's `seq`.")

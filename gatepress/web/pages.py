@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import suppress
-from itertools import islice
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from gatepress.errors import RecordError
-from gatepress.history import lessons, statistics, status
+from gatepress.history import statistics, status
 from gatepress.memory.rules import Memory
 from gatepress.service import commands, executor
 from gatepress.service.queries import Queries
@@ -71,31 +71,18 @@ class Pages:
     def workflow(self, request: Request) -> Response:
         queries, key = self._queries, request.path_params["key"]
         queries.require_key(key)
-        definition, rules = (
-            queries.workflows.get(key),
-            [r for r in Memory(queries.project).rules if r.applies_to(key)],
-        )
-        zone, before = (
-            zone_named(definition.timezone if definition else "UTC"),
-            request.query_params.get("before"),
-        )
+        definition, before = queries.workflows.get(key), request.query_params.get("before")
+        zone = zone_named(definition.timezone if definition else "UTC")
+        rules = [each for each in Memory(queries.project).rules if each.applies_to(key)]
 
         def question(database: sqlite3.Connection) -> dict[str, Any]:
-            test, values = (
-                ("(runs.began, id) < (SELECT began, id FROM runs WHERE id = ?)", [before])
-                if before
-                else ("1", [])
-            )
             return {
                 "stats": statistics.gather(key, workflow.first_day(zone), rules, database),
                 "calendar": workflow.calendar(key, zone, database),
-                "runs": status.runs_of(database, key, test, _RUNS_SHOWN + 1, *values),
+                "runs": status.runs_before(key, before, _RUNS_SHOWN + 1, database),
             }
 
         names: dict[str, Any] = queries.ask(question) | {"workflow": queries.statuses(key)[0]}
-        learned = lessons.among(
-            list(islice(lessons.recent(queries.project, key), lessons.WINDOW)), definition
-        )
         return self.page(
             request,
             "workflow.html",
@@ -103,7 +90,7 @@ class Pages:
             definition=definition,
             zone=zone,
             rules=rules,
-            lessons=learned,
+            lessons=queries.lessons(key),
             chart=workflow.chart,
             weeks=workflow.WEEKS,
             most=_RUNS_SHOWN,
@@ -113,34 +100,26 @@ class Pages:
         view = RunView(folder := self._queries.find_run(request.path_params["run_id"]))
         if folder.name != request.path_params["run_id"]:
             return RedirectResponse(f"/runs/{folder.name}", 303)
-        test = (
-            "NOT dry AND runs.outcome NOT IN ('skipped', 'missed') AND (runs.began, id) < "
-            "(SELECT began, id FROM runs WHERE id = ?)"
-        )
-        before = self._queries.ask(
-            lambda database: status.runs_of(database, folder.parent.name, test, 1, folder.name)
-        )
-        earlier, changed = None, {}
+        key, earlier, changed = folder.parent.name, None, {}
         with suppress(RecordError):
-            for other in (folder.with_name(each.run_id) for each in before):
-                changed, earlier = (
-                    changes.changes((other, store.load(other)), (folder, view.trace)),
-                    other.name,
-                )
+            for each in self._queries.ask(
+                partial(status.runs_before, key, folder.name, 1, worked=True)
+            ):
+                other = folder.with_name(each.run_id)
+                changed = changes.changes((other, store.load(other)), (folder, view.trace))
+                earlier = each.run_id
         return self.page(
             request,
             "run.html",
             view=view,
             earlier=earlier,
             changes=changed,
-            is_defined=folder.parent.name in self._queries.workflows,
+            is_defined=key in self._queries.workflows,
         )
 
     def artifact(self, request: Request) -> Response:
-        folder, name = (
-            self._queries.find_run(request.path_params["run_id"]),
-            request.path_params["name"],
-        )
+        folder = self._queries.find_run(request.path_params["run_id"])
+        name = request.path_params["name"]
         if not (file := store.artifact_file(folder, f"artifacts/{name}")):
             raise HttpError(404, "The run has no such artifact.")
         return FileResponse(

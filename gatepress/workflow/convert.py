@@ -16,7 +16,7 @@ from gatepress.kinds.options import (
 )
 from gatepress.text.wording import quoted
 from gatepress.text.yaml_nodes import Broken, Mapping, Node, Scalar, Sequence
-from gatepress.workflow.project import Problem
+from gatepress.workflow.loader import Problem
 from gatepress.workflow.shapes import Shape, fields_of
 
 INVALID: Any = object()

@@ -1,4 +1,4 @@
-"""Loads a workflow file, and remembers one that was found valid."""
+"""Loads a workflow file: its workflows if it is valid, or else every mistake in it."""
 
 import hashlib
 import os
@@ -14,16 +14,65 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import files
-from gatepress.errors import BadValue, UsageError
+from gatepress.errors import BadValue, NotFound, UsageError, suggest
 from gatepress.kinds import registry
 from gatepress.text.decoding import read_text_file
+from gatepress.text.wording import counted
 from gatepress.workflow.model import Workflow
-from gatepress.workflow.project import Problem, Project, WorkflowFileError
 
 # The packages whose code decides what is valid.
 _JUDGES = ("workflow", "kinds", "text", "jobs", "gates", "gates/content", "gates/deploys", "models")
 # A template that was changed while it was being checked must be checked again.
 _CLOCK_TICK_NS = 20_000_000
+
+
+class Problem(Struct, frozen=True):
+    line: int
+    key: str
+    cause: str
+    remedy: str
+
+
+class WorkflowFileError(UsageError):
+    def __init__(self, file: Path, problems: list[Problem]) -> None:
+        self.file = file
+        # A mistake under `defaults` or an anchor is met once for each workflow that uses it.
+        distinct = {
+            (each.line, each.key.rpartition(".")[2], each.cause): each for each in problems[::-1]
+        }
+        self.problems = sorted(distinct.values(), key=lambda each: (each.line, each.key))
+        lines = [
+            ": ".join(filter(None, (f"{file}:{each.line}" if each.line else str(file), each.key)))
+            + f": {each.cause} {each.remedy}"
+            for each in self.problems
+        ]
+        ending = f"\n{counted(len(lines), 'error')}; nothing was run." if len(lines) > 1 else ""
+        super().__init__("\n".join(lines) + ending)
+
+
+class Project(Struct):
+    """A name that any workflow calls secret is a secret in all of them.
+
+    `plugin_errors` are the uses of broken plug-ins, which stop only their own workflows.
+    `named_files` are its templates and prompts.
+    """
+
+    file: Path
+    workflows: dict[str, Workflow]
+    secret_names: list[str]
+    schedule_lines: dict[str, int] = {}
+    plugin_errors: list[Problem] = []
+    repo_lines: dict[str, int] = {}
+    named_files: list[str] = []
+
+    @property
+    def folder(self) -> Path:
+        return self.file.parent
+
+    def workflow(self, key: str) -> Workflow:
+        if key not in self.workflows:
+            raise NotFound(f'{self.file} has no workflow "{key}".', suggest(key, self.workflows))
+        return self.workflows[key]
 
 
 def fingerprint(workflow: Workflow) -> str:

@@ -13,8 +13,8 @@ from gatepress.text import yaml_nodes
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar
 from gatepress.text.yaml_parser import NODE_LIMIT
 from gatepress.workflow.convert import Converter, Mention, join
+from gatepress.workflow.loader import Problem
 from gatepress.workflow.model import Key, Workflow
-from gatepress.workflow.project import Problem
 from gatepress.workflow.shapes import shape_of
 from gatepress.workflow.steps import StepReader
 

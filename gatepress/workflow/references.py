@@ -14,7 +14,7 @@ from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import sentence
 from gatepress.workflow.convert import Mention
 from gatepress.workflow.expressions import RAW_HINT, environment
-from gatepress.workflow.project import Problem
+from gatepress.workflow.loader import Problem
 
 RUN_KEYS = ("id", "date", "time", "dry_run", "project", "commit", "files", "posts")
 _ROOTS = ("run", "vars", "steps", "env", "rules")

@@ -13,8 +13,8 @@ from gatepress.kinds.options import SECRET
 from gatepress.kinds.registry import Phase
 from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
 from gatepress.workflow.convert import Converter, Mention
+from gatepress.workflow.loader import Problem
 from gatepress.workflow.model import Step
-from gatepress.workflow.project import Problem
 from gatepress.workflow.shapes import fields_of, load_error_of
 
 Finder = Callable[[Phase, str], type[Kind] | None]

@@ -35,7 +35,7 @@ from gatepress.trace.masking import Masker, StreamMasker
 from gatepress.trace.model import Trace
 from gatepress.trace.state import RunState
 from gatepress.workflow import loader
-from gatepress.workflow.project import WorkflowFileError
+from gatepress.workflow.loader import WorkflowFileError
 
 TARGETS = {}
 # Of processor time, which a busy machine does not stretch. An ordinary input takes milliseconds.

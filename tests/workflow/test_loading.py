@@ -11,7 +11,7 @@ from harness.command import ROOT
 from harness.sites import write
 
 from gatepress.workflow import loader
-from gatepress.workflow.project import WorkflowFileError
+from gatepress.workflow.loader import WorkflowFileError
 from gatepress.workflow.schema import workflow_schema
 
 STEPS = "checks: [{name: a, run: 'true'}]"

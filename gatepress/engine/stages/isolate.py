@@ -7,7 +7,7 @@ from gatepress.engine import forge, outcome, reconcile, steps
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
-from gatepress.git import bundle, checkout, remote, repository
+from gatepress.git import bundle, remote, repository
 from gatepress.git.changes import contains_change
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
@@ -152,7 +152,7 @@ def _note_checkout(clone: Repository, call: Call) -> str:
     if clone.checkout is None:
         call.decide("Draft in an isolated worktree", "There is no checkout to disturb.")
         return "none"
-    status = checkout.inspect(clone.git)
+    status = repository.checkout_status(clone.git)
     state, paths = "dirty" if status.entries else "clean", list(status.entries)
     call.read(
         "checkout",

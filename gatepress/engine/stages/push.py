@@ -11,7 +11,7 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.errors import Fault
-from gatepress.git import checkout
+from gatepress.git import repository
 from gatepress.git.remote import Push, RemoteBranch
 from gatepress.kinds.base import Verdict
 from gatepress.trace import events
@@ -137,9 +137,9 @@ def confirm(run: RunContext) -> Transition:
 
 def update_checkout(run: RunContext, call: Call) -> None:
     remote, repo, commit = run.remote, run.plan.repo, str(run.site.commit)
-    repository = remote.repository
+    clone = remote.repository
     assert repo
-    if repository.checkout is None:
+    if clone.checkout is None:
         return
     reason: str | None
     if not repo.update:
@@ -148,13 +148,13 @@ def update_checkout(run: RunContext, call: Call) -> None:
         reason = "it has unfinished work"
     else:
         try:
-            reason = checkout.why_not_fast_forward(repository.git, remote.branch)
+            reason = repository.why_not_fast_forward(clone.git, remote.branch)
         except Fault as fault:
             reason = fault.message.rstrip(".")
     if reason is None:
-        effect = Effect(_FAST_FORWARD, str(repository.checkout), "unknown")
+        effect = Effect(_FAST_FORWARD, str(clone.checkout), "unknown")
         run.recorder.effect(_FAST_FORWARD, effect)
-        reason = checkout.fast_forward(repository.git, remote.branch, commit)
+        reason = repository.fast_forward(clone.git, remote.branch, commit)
         run.recorder.effect(_FAST_FORWARD, replace(effect, status="failed" if reason else "done"))
     if reason:
         call.decide("Did not fast-forward the checkout", f"{reason[0].upper()}{reason[1:]}.")

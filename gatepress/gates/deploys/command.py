@@ -4,7 +4,7 @@ from gatepress.gates.deploys.base import Observation, State, await_deploy
 from gatepress.jobs.command import Command
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.trace.logs import Log
+from gatepress.trace.recorder import Log
 
 NOT_YET = 75
 
