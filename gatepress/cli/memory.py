@@ -95,11 +95,8 @@ def promote(
     """Make a rule of LESSON, an id from `gatepress lessons`. The rule cites the lesson's runs."""
     with readers.queries(file) as queries:
         found = memory.find_lesson(lesson, queries.lessons())
-    _add(
-        memory.rule_from(found, Memory(queries.project), text, category, list(forbid)),
-        file,
-        as_json,
-    )
+    rule = memory.rule_from(found, Memory(queries.project), text, category, list(forbid))
+    _add(rule, file, as_json)
 
 
 @command.command(epilog=output.examples("memory remove no-hype"))
@@ -188,10 +185,7 @@ def status(file: Path, as_json: bool) -> int:
 
     It exits 1 if one cannot.
     """
-    found, workflows = (
-        Memory(output.project_folder(file)),
-        workflows_if_readable(file) or {},
-    )
+    found, workflows = Memory(output.project_folder(file)), workflows_if_readable(file) or {}
     with stop_on_signals() as stop:
         contexts = {
             key: retrieval.retrieve(found.rules, each, key, found.project, stop)

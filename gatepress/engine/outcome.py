@@ -166,8 +166,8 @@ def by_resuming(remedy: str, run_id: str) -> str:
     """For a run with a push or an approval: a new one would skip the slot, or publish another."""
     if "gatepress resume" in remedy:
         return remedy
-    mending = re.sub(r",? (?:and|then) run again(?=\.)", "", remedy)
-    return f"{sentence(mending)} To go on: gatepress resume {run_id}"
+    fix = re.sub(r",? (?:and|then) run again(?=\.)", "", remedy)
+    return f"{sentence(fix)} To go on: gatepress resume {run_id}"
 
 
 def last_step(state: RunState) -> str:

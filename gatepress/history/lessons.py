@@ -18,7 +18,7 @@ from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 from gatepress.trace import journal, store
 from gatepress.trace.model import Lesson, Trace
-from gatepress.workflow.model import Workflow, timeout_of
+from gatepress.workflow.model import Step, Workflow, timeout_of
 
 CONFIRMED_BY = 3
 STEADY_AFTER = 10
@@ -168,14 +168,8 @@ def _steady(traces: list[Trace]) -> Iterator[Lesson]:
             "is steady enough to be a skill."
         )
         change = f"Write its checklist for an agent: gatepress lessons --export {key}"
-        observation = Observation(
-            "steady",
-            mark(streak[0]),
-            text,
-            change,
-            f"To do what {key} does, follow its checklist.",
-            always=True,
-        )
+        rule = f"To do what {key} does, follow its checklist."
+        observation = Observation("steady", mark(streak[0]), text, change, rule, always=True)
         yield _lesson(streak[0], observation, [each.run_id for each in streak])
 
 
@@ -200,31 +194,16 @@ def _failures(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
     if (symptom := signatures.failure_of(trace)) and trace.failure:
         change = trace.failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
         if symptom.about_the_draft:
-            repair = (
-                ""
-                if workflow and workflow.repair
-                else " With `repair: 1`, a model or an agent may fix it in the run."
-            )
-            change = f"Promote this, so that the drafter is told before it writes.{repair}"
-        yield Observation(
-            "failure",
-            symptom.signature,
-            f"{symptom.step} failed alike: {sentence(symptom.what)}",
-            change,
-            _rule(symptom),
-        )
+            change = "Promote this, so that the drafter is told before it writes."
+            if not (workflow and workflow.repair):
+                change += " With `repair: 1`, a model or an agent may fix it in the run."
+        text = f"{symptom.step} failed alike: {sentence(symptom.what)}"
+        yield Observation("failure", symptom.signature, text, change, _rule(symptom))
     for symptom in signatures.repairs_of(trace) if trace.outcome != "failed" else ():
-        text = (
-            "the draft was sent back for the same fault in "
-            f"{symptom.step}: {sentence(symptom.what)}"
-        )
-        yield Observation(
-            "repair",
-            symptom.signature,
-            text,
-            "Promote this, or say it in the prompt, and save a round.",
-            _rule(symptom),
-        )
+        fault = f"{symptom.step}: {sentence(symptom.what)}"
+        text = f"the draft was sent back for the same fault in {fault}"
+        change = "Promote this, or say it in the prompt, and save a round."
+        yield Observation("repair", symptom.signature, text, change, _rule(symptom))
 
 
 def _rule(symptom: signatures.Symptom) -> str:
@@ -253,59 +232,38 @@ def _early_404s(trace: Trace, workflow: Workflow | None) -> Iterator[Observation
             yield Observation("early-404", mark(trace, attempt.name), text, change, rule)
 
 
+def _steps(workflow: Workflow) -> Iterator[tuple[str, Step]]:
+    """With their phases, since a step may have the name of one of Gatepress's own."""
+    for phase in PHASES:
+        yield from ((phase, e) for step in workflow.steps(phase) for e in step.with_fallbacks())
+
+
 def _timeouts(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
-    limits: dict[tuple[str, str], float] = {
-        (phase, each.name): timeout_of(each, phase)
-        for phase in PHASES
-        for step in workflow.steps(phase)
-        for each in step.with_fallbacks()
-    }
+    limits = {(phase, step.name): timeout_of(step, phase) for phase, step in _steps(workflow)}
     for attempt in trace.steps:
-        limit, took = (
-            limits.get((attempt.phase, attempt.name), math.inf),
-            attempt.duration_ms / 1000,
-        )
-        if took >= _CLOSE_TO_TIMEOUT * limit and (
-            attempt.result == "pass" or attempt.evidence.get("timed_out")
-        ):
-            text = (
-                f"{attempt.name} took most of its timeout of "
-                f"{format_duration(limit)}, lately {format_duration(took)}."
-            )
-            change = (
-                f"Give {attempt.name} `timeout: "
-                f"{format_duration(math.ceil(2 * max(limit, took)))}`."
-            )
-            yield Observation(
-                "timeout",
-                mark(trace, attempt.name),
-                text,
-                change,
-                f"Allow {attempt.name} more than {format_duration(limit)}.",
-            )
+        name, took = attempt.name, attempt.duration_ms / 1000
+        limit = limits.get((attempt.phase, name), math.inf)
+        used_its_time = attempt.result == "pass" or attempt.evidence.get("timed_out")
+        if took >= _CLOSE_TO_TIMEOUT * limit and used_its_time:
+            old, new = format_duration(limit), format_duration(math.ceil(2 * max(limit, took)))
+            text = f"{name} took most of its timeout of {old}, lately {format_duration(took)}."
+            change, rule = f"Give {name} `timeout: {new}`.", f"Allow {name} more than {old}."
+            yield Observation("timeout", mark(trace, name), text, change, rule)
 
 
 def _fallbacks(trace: Trace, workflow: Workflow) -> Iterator[Observation]:
-    for step in workflow.every_step():
-        own = trace.verification.get(step.name) or next(
-            (s.result for s in reversed(trace.steps) if s.name == step.name), None
-        )
+    for phase, step in _steps(workflow):
+        name, attempts = step.name, [each for each in trace.steps if each.phase == phase]
+        last = {each.name: each.result for each in attempts}
+        own = trace.verification.get(name) or last.get(name)
         if step.fallback and own not in (None, "skipped"):
             other = step.fallback.name
-            decided = own == "inconclusive" and any(
-                s.name == other and s.result != "skipped" for s in trace.steps
-            )
-            text = f"{step.name} was inconclusive, and its fallback {other} decided."
-            change = f"Fix what keeps {step.name} from judging, or put {other} in its place."
-            yield Observation(
-                "fallback",
-                mark(trace, step.name),
-                text,
-                change,
-                f"Rely on {other}: {step.name} cannot judge this site.",
-                True,
-                decided,
-            )
+            fell_back = any(each.name == other and each.result != "skipped" for each in attempts)
+            text = f"{name} was inconclusive, and its fallback {other} decided."
+            change = f"Fix what keeps {name} from judging, or put {other} in its place."
+            rule = f"Rely on {other}: {name} cannot judge this site."
+            holds = own == "inconclusive" and fell_back
+            yield Observation("fallback", mark(trace, name), text, change, rule, True, holds)
 
 
 def _checkout(trace: Trace) -> Iterator[Observation]:
@@ -313,18 +271,12 @@ def _checkout(trace: Trace) -> Iterator[Observation]:
         text = "the checkout was dirty, so it was never fast-forwarded, and falls behind."
         change = "Commit or ignore what is left there, or give `repo.url` in place of `repo.path`."
         rule = "The checkout always has unfinished work: never draft in it."
-        yield Observation(
-            "dirty", mark(trace), text, change, rule, True, trace.scope.checkout == "dirty"
-        )
+        holds = trace.scope.checkout == "dirty"
+        yield Observation("dirty", mark(trace), text, change, rule, True, holds)
 
 
 def _missed(trace: Trace) -> Iterator[Observation]:
     if trace.outcome == "missed":
         change = "Raise `catch_up`, or schedule it for when this machine is on."
-        yield Observation(
-            "missed",
-            mark(trace),
-            "slots were missed.",
-            change,
-            "The machine is often off at the scheduled time.",
-        )
+        rule = "The machine is often off at the scheduled time."
+        yield Observation("missed", mark(trace), "slots were missed.", change, rule)

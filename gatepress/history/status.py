@@ -83,14 +83,14 @@ def _status(
     coming = parse_schedule(own.schedule, own.timezone).next(clock.now()) if own.schedule else None
     next_slot = coming.astimezone(zone_named(own.timezone)).isoformat() if coming else None
     unfinished = [run for run in recent if run.outcome in ("waiting", "interrupted")]
-    unmended = [
+    unresolved = [
         run
         for run in runs_of(database, key, _DECISIVE, 1)
         if workflow and run.outcome not in GOOD_OUTCOMES
     ]
     needs = [
         Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
-        for run in unfinished + unmended
+        for run in unfinished + unresolved
     ]
     needs += _overdue(own, last, written)
     return WorkflowStatus(
