@@ -5,6 +5,7 @@ It is started ahead of the slot, and loads its libraries while it waits.
 
 import gc
 import signal
+import typing
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,12 +18,13 @@ from gatepress.engine.plan import make_plan
 from gatepress.errors import Fault, GatepressError, Stopped
 from gatepress.git.command import load_library
 from gatepress.kinds import registry
-from gatepress.process import helpers
+from gatepress.process import helpers, polling
 from gatepress.process.stop import Stop
 from gatepress.schedule.log import Log, RunLog
 from gatepress.schedule.pool import Assignment
 from gatepress.service.commands import RunDue
 from gatepress.text.wording import counted
+from gatepress.trace import events, masking
 from gatepress.workflow import expressions
 from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
@@ -39,6 +41,9 @@ def prepare(stop: Stop) -> None:
         Path("/proc/self/oom_score_adj").write_text("500")
     with suppress(Fault):  # A run reports it.
         load_library()
+    polling.wait_until(lambda: True)  # Loads tenacity.
+    for event in typing.get_args(events.Event):
+        masking.masked_fields(event)
     expressions.url_pieces("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.
     for _, _, kind in registry.everything():
         kind.warm_up()

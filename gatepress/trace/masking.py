@@ -200,14 +200,14 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
         return [_map_text(item, change) for item in value]
     if isinstance(value, msgspec.Struct) and not isinstance(value, Sealed):
         changed = {
-            name: _map_text(getattr(value, name), change) for name in _masked_fields(type(value))
+            name: _map_text(getattr(value, name), change) for name in masked_fields(type(value))
         }
         return msgspec.structs.replace(value, **changed)
     return value
 
 
 @functools.cache
-def _masked_fields(struct: type[msgspec.Struct]) -> list[str]:
+def masked_fields(struct: type[msgspec.Struct]) -> list[str]:
     """Every field whose type does not exempt it, so that a new one cannot leak."""
     hints = typing.get_type_hints(struct, include_extras=True)
     return [name for name in struct.__struct_fields__ if not _is_exempt(hints[name])]
