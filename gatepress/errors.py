@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-Point = Literal[
+FailurePoint = Literal[
     "discovery",
     "tool_execution",
     "dependency_install",
@@ -63,7 +63,7 @@ class Fault(GatepressError):
         message: str,
         remedy: str = "",
         *,
-        point: Point | None = None,
+        point: FailurePoint | None = None,
         recoverability: Recoverability | None = None,
         evidence: dict[str, Any] | None = None,
     ) -> None:

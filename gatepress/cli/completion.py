@@ -9,7 +9,7 @@ import click
 from gatepress.cli import output
 from gatepress.errors import GatepressError
 
-_MOST_RUNS = 50
+_MAX_RUNS = 50
 
 
 def _file(context: click.Context) -> Path:
@@ -30,5 +30,5 @@ def runs(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     names = ["last"]
     with suppress(OSError):
         folders = Store(output.project_folder(_file(context))).folders()
-        names += islice((each.name for each in folders if each.name.startswith(typed)), _MOST_RUNS)
+        names += islice((each.name for each in folders if each.name.startswith(typed)), _MAX_RUNS)
     return [name for name in names if name.startswith(typed)]

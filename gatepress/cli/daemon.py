@@ -28,7 +28,7 @@ def command(where: str | None, names: tuple[str, ...], file: Path, as_json: bool
         raise UsageError("--allow-host is for the page.", "Add --http HOST:PORT.")
     file = output.project_folder(file) / file.name
     log, runner = Log(as_json), None
-    if cluster.is_named():
+    if cluster.is_configured():
         from gatepress.cluster.enqueuer import Enqueuer
 
         runner = Enqueuer(file, log)

@@ -10,13 +10,15 @@ import click
 import msgspec
 
 from gatepress.cli import completion, output, readers
-from gatepress.errors import BlastRadius, Point, Recoverability
+from gatepress.errors import BlastRadius, FailurePoint, Recoverability
 from gatepress.history.search import Filter
 from gatepress.text.wording import printable, shortened
 from gatepress.trace.model import Outcome
 
 _USUALLY_SHOWN = 50
-_CLASSES = [each for kind in (Point, Recoverability, BlastRadius) for each in typing.get_args(kind)]
+_CLASSES = [
+    each for kind in (FailurePoint, Recoverability, BlastRadius) for each in typing.get_args(kind)
+]
 
 
 @click.command("list", epilog=output.examples("list notes --outcome failed --since 7d"))

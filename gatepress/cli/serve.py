@@ -46,7 +46,7 @@ def command(where: str, names: tuple[str, ...], file: Path, as_json: bool) -> No
     printed as a sign-in link. So does reading, if it listens beyond loopback.
     """
     cluster.join(project := output.project_folder(file))
-    if not (file.exists() or cluster.is_named() or (project / "traces").is_dir()):
+    if not (file.exists() or cluster.is_configured() or (project / "traces").is_dir()):
         raise UsageError(
             f"The workflow file {file} does not exist, and there are no traces beside it.",
             "Name one with --file.",

@@ -25,7 +25,7 @@ def command(concurrency: int, file: Path, as_json: bool) -> None:
     It uses its own copy of the project, and its own environment's secrets. With --json it logs one
     JSON object a line on stdout.
     """
-    if not cluster.is_named():
+    if not cluster.is_configured():
         raise UsageError(
             f"A worker needs a database, and {cluster.VARIABLE} is not set.",
             "Set it to a postgresql:// URL. On one machine, `gatepress daemon` is enough.",

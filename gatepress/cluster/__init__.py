@@ -10,7 +10,7 @@ from gatepress.text.wording import counted, listed
 VARIABLE = "GATEPRESS_DATABASE_URL"
 
 
-def is_named() -> bool:
+def is_configured() -> bool:
     if not os.environ.get(VARIABLE):
         return False
     if not (find_spec("procrastinate") and find_spec("psycopg")):
@@ -26,7 +26,7 @@ def join(project: Path) -> bool:
 
     False if no cluster is named.
     """
-    if is_named():
+    if is_configured():
         from gatepress.cluster.database import Database
         from gatepress.cluster.mirror import Mirror
         from gatepress.trace import backend
@@ -40,7 +40,7 @@ def join(project: Path) -> bool:
 def health() -> str | None:
     """For `doctor`: says what is in order, or raises what is not."""
     try:
-        if not is_named():
+        if not is_configured():
             return None
         from gatepress.cluster import liveness
         from gatepress.cluster.database import Database

@@ -28,7 +28,7 @@ from gatepress.service.commands import Run, RunDue
 from gatepress.text.wording import listed
 from gatepress.trace import events, store
 from gatepress.trace.model import Trace
-from gatepress.trace.state import MOST_TRIES
+from gatepress.trace.state import MAX_CRASHES
 from gatepress.workflow.loader import Project
 from gatepress.workflow.model import Workflow
 
@@ -58,17 +58,17 @@ class _JobRun:
                 self.writer.lose()
 
         if not self._compare_copies():
-            return "pass"
+            return "declined"
         with self.writer.holding(end_with_the_worker):
             try:
                 traces = self._perform()
                 if _stop.signal:
-                    return "again"
-                if self.writer.left_a_run_open and self._request.action == "attend":
-                    return "pass"
+                    return "requeue"
+                if self.writer.left_a_run_open and self._request.action == messages.RUN_DUE:
+                    return "declined"
                 self._reply(Done([trace.run_id for trace in traces]))
             except _NotHere:
-                return "pass"
+                return "declined"
             except GatepressError as error:
                 self._log.write("error", str(error), "error")
                 message, remedy = self._masker.data([error.message, error.remedy])
@@ -90,7 +90,7 @@ class _JobRun:
 
     def _reply(self, reply: messages.Reply) -> None:
         """To the command that waits for this job, if one does."""
-        if self._request.action != "attend":
+        if self._request.action != messages.RUN_DUE:
             self._database.rows(
                 "INSERT INTO replies (job_id, body) SELECT id, %s FROM procrastinate_jobs "
                 "WHERE (id, attempts, status) = (%s, %s, 'doing')",
@@ -99,7 +99,7 @@ class _JobRun:
 
     def _after_a_fault(self) -> str:
         """This machine's disk may be at fault, so a slot is left to another."""
-        return "pass" if self._request.action == "attend" else "done"
+        return "declined" if self._request.action == messages.RUN_DUE else "done"
 
     def _compare_copies(self) -> bool:
         """False if another worker should have the job."""
@@ -113,16 +113,16 @@ class _JobRun:
             )
             self.writer.differences = found = project_hashes.differences(request.hashes, own)
             if found:
-                message = f"This worker has another copy of {listed(found)} than the asker."
+                message = f"This worker has another copy of {listed(found)} than the requester."
                 self._log.write("project_differs", message, "warning")
         return True
 
     def _is_last_resort(self) -> bool:
-        return self._all_have_tried([*self._request.passed_by, self._given.member])
+        return self._all_have_tried([*self._request.declined_by, self._given.member])
 
-    def _all_have_tried(self, passed_by: list[int]) -> bool:
-        """Every living worker has passed it on, and a deploy has had some seconds to arrive."""
-        return len(passed_by) >= 3 and set(liveness.workers(self._database)) <= set(passed_by)
+    def _all_have_tried(self, declined_by: list[int]) -> bool:
+        """Every living worker has declined it, and a deploy has had some seconds to arrive."""
+        return len(declined_by) >= 3 and set(liveness.workers(self._database)) <= set(declined_by)
 
     def _lacking(self) -> str:
         return f'{self._given.worker} has no workflow "{self._request.key}" in {self._given.file}.'
@@ -134,10 +134,10 @@ class _JobRun:
         plan = self._plan()
         if not (earlier or self._given.entry) and (request.claim or request.start):
             plan = replace(plan, not_run=NotRun("failed", self._lacking(), "Deploy it there."))
-        elif not earlier and request.deaths >= MOST_TRIES:
+        elif not earlier and request.crashes >= MAX_CRASHES:
             reason = "Three workers took the run, and each died before it could begin it."
             plan = replace(plan, not_run=NotRun("failed", reason, "Read the workers' logs."))
-        if request.action == "attend":
+        if request.action == messages.RUN_DUE:
             due = partial(self._due, plan, request.claim) if request.claim else None
             self._run_due(plan, due)
             return []
@@ -155,14 +155,14 @@ class _JobRun:
         return command.execute(_stop, self._on_progress)
 
     def _run_due(self, plan: Plan, due: Callable[[], slots.Due] | None) -> None:
-        def or_pass_on(reason: str) -> None:
+        def or_decline(reason: str) -> None:
             self._log(Notice(f"An unfinished run cannot go on here: {reason}"))
             if not self._is_last_resort():
                 raise _NotHere
 
         # A job that goes round is reported once, when it is clear that no worker can do it.
-        notifies = self._is_last_resort() and not self._all_have_tried(self._request.passed_by)
-        RunDue(plan, due, or_pass_on, notifies).execute(_stop, self._on_progress)
+        notifies = self._is_last_resort() and not self._all_have_tried(self._request.declined_by)
+        RunDue(plan, due, or_decline, notifies).execute(_stop, self._on_progress)
 
     def _plan(self) -> Plan:
         if not (start := self._request.start):
@@ -187,7 +187,7 @@ class _JobRun:
 
 
 def _work(assignment: bytes, orphaned: threading.Event) -> str:
-    """Gives the result: the job is `done`, is to be taken `again`, or we `pass` it to others."""
+    """Gives the result: `done`, `requeue`, or `declined`, which leaves it to other workers."""
     _stop.signal = None
     given = msgspec.json.decode(assignment, type=Assignment)
     log, work = RunLog(Log(given.as_json), given.job.request.key), None
@@ -199,11 +199,11 @@ def _work(assignment: bytes, orphaned: threading.Event) -> str:
             return work.do(orphaned)
     except GatepressError as error:
         log.write("error", str(error), "error")
-        return "pass"
+        return "declined"
     if work.writer.is_fenced:
         message = "The job is no longer this worker's. It was stopped, and wrote nothing more."
         log.write("fenced", message, "warning")
-    return "again"
+    return "requeue"
 
 
 if __name__ == "__main__":

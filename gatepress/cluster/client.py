@@ -46,13 +46,13 @@ def submit(command: Command, stop: Stop, listener: Listener) -> list[Trace]:
 def _run_request(command: Run) -> tuple[Request, str]:
     plan = command.plan
     given = {k: value for k, value in plan.variables.items() if plan.workflow.vars.get(k) != value}
-    sealed = Environment(plan.secret_names).masker().seal(given)
+    masked = Environment(plan.secret_names).masker().mask_reversibly(given)
     named = take_snapshot.named_files(loader.load(Path(plan.file)), plan.workflow)
     request = Request(
         plan.key,
         "run",
         ProjectHashes(plan.project).of(loader.fingerprint(plan.workflow), named),
-        start=Start(sealed, plan.trigger, command.latest, command.must_be_new),
+        start=Start(masked, plan.trigger, command.latest, command.must_be_new),
         local=bool(plan.repo and plan.repo.path),
     )
     return request, _queue_lock(Path(plan.file), plan.key, given)
@@ -67,8 +67,8 @@ def _action_request(command: Action) -> tuple[Request, str]:
     if isinstance(command, Review):  # The queue has one action for both answers.
         arguments.pop("remember", None)
         request.action, arguments["approved"] = "review", command.name == "approve"
-        arguments["reviewer"] = target.asker
-    request.arguments = arguments
+        arguments["reviewer"] = target.requester
+    request.arguments, request.requester = arguments, target.requester
     file = command.project / Path(start.source_ref.file).name
     return request, _queue_lock(file, target.key, given_variables(start))
 
@@ -82,7 +82,8 @@ def action_of(request: Request, project: Path) -> Action:
         raise UsageError(
             f'This worker does not know the action "{name}".', "Upgrade Gatepress there."
         )
-    target = Target(str(project), request.key, str(request.run_id), arguments.get("reviewer", ""))
+    requester = arguments.get("reviewer", request.requester)
+    target = Target(str(project), request.key, str(request.run_id), requester)
     own = {key: value for key, value in arguments.items() if key in ACTIONS[name].__struct_fields__}
     return ACTIONS[name](target, **own)
 
@@ -107,7 +108,7 @@ def _execute_here(
         job = _await_own_job(queue, member, job_id, request.key, stop, listener)
         writer = Writer(database, mirror.project, mirror.home, job, stop)
         try:
-            with writer.holding(member.beat):
+            with writer.holding(member.heartbeat):
                 return command.execute(stop, listener)
         except Stopped:
             if writer.is_fenced:
@@ -134,14 +135,14 @@ def _await_own_job(
             raise GatepressError("This command lost its place in the queue.", "Run it again.")
         return job
 
-    def beat_and_take() -> Job | None:
-        member.beat()
+    def try_to_take() -> Job | None:
+        member.heartbeat()
         return take()
 
     try:
         if not (job := take()):
             listener(_what_is_ahead(queue, job_id, key))
-            job = wait_until(beat_and_take, stop, every=2 * POLL_INTERVAL)
+            job = wait_until(try_to_take, stop, every=2 * POLL_INTERVAL)
     except Stopped:
         queue.withdraw(job_id)
         raise

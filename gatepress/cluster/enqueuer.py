@@ -18,7 +18,7 @@ from gatepress.schedule.snapshot import Entry, Snapshot
 from gatepress.text.schedules import ON_TIME, parse_schedule, slot_name
 
 # Slots that wait for the database. Older ones are dropped, and a later run reports them missed.
-_MOST_PENDING = 100_000
+_MAX_PENDING = 100_000
 _WARN_EVERY = 60.0
 _SEE_SCHEDULES = """
 INSERT INTO schedules SELECT key, timing, %s
@@ -45,7 +45,7 @@ class Enqueuer:
         self._entries: dict[str, Entry] = {}
         self._unseen: dict[str, str | None] = {}
         self._since: dict[str, datetime] = {}
-        self._pending: deque[tuple[str, datetime | None, bool]] = deque(maxlen=_MOST_PENDING)
+        self._pending: deque[tuple[str, datetime | None, bool]] = deque(maxlen=_MAX_PENDING)
         self._hashes, self._loaded_at = ProjectHashes(self._project), clock.now()
         self._awake_since, self._next_warning, self._next_check = clock.now(), 0.0, 0.0
 

@@ -1,4 +1,4 @@
-"""Who is alive. A member beats; and on its own machine a lock tells of its death at once."""
+"""Who is alive. A member sends heartbeats; on its own machine a lock shows a crash at once."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""A process that may hold jobs: it beats, and puts back the jobs of those that have stopped."""
+"""A process that may hold jobs: it sends heartbeats, and requeues the jobs of dead ones."""
 
 import os
 import time
@@ -35,8 +35,8 @@ class Member:
         self.id = self._database.together(register)
         self._mark = liveness.mark(self._database, self.id)
 
-    def beat(self) -> None:
-        self._queue.beat(self.id)
+    def heartbeat(self) -> None:
+        self._queue.heartbeat(self.id)
         if not self._database.rows("SELECT 1 FROM procrastinate_workers WHERE id = %s", [self.id]):
             os.close(self._mark)  # It was frozen for so long that it was forgotten.
             self._register()

@@ -6,8 +6,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from gatepress.schedule.snapshot import Entry
-from gatepress.trace.events import Sealed
+from gatepress.trace.events import MaskedData
 from gatepress.trace.model import Trigger
+
+RUN_DUE = "attend"  # The name that queues have stored.
 
 
 class Claim(Struct):
@@ -19,9 +21,9 @@ class Claim(Struct):
 
 
 class Start(Struct):
-    """`variables` are only those that were given, with secrets sealed as in a journal."""
+    """`variables` are only those that were given, with secrets masked as in a journal."""
 
-    variables: Sealed
+    variables: MaskedData
     trigger: Trigger
     latest: bool
     must_be_new: bool = False
@@ -30,23 +32,23 @@ class Start(Struct):
 class Request(Struct, omit_defaults=True):
     """A command as the queue stores it.
 
-    `action` is `run`, the name of an action on a run, or a daemon's `attend`, which finishes what
+    `action` is `run`, the name of an action on a run, or a daemon's `RUN_DUE`, which finishes what
     is unfinished and then runs the slot that it has a `claim` to. `hashes` has one for each part
-    of the asker's project. A request that is `local` needs the asker's machine, and no worker takes
-    it over. Each time that the job is put back, it notes a death, or the worker that could not
-    do it.
+    of the requester's project. A `local` request needs that machine, and no worker takes it over.
+    Each time that the job is requeued, it notes a crash, or the worker that declined it.
     """
 
     key: str
-    action: str = "attend"
+    action: str = RUN_DUE
     hashes: dict[str, str] = field(default_factory=dict, name="copy")
     claim: Claim | None = None
     start: Start | None = None
     run_id: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict, name="review")
+    requester: str = ""
     local: bool = False
-    deaths: int = 0
-    passed_by: list[int] = []
+    crashes: int = field(default=0, name="deaths")
+    declined_by: list[int] = field(default_factory=list, name="passed_by")
 
 
 class Job(Struct):

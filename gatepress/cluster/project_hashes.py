@@ -1,4 +1,4 @@
-"""What the asker says of its project, so that a worker can tell if its own copy differs."""
+"""What the requester says of its project, so that a worker can tell if its own copy differs."""
 
 import os
 from collections.abc import Iterable, Iterator

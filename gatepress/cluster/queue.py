@@ -24,7 +24,7 @@ T = TypeVar("T")
 WORKERS = "workers"
 CHANNEL = next(iter(manager.get_channel_for_queues([WORKERS])))
 _TASK = "gatepress.order"
-_PASS_FOR, _MOST_PASSES_NOTED = 1.0, 1000
+_PASS_FOR, _MAX_PASSES_NOTED = 1.0, 1000
 
 
 def _job(job: jobs.Job) -> Job:
@@ -101,11 +101,11 @@ class Queue:
         return self._if_current(job, None)
 
     def put_back(self, job: Job, *, died: bool = False) -> bool:
-        return self._if_current(job, replace(job.request, deaths=job.request.deaths + died))
+        return self._if_current(job, replace(job.request, crashes=job.request.crashes + died))
 
     def pass_on(self, job: Job, member: int) -> bool:
-        passed_by = [*job.request.passed_by[-_MOST_PASSES_NOTED:], member]
-        return self._if_current(job, replace(job.request, passed_by=passed_by), _PASS_FOR)
+        declined_by = [*job.request.declined_by[-_MAX_PASSES_NOTED:], member]
+        return self._if_current(job, replace(job.request, declined_by=declined_by), _PASS_FOR)
 
     def _if_current(self, job: Job, again: Request | None, delay: float = 0) -> bool:
         """A worker that was frozen must not free the lock under its replacement."""
@@ -155,7 +155,7 @@ class Queue:
     def register(self) -> int:
         return _done(self._manager.register_worker())
 
-    def beat(self, member: int) -> None:
+    def heartbeat(self, member: int) -> None:
         _done(self._manager.update_heartbeat(member))
 
     def forget_silent(self, seconds: float) -> None:

@@ -24,14 +24,14 @@ from gatepress.process.stop import Stop
 from gatepress.schedule.log import Log
 from gatepress.schedule.snapshot import Entry, Snapshot, WorkflowFile
 from gatepress.text.wording import counted
-from gatepress.trace.state import MOST_TRIES
+from gatepress.trace.state import MAX_CRASHES
 
 _TICK = 0.25
 _SECONDS_TO_STOP = 8.0
 # After a job that it could not do, a worker leaves the queue to others for a while.
 _REST_AFTER_PASSING = 2.5
 # A job whose process died this often dies even while recording its failure.
-_MOST_DEATHS = 10
+_MAX_CRASHES = 10
 
 
 def serve(file: Path, concurrency: int, *, as_json: bool) -> None:
@@ -58,7 +58,7 @@ def _own_state_folder() -> tuple[LockedFolder, Path]:
 
 def _is_suspect(job: Job) -> bool:
     """A last try has the worker to itself, so that a run that kills workers fails no other."""
-    return job.request.deaths >= MOST_TRIES - 1
+    return job.request.crashes >= MAX_CRASHES - 1
 
 
 class _Worker:
@@ -117,7 +117,7 @@ class _Worker:
             self._log.write("reloaded", f"Reloaded {self._file.path}.")
         with self._outages.tolerated():
             self._database.rows("SELECT 1")  # This is also what reads notifications.
-            self._settle()
+            self._finish_jobs()
             if time.monotonic() >= self._next_beat:
                 self._beat()
             self._take_jobs()
@@ -133,9 +133,9 @@ class _Worker:
 
     def _beat(self) -> None:
         self._database.check_schema()
-        self._member.beat()
+        self._member.heartbeat()
         for fork in self._working:
-            # In our own beats, since we may have been frozen with it.
+            # In our own heartbeats, since we may have been frozen with it.
             fork.unheard += 1
             if fork.unheard * liveness.BEAT > 3 * liveness.SILENCE:
                 fork.signal(signal.SIGKILL)
@@ -148,16 +148,16 @@ class _Worker:
             self._log.write("taken_over", message, "warning", workflow_key=job.request.key)
         self._may_be_jobs, self._next_beat = True, time.monotonic() + liveness.BEAT
 
-    def _settle(self) -> None:
+    def _finish_jobs(self) -> None:
         while self._ended:
             job, result = self._ended[0]
             about = {"workflow_key": job.request.key}
             if result == "done":
                 self._queue.finish(job)
-            elif not result and job.request.deaths >= _MOST_DEATHS and self._queue.finish(job):
+            elif not result and job.request.crashes >= _MAX_CRASHES and self._queue.finish(job):
                 message = "Its job was dropped, since it dies before it can leave a trace."
                 self._log.write("error", message, "error", **about)
-            elif result == "pass":
+            elif result == "declined":
                 self._queue.pass_on(job, self._member.id)
                 self._rest_until = time.monotonic() + _REST_AFTER_PASSING
             elif self._queue.put_back(job, died=not result) and not result:
@@ -198,19 +198,19 @@ class _Worker:
             self._working[self._forker.fork(msgspec.json.encode(assignment))] = job
         except OSError as error:
             self._log.write("error", f"No run can start: {files.describe(error)}.", "error")
-            self._ended.append((job, "pass"))
+            self._ended.append((job, "declined"))
             return False
         return True
 
     def _stop_runs(self) -> None:
         deadline = time.monotonic() + _SECONDS_TO_STOP
-        self._ended += [(job, "again") for job in self._taken]
+        self._ended += [(job, "requeue") for job in self._taken]
         while self._working:
             for fork in self._working:
                 fork.signal(signal.SIGKILL if time.monotonic() > deadline else signal.SIGTERM)
             self._wait()
             with suppress(GatepressError):
-                self._queue.beat(self._member.id)
+                self._queue.heartbeat(self._member.id)
         with suppress(GatepressError):
-            self._settle()
+            self._finish_jobs()
             self._member.leave()

@@ -126,7 +126,7 @@ class _Visit:
         yield finding("env", self._declare)
         if has_git and (repo := self._plan.repo):
             yield from self._remote(repo)
-        if self._plan.proposes and self._head:
+        if self._plan.uses_pull_request and self._head:
             yield finding("pull requests", self._forge)
         for phase in PHASES:
             for step in workflow.steps(phase):

@@ -1,35 +1,30 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
-from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine import outcome
+from gatepress.engine import destinations, outcome
 from gatepress.engine.context import RunContext
-from gatepress.errors import BadValue, Fault
+from gatepress.errors import Fault
 from gatepress.git.command import settings_as_env
-from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
-from gatepress.kinds.options import DESTINATION
 from gatepress.kinds.registry import Phase
 from gatepress.process.polling import pause_after, retry
-from gatepress.text import globs
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import zone_named
-from gatepress.text.wording import counted, listed, quoted
+from gatepress.text.wording import counted, listed
 from gatepress.trace import events
 from gatepress.trace.model import Failure
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step, timeout_of
-from gatepress.workflow.shapes import fields_of
 
 
 class Item(Struct):
@@ -95,7 +90,7 @@ def state_before(run: RunContext, phase: str) -> str:
     return "Nothing was pushed."
 
 
-class Attempts(Struct):
+class RetryLoop(Struct):
     """`alone` is false among parallel checks, where undoing would harm a neighbour's work."""
 
     run: RunContext
@@ -155,7 +150,7 @@ class Attempts(Struct):
         names = names_for(run, step, self.item)
         kind = rendering.options(run.plan.kind_of(step, self.phase), step.options, names)
         if self.phase == "draft":
-            _confine_destinations(run, step, kind, names)
+            destinations.confine(run, step, kind, names)
         if site and self.alone and self.phase == "checks":
             run.site.draft.watch_drafted()
         may_be_undone = step.retries or self.optional or step.fallback
@@ -199,49 +194,3 @@ class Attempts(Struct):
             if paths and verdict.result == "pass" and not any(p in verdict.message for p in paths):
                 verdict.message += f" It changed {listed(paths, 3)}."
         return done
-
-
-def _confine_destinations(run: RunContext, step: Step, kind: Kind, names: dict[str, Any]) -> None:
-    """A path made from a feed's or a model's text stays inside `commit.paths`.
-
-    `scope` would be too late for that: a later draft step could run the file, and it does not look
-    at ignored files outside those paths.
-    """
-    allowed = run.site.draft.globs if run.workspace.site else ()
-    for key, field in fields_of(type(kind)).items() if allowed else ():
-        path = getattr(kind, field.attribute)
-        if not path or field.shape.format_name != DESTINATION or globs.matches(path, allowed):
-            continue
-        if not _is_owners(run, step, [key], names, _trusted_outputs(run, step)):
-            raise Fault(
-                f"{key}: {quoted(path)} was made from a step's output, "
-                "and is outside commit.paths.",
-                "Pass the text through `slug`, or add the path to commit.paths.",
-                point="verification",
-                evidence={"path": path, "paths": allowed},
-            )
-
-
-def _trusted_outputs(run: RunContext, until: Step) -> dict[str, Any]:
-    """Those of the earlier draft steps that neither make up text nor were given any."""
-    trusted: dict[str, Any] = {}
-    for step in takewhile(lambda each: each is not until, run.workflow.draft):
-        if all(
-            not run.plan.kind_of(each, "draft").relays_text
-            and _is_owners(run, each, list(each.options), run.names(each), trusted)
-            for each in step.with_fallbacks()
-        ):
-            trusted[step.name] = run.values.outputs[step.name]
-    return trusted
-
-
-def _is_owners(
-    run: RunContext, step: Step, keys: list[str], names: dict[str, Any], trusted: dict[str, Any]
-) -> bool:
-    """Whether these options come out the same with no `item`, drafted file or other output."""
-    bare = run.names(step) | {"steps": trusted, "run": names["run"] | {"files": [], "posts": []}}
-    typed = {key: step.options[key] for key in keys if key in step.options}
-    kind = run.plan.kind_of(step, "draft")
-    with suppress(BadValue):
-        return rendering.values(kind, typed, bare) == rendering.values(kind, typed, names)
-    return False

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.engine import outcome
+from gatepress.engine.machine_faults import with_machine_fault
 from gatepress.engine.outcome import Abort
 from gatepress.engine.plan import Plan
 from gatepress.engine.transitions import End
@@ -168,7 +169,7 @@ class RunContext(Struct, frozen=True):
 
     @property
     def id(self) -> str:
-        return self.state.head.run_id
+        return self.state.header.run_id
 
     @property
     def workflow(self) -> Workflow:
@@ -196,7 +197,7 @@ class RunContext(Struct, frozen=True):
         return self.recorder.last_call
 
     def set_scope(self, **changes: Any) -> None:
-        known = self.state.head.scope
+        known = self.state.header.scope
         if (scope := replace(known, **changes)) != known:
             self.recorder.emit(events.ScopeChanged(scope))
 
@@ -288,9 +289,7 @@ class RunContext(Struct, frozen=True):
         except Exception as error:
             verdict = outcome.verdict_of(error)
         workspace = self.workspace
-        return outcome.with_machine_fault(
-            verdict, call.phase, workspace.scratch, workspace.worktree
-        )
+        return with_machine_fault(verdict, call.phase, workspace.scratch, workspace.worktree)
 
     def _secrets_of(self, step: Step | None) -> list[str]:
         return self.workflow.secrets + (step.secrets if step else [])

@@ -40,7 +40,7 @@ def drafts_in(history: list[events.Event]) -> Iterator[KeptDraft]:
                 draft = KeptDraft(event.artifact, scope.base or "", scope.files, event.time)
             case _ if draft is None or draft.verdict:
                 pass
-            case events.StepSettled(phase="checks"):
+            case events.StepFinished(phase="checks"):
                 draft.gates |= event.verdicts
                 draft.judged_at = event.time
             case events.CallStarted(phase="commit" | "push", uses="git") | events.ReviewRequested():

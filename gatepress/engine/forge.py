@@ -27,7 +27,7 @@ EFFECT = "pull_request"
 SHA = re.compile("[0-9a-f]{40,64}")
 TRANSIENT = ("limited", "unavailable", "timeout")
 _TIMEOUT, _SHORT_TIMEOUT = 120.0, 20.0
-_MOST_TRIES = 4
+_MAX_TRIES = 4
 
 
 def branch_of(run: RunContext) -> RemoteBranch:
@@ -68,7 +68,7 @@ def with_retries(run: RunContext, ask: Callable[[], T], *, also: tuple[str, ...]
             "unavailable",
             *also,
         )
-        return not retries or len(errors) == _MOST_TRIES
+        return not retries or len(errors) == _MAX_TRIES
 
     deadline = time.monotonic() + _TIMEOUT
     answer = poll(attempt, is_final, deadline=deadline, interval=0.5, stop=run.stop, pace=pace)
@@ -120,7 +120,7 @@ def is_still_open(run: RunContext, listener: Listener) -> bool:
     assert known
     try:
         run.environment.declared = rendering.setting(run.workflow, "env", run.names())
-        request = connect(run, masker.unseal(known.remote_url), _SHORT_TIMEOUT).read(known.number)
+        request = connect(run, masker.unmask(known.remote_url), _SHORT_TIMEOUT).read(known.number)
     except Fault as fault:
         listener(Notice(masker.text(f"{known.url} could not be read: {fault.message}")))
         # Only a transient error is waited out. Any other ends the wait, and is reported.

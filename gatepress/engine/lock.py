@@ -80,7 +80,7 @@ class WorkflowLock:
     def start(self, plan: Plan) -> Trace:
         """A new run. While an earlier one is unfinished, it drafts nothing and says why."""
         if self.unfinished:
-            plan = replace(plan, not_run=self._behind_unfinished(plan))
+            plan = replace(plan, not_run=self._blocked(plan))
         environment, workflow = Environment(plan.secret_names), plan.workflow
         masker = environment.masker()
         first = events.RunStarted(
@@ -95,8 +95,8 @@ class WorkflowLock:
                 workflow.intent or plan.title, workflow.standing_approval, plan.variables
             ),
             secret_names=plan.secret_names,
-            plan=masker.seal(msgspec.to_builtins(plan)),
-            behind=[each.trace.run_id for each in self.unfinished],
+            plan=masker.mask_reversibly(msgspec.to_builtins(plan)),
+            blocked_by=[each.trace.run_id for each in self.unfinished],
         )
         home = self._project / EVALUATIONS if plan.replay else self._project
         recorder = Recorder.begin(store.Store(home), first, masker, self._listener)
@@ -105,7 +105,7 @@ class WorkflowLock:
         run = self._context(plan, recorder, environment)
         return self._execute(replace(run, set_aside=tuple(e.message for e in self.set_aside)))[0]
 
-    def _behind_unfinished(self, plan: Plan) -> NotRun:
+    def _blocked(self, plan: Plan) -> NotRun:
         trace, obstacle = self.unfinished[0].trace, self.unfinished[0].obstacle
         give_up = f"give it up: gatepress cancel {trace.run_id}"
         if plan.not_run:
@@ -116,11 +116,11 @@ class WorkflowLock:
         elif trace.outcome == "waiting":
             not_run = NotRun("skipped", f"Run {trace.run_id} is still waiting. {trace.summary}")
         else:
-            is_proposed = Status.of(trace).pull_request_open
-            unknown = "its request was merged" if is_proposed else "its push landed"
+            has_request = Status.of(trace).pull_request_open
+            unknown = "its request was merged" if has_request else "its push landed"
             message = f"Nothing is drafted until run {trace.run_id} knows whether {unknown}."
             not_run = NotRun("failed", message, f"Run again when the remote answers, or {give_up}")
-        return replace(not_run, behind=[each.trace.run_id for each in self.unfinished])
+        return replace(not_run, blocked_by=[each.trace.run_id for each in self.unfinished])
 
     def finish_earlier_runs(self) -> list[Trace]:
         """Finish or end those that are unfinished. Gives the ones that went on with their work."""
@@ -131,7 +131,7 @@ class WorkflowLock:
             if self._stop.signal:
                 break
             try:
-                run = self._reopen_unasked(folder)
+                run = self._reopen_automatically(folder)
             except RecordError as error:
                 self._set_aside(folder, error)
                 continue
@@ -143,7 +143,7 @@ class WorkflowLock:
                     resumed.append(trace)
         return resumed
 
-    def _reopen_unasked(self, folder: Path) -> RunContext | None:
+    def _reopen_automatically(self, folder: Path) -> RunContext | None:
         if (trace := store.load(folder)).outcome == "running":  # Under another state folder.
             self._listener(Busy(f"Waiting for run {trace.run_id}."))
             wait_until(lambda: not journal.has_writer(folder), self._stop)
@@ -212,7 +212,7 @@ class WorkflowLock:
 
     def _context(self, plan: Plan, recorder: Recorder, environment: Environment) -> RunContext:
         workspace = Workspace(self._folder, self._stop)
-        values = Values(plan.workflow, recorder.state.head.rules)
+        values = Values(plan.workflow, recorder.state.header.rules)
         return RunContext(plan, recorder, environment, workspace, values, self._stop)
 
     def _execute(self, run: RunContext) -> tuple[Trace, bool]:

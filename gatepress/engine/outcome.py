@@ -1,13 +1,9 @@
 """How a run ends: its outcome, its failure's classes, its summary and its exit code."""
 
 import errno
-import os
 import re
 import signal
 import traceback
-from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -16,22 +12,14 @@ from msgspec.structs import replace
 from gatepress import files
 from gatepress.engine.plan import NotRun
 from gatepress.engine.transitions import End
-from gatepress.errors import Fault, Point
-from gatepress.files import MIB
-from gatepress.git import diagnosis
-from gatepress.git.worktree import Worktree
+from gatepress.errors import FailurePoint, Fault
 from gatepress.kinds.base import Verdict
-from gatepress.kinds.registry import OBSERVING
 from gatepress.text.wording import counted, listed, sentence, shortened
-from gatepress.trace.model import (
-    GOOD_OUTCOMES,
-    Failure,
-    Trace,
-)
+from gatepress.trace.model import GOOD_OUTCOMES, Failure, Trace
 from gatepress.trace.state import RunState, Status
 from gatepress.workflow.model import Workflow
 
-_POINT_OF_PHASE: dict[str, Point] = {
+_POINT_OF_PHASE: dict[str, FailurePoint] = {
     "isolate": "discovery",
     "setup": "dependency_install",
     "draft": "tool_execution",
@@ -73,72 +61,6 @@ def verdict_of(error: Exception) -> Verdict:
         remedy="This is a bug. Report it with this step's evidence.",
         point="tool_execution",
     )
-
-
-def with_machine_fault(
-    verdict: Verdict, phase: str, scratch: Path, worktree: Worktree | None
-) -> Verdict:
-    """A full disk or a lost folder is not the fault of the step that met it.
-
-    Such a failure says nothing of the draft, so it asks for no repair and no revert.
-    """
-    ran_here = "exit_code" in verdict.evidence or verdict.point == "tool_execution"
-    if not verdict.stops or (phase in ("push", *OBSERVING) and not ran_here):
-        return verdict
-    if not (found := _machine_fault(verdict, scratch, worktree)):
-        return verdict
-    return replace(
-        verdict,
-        message=found[0],
-        remedy=found[1],
-        point="tool_execution",
-        recoverability="safe_to_retry",
-        should_revert=False,
-    )
-
-
-def _machine_fault(
-    verdict: Verdict, scratch: Path, worktree: Worktree | None
-) -> tuple[str, str] | None:
-    symptom = sentence(verdict.message)
-    gone = worktree.root if worktree and worktree.is_lost else None
-    if gone := gone or (None if scratch.is_dir() else scratch):
-        return (
-            f"{gone} was removed or broken while the run was using it. {symptom}",
-            "Keep clean-up jobs out of that folder, which is made anew, and run again.",
-        )
-    by_git = str(verdict.evidence.get("command")).startswith("git ")
-    said = str(verdict.evidence.get("output_tail")) if by_git else ""
-    if (lock := diagnosis.blocking_lock(said)) and worktree and worktree.name in Path(lock).parts:
-        return (
-            f"A git that was killed or is still at work left {lock}.",
-            "Leave the lock, which Gatepress clears by itself, and run again.",
-        )
-    if lock:
-        return (
-            f"git found the lock {lock}.",
-            f"Remove {lock} unless a git is at work there, and run again.",
-        )
-    folders = [scratch.parents[1], *([worktree.repository.common_dir] if worktree else [])]
-    if full := _full_among(folders):
-        return f"The disk of {full} is full. {symptom}", "Free some disk space, and run again."
-    if diagnosis.is_disk_full(said):  # git removes what it had half written.
-        return symptom, "Free some disk space, and run again."
-    return None
-
-
-def _full_among(folders: Iterable[Path]) -> Path | None:
-    """The disk is asked, since a check's output may only be quoting a post about full disks."""
-    for folder in folders:
-        with suppress(OSError):
-            disk = os.statvfs(folder)
-            blocks = disk.f_bavail if os.geteuid() else disk.f_bfree
-            # A file system that has no such limit gives a total of 0.
-            if (disk.f_blocks and blocks * disk.f_frsize < MIB) or (
-                disk.f_files and not disk.f_ffree
-            ):
-                return folder
-    return None
 
 
 def classify(state: RunState, step: str, phase: str, verdict: Verdict) -> Failure:
@@ -183,7 +105,7 @@ def stopped(state: RunState, number: int | None) -> End:
     """By the signal with this number, or else by `cancel`."""
     if not number:
         return replace(aborted(state, CANCELLED), aborted=False)
-    name, step, trace = signal.Signals(number).name, last_step(state), state.head
+    name, step, trace = signal.Signals(number).name, last_step(state), state.header
     remedy = "Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}"
     failure = _retryable(state, step, f"The run was stopped by {name}.", remedy)
     return End("interrupted", f"Stopped by {name} at {step}{_after(state)}.", "", failure)
@@ -192,11 +114,11 @@ def stopped(state: RunState, number: int | None) -> End:
 def aborted(state: RunState, abort: Abort) -> End:
     step, remedy = last_step(state), "Run the workflow again."
     if state.status.may_have_pushed:
-        remedy = f"Look at the site, or have it verified: gatepress resume {state.head.run_id}"
+        remedy = f"Look at the site, or have it verified: gatepress resume {state.header.run_id}"
     how = "Cancelled" if abort.outcome == "cancelled" else "Given up"
     summary = f"{how} at {step}{_after(state)}: {abort.reason}"
     failure = _retryable(state, step, abort.reason, remedy)
-    if abort.on_purpose:  # Its slot is then not tried again unasked.
+    if abort.on_purpose:  # Its slot is then not tried again automatically.
         failure.recoverability = "requires_change"
     return End(abort.outcome, summary, "the run was ended.", failure, aborted=True)
 
@@ -211,7 +133,7 @@ def _retryable(state: RunState, step: str, message: str, remedy: str) -> Failure
 
 
 def _after(state: RunState) -> str:
-    status, scope = state.status, state.head.scope
+    status, scope = state.status, state.header.scope
     if state.effect("pull_request") and not state.landed():
         return ", with its branch pushed and no merge seen"
     if status.pushed:

@@ -1,7 +1,7 @@
 """The tables of stages, and the loop over them.
 
-A resumed run starts at the first stage again, and each stage's `when` asks the run's state
-whether there is anything left for it to do.
+A resumed run starts at the first stage again. `when` skips the stages that it is past, and the
+others leave out the steps that need not run twice.
 """
 
 from collections.abc import Callable, Sequence
@@ -89,10 +89,13 @@ def _revert_unpushed(run: RunContext) -> bool:
     return bool(run.site.draft.changes) and not run.state.landed("revert")
 
 
-PUBLISH = (
+_START = (
     Stage("preflight", "isolate", preflight.run),
     Stage("isolate", "isolate", isolate.run),
     Stage("rules", "isolate", rules.run, _unpushed),
+)
+PUBLISH = (
+    *_START,
     Stage("setup", "setup", setup.run, _unpushed),
     Stage("draft", "draft", draft.run, _unpushed),
     Stage("rebase", "draft", rebase.run, _branch_moved, back_to="setup"),
@@ -119,7 +122,7 @@ REVERT = (
 )
 # For `eval`: a draft that an earlier run kept goes through today's checks.
 REPLAY = (
-    *PUBLISH[:3],
+    *_START,
     Stage("rewind", "isolate", replay.rewind),
     Stage("setup", "setup", setup.run),
     Stage("apply", "draft", replay.apply_draft),

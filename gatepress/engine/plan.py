@@ -28,7 +28,7 @@ class NotRun(Struct):
     reason: str
     remedy: str = ""
     facts: dict[str, Any] = {}
-    behind: list[str] = []
+    blocked_by: list[str] = field(default_factory=list, name="behind")
 
 
 class Replay(Struct):
@@ -71,7 +71,7 @@ class Plan(Struct, kw_only=True):
         return replace(self.workflow.repo, path=self.repo_path, url=None)
 
     @property
-    def proposes(self) -> bool:
+    def uses_pull_request(self) -> bool:
         policy = self.workflow.commit
         return policy is not None and policy.via == "pull_request" and not self.dry_run
 

@@ -48,7 +48,7 @@ def close_unknown_pushes(
         record_push(run, branch, commit, status, role)
 
 
-def publication(run: RunContext, tip: str, call: Call) -> str | None:
+def with_remote(run: RunContext, tip: str, call: Call) -> str | None:
     """Record this run's commit if it has landed. Else say how another's has the slot, if so."""
     state, remote = run.state, run.remote
     # After a pull request, the slot's commit there would be this run's own, merged.

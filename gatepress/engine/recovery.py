@@ -16,7 +16,7 @@ from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
 from gatepress.trace import backend, events
 from gatepress.trace.masking import MASK, Masker
-from gatepress.trace.state import MOST_AUTOMATIC_RESUMES, MOST_HAND_OVERS, MOST_TRIES, RunState
+from gatepress.trace.state import MAX_AUTOMATIC_RESUMES, MAX_CRASHES, MAX_HAND_OVERS, RunState
 from gatepress.workflow import loader
 
 # Why a run is opened again: because a later one found it unfinished, or because a person asked.
@@ -35,8 +35,8 @@ class Restored(Struct):
 def restore(start: events.RunStarted, project: Path) -> Restored:
     environment = Environment(start.secret_names)
     masker = Masker(environment.secrets, set(start.secret_names) - set(environment.secrets))
-    file = project / Path(masker.unseal(start.source_ref.file)).name
-    fields = masker.unseal(start.plan.data) | {"file": str(file)}
+    file = project / Path(masker.unmask(start.source_ref.file)).name
+    fields = masker.unmask(start.plan.data) | {"file": str(file)}
     whole = masker.restorable(start.plan)
     if lost := [key for key in fields if key not in whole and key != "file"]:
         lost = _take_from_file(fields, lost, start, masker)
@@ -87,7 +87,7 @@ def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Ab
         return None
     if state.stopped_by_hand:
         return Abort("cancelled", "A person stopped it with Ctrl-C.")
-    age = (clock.now() - datetime.fromisoformat(state.head.started_at)).total_seconds()
+    age = (clock.now() - datetime.fromisoformat(state.header.started_at)).total_seconds()
     # A review takes the time it takes.
     was_reviewed = state.review or any(repair.failure is None for repair in state.repairs)
     if age > restored.plan.workflow.catch_up and not was_reviewed:
@@ -97,10 +97,10 @@ def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Ab
 
 def _tried_too_often(state: RunState) -> str | None:
     if not backend.current.worker:
-        is_over = state.automatic_resumes >= MOST_AUTOMATIC_RESUMES
+        is_over = state.automatic_resumes >= MAX_AUTOMATIC_RESUMES
         return "It was resumed three times, and never ended." if is_over else None
-    if state.tries >= MOST_TRIES:
+    if state.crashes >= MAX_CRASHES:
         return "It was tried three times, and each time its worker or its process died."
-    if state.automatic_resumes >= MOST_HAND_OVERS:
+    if state.automatic_resumes >= MAX_HAND_OVERS:
         return "It was handed from worker to worker ten times, and never ended."
     return None

@@ -15,7 +15,7 @@ from gatepress.trace.model import Trace
 from gatepress.trace.recent import Recent
 from gatepress.trace.state import Status
 
-_MOST_COUNTED = 10_000
+_MAX_COUNTED = 10_000
 
 
 class Due(Struct):
@@ -37,10 +37,10 @@ def due_in_daemon(plan: Plan, since: datetime | None, awake_since: datetime) -> 
         return Due()
     late = (now - slot).total_seconds()
     if slot >= awake_since and late <= ON_TIME:
-        return Due(_gap(plan, accounted, _before(slot)), plan.at(slot, "schedule"))
+        return Due(_missed(plan, accounted, _before(slot)), plan.at(slot, "schedule"))
     if late <= plan.workflow.catch_up:
-        return Due(_gap(plan, accounted, _before(slot)), plan.at(slot, "catch_up"))
-    return Due(_gap(plan, accounted, slot))
+        return Due(_missed(plan, accounted, _before(slot)), plan.at(slot, "catch_up"))
+    return Due(_missed(plan, accounted, slot))
 
 
 def due_when_claimed(
@@ -55,8 +55,8 @@ def due_when_claimed(
     late = (clock.now() - slot).total_seconds()
     if plan.not_run or late <= max(plan.workflow.catch_up, ON_TIME):
         wanted = plan.at(slot, "schedule" if on_time else "catch_up")
-        return Due(_gap(plan, accounted, _before(slot)) if accounted else None, wanted)
-    return Due(_gap(plan, accounted, slot) if accounted and not has_successor else None)
+        return Due(_missed(plan, accounted, _before(slot)) if accounted else None, wanted)
+    return Due(_missed(plan, accounted, slot) if accounted and not has_successor else None)
 
 
 def due_on_request(plan: Plan) -> Due:
@@ -70,25 +70,25 @@ def due_on_request(plan: Plan) -> Due:
     if plan.dry_run:
         return Due(run=wanted)
     if late <= max(plan.workflow.catch_up, ON_TIME):
-        return Due(_gap(plan, accounted, _before(slot)), wanted)
-    if missed := _gap(plan, accounted, slot):
+        return Due(_missed(plan, accounted, _before(slot)), wanted)
+    if missed := _missed(plan, accounted, slot):
         return Due(missed)
     reason = f"The latest slot, {slot_name(slot)}, is {format_duration(late)} old: past `catch_up`."
     return Due(run=_skipped(wanted, reason))
 
 
-def unless_spent(plan: Plan) -> Plan:
+def skip_if_slot_used(plan: Plan) -> Plan:
     """The remote cannot tell of a slot that changed nothing, or that has no commit to make."""
     slot = plan.trigger.slot
     if plan.not_run or not slot:
         return plan
     for folder, found in Recent(plan.project, plan.key).runs_of(datetime.fromisoformat(slot)):
-        if how := _spent_by(found, plan):
+        if how := _used_by(found, plan):
             return _skipped(plan, f"The slot {slot} belongs to run {folder.name}, which {how}.")
     return plan
 
 
-def _spent_by(found: Trace | RecordError, plan: Plan) -> str | None:
+def _used_by(found: Trace | RecordError, plan: Plan) -> str | None:
     if isinstance(found, RecordError):
         return None if plan.workflow.commit else "is damaged, and is not repeated"
     status = Status.of(found)
@@ -115,15 +115,15 @@ def _before(slot: datetime) -> datetime:
     return slot - timedelta(seconds=1)
 
 
-def _gap(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
+def _missed(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
     schedule = schedule_of(plan)
-    slots = schedule.between(accounted, end, _MOST_COUNTED) if accounted else []
-    if slots and len(slots) < _MOST_COUNTED:  # Some may have been run ahead of their time.
+    slots = schedule.between(accounted, end, _MAX_COUNTED) if accounted else []
+    if slots and len(slots) < _MAX_COUNTED:  # Some may have been run ahead of their time.
         run = {slot for slot, _ in Recent(plan.project, plan.key).slots(slots[0])}
         slots = [slot for slot in slots if slot not in run]
     if not slots:
         return None
-    last = slots[-1] if len(slots) < _MOST_COUNTED else schedule.latest(end) or end
+    last = slots[-1] if len(slots) < _MAX_COUNTED else schedule.latest(end) or end
     facts = {"count": len(slots), "first": slot_name(slots[0]), "last": slot_name(last)}
     what = f"the slot {slot_name(last)}"
     if len(slots) > 1:

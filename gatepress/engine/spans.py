@@ -32,7 +32,7 @@ def spans_for(recorder: Recorder, listener: Listener) -> "Spans | None":
 
     logging.getLogger("opentelemetry").addHandler(logging.NullHandler())
     try:
-        recorder.listeners.append((spans := Spans(recorder.state.head)).on_event)
+        recorder.listeners.append((spans := Spans(recorder.state.header)).on_event)
         return spans
     except ImportError:
         needs = (

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from gatepress.engine import attempts, outcome
-from gatepress.engine.attempts import Attempts, Item
+from gatepress.engine.attempts import Item, RetryLoop
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import End
 from gatepress.errors import BadValue
@@ -38,20 +38,20 @@ class StepResult(Struct):
 
 def run_phase(run: RunContext, phase: Phase) -> End | None:
     for group in groups(run.workflow.steps(phase)):
-        if end := settle(run, phase, run_group(run, phase, group)):
+        if end := finish(run, phase, run_group(run, phase, group)):
             return end
     return None
 
 
-def observe(run: RunContext, phase: Phase) -> End | None:
+def run_after_push(run: RunContext, phase: Phase) -> End | None:
     """The deploy gates or probes that have not passed yet. A dry run only describes them."""
-    for step in (step for step in run.workflow.steps(phase) if step.name not in run.state.settled):
+    for step in (step for step in run.workflow.steps(phase) if step.name not in run.state.finished):
         if run.plan.dry_run:
             verdict = describe_without_running(run, phase, step)
             group = [record_without_running(run, phase, step, verdict)]
         else:
             group = run_group(run, phase, [step])
-        if end := settle(run, phase, group):
+        if end := finish(run, phase, group):
             return end
     return None
 
@@ -74,58 +74,58 @@ def run_group(run: RunContext, phase: Phase, group: list[Step]) -> list[StepResu
         return list(pool.map(lambda step: _run_step(run, phase, step, alone=False), group))
 
 
-def settle(
+def finish(
     run: RunContext,
     phase: str,
     group: list[StepResult],
     checkpoint: events.Checkpoint | None = None,
 ) -> End | None:
     """Record that these steps are over. Gives the run's ending, if one of them ends it."""
-    settled: list[events.StepSettled] = []
+    finished: list[events.StepFinished] = []
     for each in group:
         verdict, name = each.verdict, each.step.name
         verdicts = {step: worst(results) for step, results in each.results.items()}
         ends = verdict.end_run and phase in ("setup", "draft", "checks")
-        event = events.StepSettled(
+        event = events.StepFinished(
             name=name,
             by=each.by,
             phase=phase,
             result=verdict.result,
             verdicts=verdicts if phase in GATE_PHASES else {},
-            outputs=run.recorder.masker.seal(dict(verdict.outputs)),
+            outputs=run.recorder.masker.mask_reversibly(dict(verdict.outputs)),
             checkpoint=checkpoint,
             ends_run=f"Skipped by {each.by}: {sentence(verdict.message)}" if ends else None,
             moved=verdict.moved,
             wrote=verdict.wrote,
         )
         run.recorder.emit(event)
-        settled.append(event)
+        finished.append(event)
         for step, result in verdicts.items():
             set_outputs(run, step, result, verdict.outputs if step == each.by else {})
         set_outputs(run, name, verdict.result, verdict.outputs)
     for each in group:
         if each.verdict.stops:
             return outcome.failed(run.state, each.by, phase, each.verdict)
-    return _asked_to_end(settled)
+    return _asked_to_end(finished)
 
 
-def settle_without_running(run: RunContext, phase: str, step: Step, verdict: Verdict) -> End | None:
-    return settle(run, phase, [record_without_running(run, phase, step, verdict)])
+def finish_without_running(run: RunContext, phase: str, step: Step, verdict: Verdict) -> End | None:
+    return finish(run, phase, [record_without_running(run, phase, step, verdict)])
 
 
-def _asked_to_end(settled: Iterable[events.StepSettled]) -> End | None:
-    ends = (End("skipped", s.ends_run, f"{s.by} ended the run.") for s in settled if s.ends_run)
+def _asked_to_end(finished: Iterable[events.StepFinished]) -> End | None:
+    ends = (End("skipped", s.ends_run, f"{s.by} ended the run.") for s in finished if s.ends_run)
     return next(ends, None)
 
 
-def restore_settled(run: RunContext) -> End | None:
+def restore_finished(run: RunContext) -> End | None:
     """A resumed run takes from its journal what the steps that are over gave."""
-    restore_outputs(run, run.state.settled.values())
-    return _asked_to_end(run.state.settled.values())
+    restore_outputs(run, run.state.finished.values())
+    return _asked_to_end(run.state.finished.values())
 
 
-def restore_outputs(run: RunContext, settled: Iterable[events.StepSettled]) -> None:
-    for step in settled:
+def restore_outputs(run: RunContext, finished: Iterable[events.StepFinished]) -> None:
+    for step in finished:
         outputs = run.recorder.masker.restorable(step.outputs)
         if isinstance(each := outputs.get("each"), list):
             outputs["each"] = [rendering.Nulls(o) if isinstance(o, dict) else o for o in each]
@@ -182,11 +182,11 @@ def _run_step(run: RunContext, phase: Phase, step: Step, *, alone: bool) -> Step
     except BadValue as error:
         return _unrunnable(run, phase, step, Verdict.of(error), step.optional)
     if items is None:
-        return _run_item(Attempts(run, step, phase, None, deadline, step.optional, alone), False)
+        return _run_item(RetryLoop(run, step, phase, None, deadline, step.optional, alone), False)
     if not items:
-        observes = phase in registry.OBSERVING
+        is_after_push = phase in registry.AFTER_PUSH
         verdict = Verdict(
-            "inconclusive" if observes else "skipped",
+            "inconclusive" if is_after_push else "skipped",
             f"`{step.for_each}` gives an empty list.",
             outputs={"each": []},
             remedy="Nothing was observed. Guard the step with `if`, if that is fine.",
@@ -194,7 +194,7 @@ def _run_step(run: RunContext, phase: Phase, step: Step, *, alone: bool) -> Step
         )
         return _unrunnable(run, phase, step, verdict, step.optional)
     each = [
-        _run_item(Attempts(run, step, phase, item, deadline, step.optional, alone), per_item)
+        _run_item(RetryLoop(run, step, phase, item, deadline, step.optional, alone), per_item)
         for item in items
     ]
     return _combine(step, each)
@@ -213,31 +213,29 @@ def _unrunnable(
     return record_without_running(run, phase, step, verdict, item)
 
 
-def _run_item(item_attempts: Attempts, ask_condition: bool) -> StepResult:
+def _run_item(loop: RetryLoop, ask_condition: bool) -> StepResult:
     run, step, phase, item = (
-        item_attempts.run,
-        item_attempts.step,
-        item_attempts.phase,
-        item_attempts.item,
+        loop.run,
+        loop.step,
+        loop.phase,
+        loop.item,
     )
     try:
         if ask_condition and (reason := why_not(run, step, item)):
             return record_without_running(run, phase, step, Verdict("skipped", reason), item)
     except BadValue as error:
-        return _unrunnable(run, phase, step, Verdict.of(error), item_attempts.optional, item)
-    verdict = item_attempts.verdict()
+        return _unrunnable(run, phase, step, Verdict.of(error), loop.optional, item)
+    verdict = loop.verdict()
     own = StepResult(step, step.name, verdict, {step.name: [verdict.result]})
     if verdict.result != "inconclusive" or not (fallback := step.fallback):
         return own
     set_outputs(run, step.name, verdict.result, verdict.outputs)
     deadline = time.monotonic() + timeout_of(fallback, phase)
-    optional = item_attempts.optional or fallback.optional
-    other = _run_item(
-        Attempts(run, fallback, phase, item, deadline, optional, item_attempts.alone), True
-    )
+    optional = loop.optional or fallback.optional
+    other = _run_item(RetryLoop(run, fallback, phase, item, deadline, optional, loop.alone), True)
     if other.verdict.result == "skipped" and not other.verdict.end_run:
         # A fallback that did not run has decided nothing.
-        verdict.result = "warn" if item_attempts.optional else "inconclusive"
+        verdict.result = "warn" if loop.optional else "inconclusive"
         return StepResult(step, step.name, verdict, own.results | other.results)
     return StepResult(step, other.by, other.verdict, own.results | other.results)
 
@@ -274,7 +272,7 @@ def run_builtin_gates(
         verdict = run.verdict_of(call, partial(registry.load(address)().run, context))
         call.finish(verdict.result, verdict.message, verdict.evidence)
         group.append(StepResult(step, name, verdict, {name: [verdict.result]}))
-    return settle(run, phase, group)
+    return finish(run, phase, group)
 
 
 def rendered(run: RunContext, step: Step, phase: Phase) -> Iterator[Kind]:

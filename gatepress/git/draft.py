@@ -39,7 +39,7 @@ class Draft:
         self.worktree = worktree
         self.base = base
         self.globs = globs
-        self.tree = worktree.repository.identify(base)[1]
+        self.tree = worktree.repository.commit_and_tree(base)[1]
         self.changes: list[Change] = []
         self.dirty_submodules: list[str] = []
         self.staged_leftovers: list[str] = []
@@ -182,7 +182,7 @@ class Draft:
         self.worktree.plumbing.check("apply", "--index", "--whitespace=nowarn", stdin=patch)
         self.set_tree(self.worktree.plumbing.check("write-tree").text)
 
-    def commit_without(self, paths: Sequence[str], earlier: str) -> str:
+    def commit_with_old_paths(self, paths: Sequence[str], earlier: str) -> str:
         """A commit on the base, with `paths` and all later drafts as in the `earlier` one."""
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         git.check("update-index", "--force-remove", "-z", "--stdin", stdin=nul_joined(paths))

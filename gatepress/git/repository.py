@@ -52,7 +52,7 @@ class Repository(Struct):
         result = self.git.run("rev-parse", "--verify", "-q", "--end-of-options", revision)
         return result.text if result.code == 0 else None
 
-    def identify(self, revision: str) -> tuple[str, str]:
+    def commit_and_tree(self, revision: str) -> tuple[str, str]:
         """The commit and the tree of a revision that must exist."""
         if revision not in self._trees:
             revision, tree = self.git.check(
@@ -134,7 +134,7 @@ def open_checkout(git: Git, path: Path) -> Repository:
     if result.code != 0:
         raise Fault(
             f"{path} is not the top folder of a usable git repository: {result.error_message}",
-            "Point repo.path at the folder that holds .git.",
+            "FailurePoint repo.path at the folder that holds .git.",
             evidence=result.evidence(),
         )
     bare, _, common_dir = result.text.partition("\n")

@@ -71,14 +71,14 @@ class Index:
             return question(database)
 
     def _update(self, database: sqlite3.Connection, *, keeps: bool) -> None:
-        noted = dict(database.execute("SELECT key, version FROM folders"))
+        indexed = dict(database.execute("SELECT key, version FROM folders"))
         marks = files.names_in(self._store.changed)
-        keys = sorted({*self._store.workflow_keys(), *noted})
+        keys = sorted({*self._store.workflow_keys(), *indexed})
         versions, work = {}, []
         for key in keys:
-            era, newest = Listing(self._store.root / key).noted()
-            versions[key] = era or _version(self._store.root / key)
-            unchanged = bool(versions[key]) and versions[key] == noted.get(key)
+            generation, newest = Listing(self._store.root / key).cached()
+            versions[key] = generation or _version(self._store.root / key)
+            unchanged = bool(versions[key]) and versions[key] == indexed.get(key)
             names = [
                 *self._come_and_gone(database, key, unchanged, newest),
                 *self._doubtful(database, key, len(keys)),
@@ -95,7 +95,9 @@ class Index:
             self._take_in(database, work[at : at + _BATCH])
         if work:
             self._progress(len(work), len(work))
-        if (present := {key: each for key, each in versions.items() if each is not None}) != noted:
+        if (
+            present := {key: each for key, each in versions.items() if each is not None}
+        ) != indexed:
             with database:
                 database.execute("DELETE FROM folders")
                 database.executemany("INSERT INTO folders VALUES (?, ?)", present.items())
@@ -147,7 +149,7 @@ class Index:
                 trace = store.load(folder)
                 for table, found in tables.rows_of(trace).items():
                     rows[table] += [(name, key, *row) for row in found]
-                # A death leaves no mark on the files, so a run that seems to live is read again.
+                # A crash leaves no mark on the files, so a run that seems to live is read again.
                 unsettled = trace.outcome == "running" or not version
             except RecordError as damage:
                 error = str(damage)

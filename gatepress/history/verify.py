@@ -99,7 +99,7 @@ class Verification:
         state = RunState.fold(self._events[:1])
         for event in self._events if trace.outcome == "running" else ():
             state.apply(event)
-            if state.head.scope == trace.scope and state.trace() == trace:
+            if state.header.scope == trace.scope and state.trace() == trace:
                 return "warn", f"trace.json is the fold of only the first {event.seq} lines."
         differing = [key for key in written | known if written.get(key, 0) != known.get(key, 0)]
         return "fail", f"trace.json differs from the journal's fold in {listed(differing)}."

@@ -46,7 +46,7 @@ class History(Kind, kw_only=True):
     }
 
     def run(self, step: StepContext) -> Verdict:
-        own, until = step.call.recorder.state.head.workflow_key, clock.stamp()
+        own, until = step.call.recorder.state.header.workflow_key, clock.stamp()
         backend.current.refresh(self.workflows or None)
         keys = self.workflows or [
             key for key in store.Store(step.project).workflow_keys() if key != own

@@ -19,7 +19,7 @@ from gatepress.text.front_matter_edits import with_fields
 from gatepress.trace import messages, store
 from gatepress.trace.messages import Message
 
-_MOST_RUNS_SEARCHED = 1000
+_MAX_RUNS_SEARCHED = 1000
 _AGAIN = "\nMend that, and answer with the whole corrected text and nothing else.\n"
 
 
@@ -89,7 +89,7 @@ class Llm(ModelStep, kw_only=True):
             if step.feedback
             else []
         )
-        thread = [replace(each, content=call.masker.unseal(each.content)) for each in thread]
+        thread = [replace(each, content=call.masker.unmask(each.content)) for each in thread]
         told = thread and thread[0].content == step.house_rules
         news = "" if told or not step.rules else f"\n{step.house_rules}"
         return self.extended(step, thread, "user", step.feedback + news + _AGAIN) if thread else []
@@ -111,8 +111,8 @@ class Llm(ModelStep, kw_only=True):
 def _earlier_exchanges(step: StepContext) -> Iterator[tuple[str, tuple[Message, Message]]]:
     """Newest first: each run's own prompt, and the answer that it ended with."""
     call = step.call
-    folders = store.Store(step.project).folders(call.recorder.state.head.workflow_key)
-    for folder in islice(folders, _MOST_RUNS_SEARCHED):
+    folders = store.Store(step.project).folders(call.recorder.state.header.workflow_key)
+    for folder in islice(folders, _MAX_RUNS_SEARCHED):
         thread = messages.conversation(folder, call.name, call.item)
         asked = [each for each in thread if each.role == "user" and not each.from_run]
         with suppress(RecordError):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
-from gatepress.errors import Fault, Point, Recoverability
+from gatepress.errors import FailurePoint, Fault, Recoverability
 from gatepress.trace.model import Result
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Verdict(Struct):
     evidence: dict[str, Any] = {}
     outputs: dict[str, Any] = {}
     remedy: str = ""
-    point: Point | None = None
+    point: FailurePoint | None = None
     recoverability: Recoverability | None = None
     end_run: bool = False
     should_revert: bool = False

@@ -127,7 +127,7 @@ class StepContext(NetworkContext):
 
     @property
     def dry_run(self) -> bool:
-        return self.call.recorder.state.head.dry_run
+        return self.call.recorder.state.header.dry_run
 
     @property
     def files(self) -> list[str]:

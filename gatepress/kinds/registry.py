@@ -18,7 +18,7 @@ from gatepress.kinds.base import Kind
 
 Phase = Literal["setup", "draft", "checks", "deploy", "probes"]
 PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes")
-OBSERVING: tuple[Phase, ...] = ("deploy", "probes")
+AFTER_PUSH: tuple[Phase, ...] = ("deploy", "probes")
 
 _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("command", ("setup", "draft", "checks", "probes"), "gatepress.jobs.command:Command"),

@@ -21,7 +21,7 @@ from gatepress.text.wording import counted
 
 _TICK = 0.5
 _WARM_AHEAD = 3.0
-_MOST_SPARES = 4
+_MAX_SPARES = 4
 _SOONEST_CHECK, _LATEST_CHECK = 5.0, 300.0
 _SECONDS_TO_STOP = 8.0
 
@@ -121,8 +121,8 @@ class _Daemon:
             self._timetable.follow(self._entries, now, afresh=True)
             self._file.invalidate()
         self._last_tick = now
-        self._timetable.beat()
-        waits = [(slot - now).total_seconds() for _, slot in self._timetable.coming(_MOST_SPARES)]
+        self._timetable.heartbeat()
+        waits = [(slot - now).total_seconds() for _, slot in self._timetable.coming(_MAX_SPARES)]
         self._runner.keep_spares(sum(wait < _WARM_AHEAD for wait in waits))
         self._check_unfinished()
         if snapshot := self._file.poll():

@@ -17,7 +17,7 @@ from gatepress.schedule.log import Log
 from gatepress.schedule.snapshot import Entry, Snapshot
 
 # One more than a run's automatic resumes: the last check ends it, and tells its owner.
-_MOST_RETURNS = 4
+_MAX_RESTARTS = 4
 
 
 class Assignment(Struct):
@@ -137,7 +137,7 @@ class ProcessPool:
     def _crashed(self, key: str, code: int) -> None:
         how = f"was killed ({strsignal(-code)})" if code < 0 else f"exited {code}"
         self._log.write("crash", f"The run's process {how}.", "error", workflow_key=key)
-        if self._crashes[key] > _MOST_RETURNS:
+        if self._crashes[key] > _MAX_RESTARTS:
             del self._crashes[key]
         elif key in self._entries:
             self._wanted[key] = None

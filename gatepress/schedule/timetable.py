@@ -54,7 +54,7 @@ class Timetable:
     def coming(self, most: int) -> list[tuple[str, datetime]]:
         return [(job.id, job.next_run_time) for job in self._scheduler.get_jobs()[:most]]
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """APScheduler sleeps on a clock that stands still while the machine does."""
         self._scheduler.wakeup()
 

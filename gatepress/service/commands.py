@@ -139,7 +139,7 @@ def _start_due(lock: WorkflowLock, due: slots.Due, stop: Stop) -> None:
     if due.missed:
         lock.start(due.missed)
     if due.run and not (due.missed and stop.signal):
-        lock.start(due.run if due.run.dry_run else slots.unless_spent(due.run))
+        lock.start(due.run if due.run.dry_run else slots.skip_if_slot_used(due.run))
 
 
 def runs(
@@ -179,7 +179,7 @@ def rerun(project: Project, folder: Path, *, dry_run: bool) -> Run:
         raise UsageError(f"Run {folder.name} is unfinished.", "Finish or cancel it first.")
     if MASK in str(variables := given_variables(state.start)):
         raise UsageError("That run's variables were not kept whole.", "Use `gatepress run`.")
-    key = state.head.workflow_key
+    key = state.header.workflow_key
     [run] = runs(project, [key], trigger="api", variables=variables, dry_run=dry_run)
     return replace(run, must_be_new=True)
 
@@ -222,12 +222,12 @@ class Target(Struct):
     project: str
     key: str
     run_id: str
-    asker: str
+    requester: str
     dry_run: bool = False
 
 
 class Action(Struct, tag=True):
-    """A command about one run. A subclass's own fields are what the asker may give.
+    """A command about one run. A subclass's own fields are what the requester may give.
 
     The docstring's first line and the fields' descriptions go into the API's documentation.
     """
@@ -236,9 +236,11 @@ class Action(Struct, tag=True):
     target: Target
 
     @classmethod
-    def on(cls, project: Path, folder: Path, asker: str, **arguments: Any) -> Self:
+    def on(cls, project: Path, folder: Path, requester: str, **arguments: Any) -> Self:
         state = store.load_state(folder)
-        target = Target(str(project), folder.parent.name, folder.name, asker, state.head.dry_run)
+        target = Target(
+            str(project), folder.parent.name, folder.name, requester, state.header.dry_run
+        )
         return cls(target, **arguments).validated(state)
 
     @property
@@ -257,13 +259,13 @@ class Action(Struct, tag=True):
         """Raises UsageError if the run's state does not allow this."""
         if self.name not in state.allowed_actions:
             raise UsageError(
-                f"Run {state.head.run_id} has already ended as {state.head.outcome}.",
+                f"Run {state.header.run_id} has already ended as {state.header.outcome}.",
                 "See `gatepress list`.",
             )
         return self
 
     def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
-        """What is done on the asker's machine. Gives the answer, if nothing is left to do."""
+        """What is done on the requester's machine. Gives the answer, if nothing is left to do."""
         return None
 
     def execute(self, stop: Stop, listener: Listener) -> list[Trace]:
@@ -287,7 +289,7 @@ class Review(Action):
 
     def validated(self, state: RunState) -> Self:
         """The answer is bound to the patch that waits now, since the run may be drafted again."""
-        run_id = state.head.run_id
+        run_id = state.header.run_id
         if state.status.awaits_merge and state.pull_request:
             raise UsageError(
                 f"Run {run_id} is waiting for {state.pull_request.url}, not for a review here.",
@@ -295,7 +297,7 @@ class Review(Action):
             )
         if self.name not in state.allowed_actions or not state.review:
             raise UsageError(
-                f"Run {run_id} is not waiting for a review: its outcome is {state.head.outcome}.",
+                f"Run {run_id} is not waiting for a review: its outcome is {state.header.outcome}.",
                 "See `gatepress list`.",
             )
         if self.patch not in (None, awaited := state.review.patch):
@@ -307,7 +309,7 @@ class Review(Action):
     def _answer(self, lock: WorkflowLock, *, approved: bool, feedback: str | None = None) -> Trace:
         lock.take()
         patch = self.validated(store.load_state(self.folder)).patch
-        answer = events.Reviewed(str(patch), approved, self.target.asker, feedback)
+        answer = events.Reviewed(str(patch), approved, self.target.requester, feedback)
         return lock.resume(self.folder, "resume", answer)
 
 
@@ -332,12 +334,12 @@ class Reject(Review):
             raise UsageError(
                 "There is no feedback to remember.", "Give some, or do not ask for that."
             )
-        # With the asker's secrets, before it is queued or remembered.
+        # With the requester's secrets, before it is queued or remembered.
         feedback = Environment(state.start.secret_names).masker().data(self.feedback)
         return replace(super().validated(state), feedback=feedback)
 
     def prepare(self, stop: Stop, listener: Listener) -> None:
-        """`memory/` is part of the project, so the rule is made in the asker's copy."""
+        """`memory/` is part of the project, so the rule is made in the requester's copy."""
         if self.remember and self.feedback:
             rule = Rule("", self.feedback, "preference", self.target.key, runs=[self.target.run_id])
             listener(Notice(f"Remembered as {Memory(self.project).add(rule).file}."))
@@ -355,10 +357,10 @@ class Resume(Action):
     name = "resume"
 
     def validated(self, state: RunState) -> Self:
-        run_id = state.head.run_id
-        if state.head.dry_run:
+        run_id = state.header.run_id
+        if state.header.dry_run:
             raise UsageError(f"Run {run_id} is a dry run.", "Start a new one.")
-        if state.head.outcome == "running":
+        if state.header.outcome == "running":
             raise UsageError(
                 f"Run {run_id} is still running.", "Watch it with `gatepress logs --follow`."
             )
@@ -368,11 +370,13 @@ class Resume(Action):
         if self.name in store.load_state(self.folder).allowed_actions:
             lock.take()
         else:
-            lock.try_take()  # Its holder tidies up after a death at the very end of a run.
+            lock.try_take()  # Its holder tidies up after a crash at the very end of a run.
         if self.name in (state := store.load_state(self.folder)).allowed_actions:
             return lock.resume(self.folder, "resume")
-        if state.head.outcome != "waiting":
-            listener(Notice(f"Run {state.head.run_id} has ended, and has nothing left to resume."))
+        if state.header.outcome != "waiting":
+            listener(
+                Notice(f"Run {state.header.run_id} has ended, and has nothing left to resume.")
+            )
         return self._unchanged(listener)
 
 
@@ -385,7 +389,7 @@ class Cancel(Action):
     name = "cancel"
 
     def validated(self, state: RunState) -> Self:
-        return self if state.head.outcome == "cancelled" else super().validated(state)
+        return self if state.header.outcome == "cancelled" else super().validated(state)
 
     def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
         def has_stopped() -> bool:

@@ -12,7 +12,7 @@ from gatepress.trace.state import RunState
 
 class Backend:
     is_shared = False
-    # The worker that is at work, and the parts of its project that differ from the asker's.
+    # The worker that is at work, and the parts of its project that differ from the requester's.
     worker: str | None = None
     differences: list[str] = []
 

@@ -34,7 +34,7 @@ class Line(Struct, kw_only=True, tag_field="type"):
     prev: str | None = None
 
 
-class Sealed(Struct):
+class MaskedData(Struct):
     """Masked data that a resumed run needs. No secret put back would restore the `lost` keys."""
 
     data: dict[str, Any]
@@ -50,7 +50,7 @@ class Checkpoint(Struct):
 
 
 class RunStarted(Line, tag="run_started"):
-    """A run that only accounts for a slot names the unfinished runs that it is `behind`."""
+    """A run that only accounts for a slot names the unfinished runs that it is `blocked_by`."""
 
     format: int
     run_id: Id
@@ -61,8 +61,8 @@ class RunStarted(Line, tag="run_started"):
     trigger: Trigger
     intent: Intent
     secret_names: list[Id]
-    plan: Sealed
-    behind: list[Id] | None = None
+    plan: MaskedData
+    blocked_by: list[Id] | None = None
 
     @property
     def is_not_run(self) -> bool:
@@ -70,9 +70,9 @@ class RunStarted(Line, tag="run_started"):
 
     @property
     def unfinished_before(self) -> list[str]:
-        if self.behind is None:  # Journals from before that field have them in the plan.
+        if self.blocked_by is None:  # Journals from before that field have them in the plan.
             return list((self.plan.data.get("foregone") or {}).get("behind", ()))
-        return self.behind
+        return self.blocked_by
 
 
 class RunResumed(Line, tag="run_resumed"):
@@ -135,7 +135,7 @@ class CallFinished(Line, tag="call_finished"):
     evidence: dict[str, Any]
 
 
-class StepSettled(Line, tag="step_settled"):
+class StepFinished(Line, tag="step_settled"):
     """A step is over, with all its items and retries. `by` is itself, or its fallback."""
 
     name: Id
@@ -143,7 +143,7 @@ class StepSettled(Line, tag="step_settled"):
     phase: Id
     result: Result
     verdicts: dict[Id, Result]
-    outputs: Sealed
+    outputs: MaskedData
     checkpoint: Checkpoint | None = None
     ends_run: str | None = None
     moved: list[str] = []
@@ -216,7 +216,7 @@ class Reviewed(Line, tag="reviewed"):
     feedback: str | None
 
 
-class Proposed(Line, tag="proposed"):
+class PullRequestOpened(Line, tag="proposed"):
     number: int
     url: str
     remote_url: str
@@ -258,7 +258,7 @@ Event = (
     | CallStarted
     | CallWaiting
     | CallFinished
-    | StepSettled
+    | StepFinished
     | RepairBegun
     | StageRestarted
     | MessageKept
@@ -267,7 +267,7 @@ Event = (
     | EffectChanged
     | ReviewRequested
     | Reviewed
-    | Proposed
+    | PullRequestOpened
     | RevertBegun
     | Recovered
     | Concluded

@@ -15,7 +15,7 @@ import msgspec
 
 from gatepress.text.decoding import decode, encoding_of
 from gatepress.text.wording import place_among_colours, without_colours
-from gatepress.trace.events import Sealed
+from gatepress.trace.events import MaskedData
 from gatepress.trace.model import Id
 
 MASK = "***"
@@ -24,11 +24,11 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@\"'<>]{0,256}:)[^\s/\"<>]{1,1024}(?=@)")
 _URL_TOKEN = re.compile(r"(https?://)[^\s/:@\"'<>]{1,1024}(?=@)")
 _LONGEST_URL_START = 1300
 _UNFINISHED_COLOUR = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|\][^\x07\x1b\n]*\x1b?)?\Z")
-_MOST_HELD_FOR_COLOURS = 100_000
+_MAX_HELD_FOR_COLOURS = 100_000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # A shorter piece of a secret would match ordinary text.
 _SHORTEST_PIECE = 8
-_MOST_WORDS_SHOWN = 100
+_MAX_WORDS_SHOWN = 100
 
 
 def _label(name: str) -> str:
@@ -81,7 +81,7 @@ class Masker:
         self._values[name] = value
         self._names |= dict.fromkeys([value, *_encodings(value)], name)
         # Our own sentences shorten long text between words, which may be inside a secret.
-        words = value.split()[:_MOST_WORDS_SHOWN]
+        words = value.split()[:_MAX_WORDS_SHOWN]
         self._cut |= {" ".join([*words[:count], "…"]): name for count in range(1, len(words))}
         longest_first = sorted([*self._names, *self._cut], key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, longest_first)))
@@ -132,18 +132,18 @@ class Masker:
         """A masked copy that JSON can hold."""
         return _map_text(value, lambda text: _SURROGATE.sub("\ufffd", self.text(text)))
 
-    def seal(self, values: dict[str, Any]) -> Sealed:
+    def mask_reversibly(self, values: dict[str, Any]) -> MaskedData:
         pairs = [(pair, self.data(pair)) for pair in map(list, values.items())]
-        lost = [masked[0] for pair, masked in pairs if self.unseal(masked) != pair]
-        return Sealed(dict(masked for _, masked in pairs), lost)
+        lost = [masked[0] for pair, masked in pairs if self.unmask(masked) != pair]
+        return MaskedData(dict(masked for _, masked in pairs), lost)
 
-    def restorable(self, sealed: Sealed) -> dict[str, Any]:
+    def restorable(self, stored: MaskedData) -> dict[str, Any]:
         """The entries that today's secrets make whole. A masked value is never an input."""
-        pairs = (self.unseal([k, v]) for k, v in sealed.data.items() if k not in sealed.lost)
+        pairs = (self.unmask([k, v]) for k, v in stored.data.items() if k not in stored.lost)
         unset = [_label(name) for name in self._unset]
         return dict(pair for pair in pairs if not any(label in str(pair) for label in unset))
 
-    def unseal(self, masked: Any) -> Any:
+    def unmask(self, masked: Any) -> Any:
         def restore(text: str) -> str:
             for name, value in self._values.items():
                 text = text.replace(_label(name), value)
@@ -156,7 +156,7 @@ class Masker:
         if "\x1b" in text:
             plain = _UNFINISHED_COLOUR.sub("", without_colours(text))
             cut = place_among_colours(text, self._safe_cut(plain))
-            if len(text) - cut < _MOST_HELD_FOR_COLOURS:
+            if len(text) - cut < _MAX_HELD_FOR_COLOURS:
                 return cut
         return self._safe_cut(text)
 
@@ -198,7 +198,7 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
         return {_map_text(key, change): _map_text(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return [_map_text(item, change) for item in value]
-    if isinstance(value, msgspec.Struct) and not isinstance(value, Sealed):
+    if isinstance(value, msgspec.Struct) and not isinstance(value, MaskedData):
         changed = {
             name: _map_text(getattr(value, name), change) for name in masked_fields(type(value))
         }

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from gatepress.errors import BlastRadius, Point, Recoverability
+from gatepress.errors import BlastRadius, FailurePoint, Recoverability
 
 FORMAT = 1
 
@@ -153,7 +153,7 @@ class Failure(Struct):
     step: Annotated[Id, _doc("The step's name.")]
     message: Annotated[str, _doc("What went wrong.")]
     next: Annotated[str, _doc("What to do.")]
-    point: Annotated[Point, _doc("Where it broke.")]
+    point: Annotated[FailurePoint, _doc("Where it broke.")]
     recoverability: Annotated[Recoverability, _doc("Whether trying again can help.")]
     blast_radius: Annotated[BlastRadius, _doc("How far the run had come.")]
 

@@ -68,7 +68,7 @@ class Recent:
             self._markers.rmdir()
 
     def tidy(self) -> None:
-        """A death just after a journal's last line leaves a stale `trace.json` and a marker."""
+        """A crash just after a journal's last line leaves a stale `trace.json` and a marker."""
         for name in self.marked():
             folder = self._store.root / self._key / name
             if not folder.is_dir():

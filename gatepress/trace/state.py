@@ -27,10 +27,9 @@ from gatepress.trace.model import (
 )
 
 ActionName = Literal["approve", "reject", "resume", "cancel", "rerun"]
-# How often a run is resumed unasked. Workers are also stopped in good order, for upgrades, so
-# their deaths are counted apart.
-MOST_AUTOMATIC_RESUMES = 3
-MOST_TRIES, MOST_HAND_OVERS = 3, 10
+# A cluster's workers are also stopped gracefully, for upgrades, so there crashes are counted apart.
+MAX_AUTOMATIC_RESUMES = 3
+MAX_CRASHES, MAX_HAND_OVERS = 3, 10
 
 
 class Status(Struct, frozen=True):
@@ -89,7 +88,7 @@ class RunState:
     def __init__(self, start: events.RunStarted) -> None:
         self.start = start
         # The trace without its steps and artifacts, which `trace` adds at a cost.
-        self.head = Trace(
+        self.header = Trace(
             format=start.format,
             run_id=start.run_id,
             workflow_key=start.workflow_key,
@@ -100,9 +99,9 @@ class RunState:
             trigger=start.trigger,
             intent=start.intent,
         )
-        # Steps. `started` has each by phase and name; `settled`, those that need not run again.
+        # Steps. `started` has each by phase and name; `finished`, those that need not run again.
         self.started: set[tuple[str, str]] = set()
-        self.settled: dict[str, events.StepSettled] = {}
+        self.finished: dict[str, events.StepFinished] = {}
         self.attempts: Counter[tuple[str, str, int | None]] = Counter()
         self.message_count = 0
         # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed.
@@ -120,11 +119,11 @@ class RunState:
         self.rejection: events.Reviewed | None = None
         # The remote.
         self.lost_races: list[Failure] = []
-        self.pull_request: events.Proposed | None = None
+        self.pull_request: events.PullRequestOpened | None = None
         self.revert: events.RevertBegun | None = None
-        # Endings. `tries` counts each start and resume, less each stop in good order.
+        # Endings. A start or a resume counts among `crashes` until it stops gracefully.
         self.conclusion: events.Concluded | None = None
-        self.automatic_resumes, self.tries = 0, 1
+        self.automatic_resumes, self.crashes = 0, 1
         self.stopped_by_hand = self.ended_after_push = False
         self._effects: dict[str, Effect] = {}
         self._pushes: dict[tuple[PushRole, str], EffectStatus] = {}
@@ -147,7 +146,7 @@ class RunState:
 
     @property
     def status(self) -> Status:
-        return Status.of(self.head)
+        return Status.of(self.header)
 
     @property
     def allowed_actions(self) -> list[ActionName]:
@@ -189,7 +188,9 @@ class RunState:
     def was_published(self) -> bool:
         """Or, for a workflow that publishes nothing, whether it did its work."""
         is_on_site = self.landed() and not self.landed("revert")
-        return self.head.outcome == "success" or bool(self.head.outcome == "failed" and is_on_site)
+        return self.header.outcome == "success" or bool(
+            self.header.outcome == "failed" and is_on_site
+        )
 
     @property
     def reviewed_commit(self) -> str | None:
@@ -201,9 +202,9 @@ class RunState:
     def blast_radius(self) -> BlastRadius:
         if self.status.may_have_pushed:
             return "external_side_effect"
-        if self.head.scope.commit:
+        if self.header.scope.commit:
             return "committed_not_pushed"
-        return "local_draft_only" if self.head.scope.files else "no_file_changed"
+        return "local_draft_only" if self.header.scope.files else "no_file_changed"
 
     def trace(self) -> Trace:
         steps = [self._attempt(call) for call in self._calls.values()]
@@ -211,10 +212,10 @@ class RunState:
             self._sent_back.get(key) or self._artifact(saved)
             for key, saved in self._artifacts.items()
         ]
-        return replace(self.head, steps=steps, artifacts=artifacts)
+        return replace(self.header, steps=steps, artifacts=artifacts)
 
     def apply(self, event: events.Event) -> None:
-        trace = self.head
+        trace = self.header
         match event:
             case events.CallStarted():
                 self._calls.setdefault(event.call_id, event)
@@ -222,8 +223,8 @@ class RunState:
                 self.attempts[event.phase, event.name, event.item] += 1
             case events.CallFinished():
                 self._results.setdefault(event.call_id, event)
-            case events.StepSettled():
-                self._settle(event)
+            case events.StepFinished():
+                self._finish_step(event)
             case events.Read():
                 trace.sources.append(event.source)
             case events.Decided() if self._says_draft_was_lost(event):
@@ -261,7 +262,7 @@ class RunState:
                 trace.effects = list(self._effects.values())
                 if push := event.push:
                     self._pushes[push] = event.effect.status
-            case events.Proposed():
+            case events.PullRequestOpened():
                 self.pull_request = event
             case events.RevertBegun():
                 self.revert, self.lost_races = event, []
@@ -278,25 +279,25 @@ class RunState:
         self.checkpoint = checkpoint
         self.is_pinned |= checkpoint.commit is not None
 
-    def _settle(self, event: events.StepSettled) -> None:
+    def _finish_step(self, event: events.StepFinished) -> None:
         if event.verdicts:
-            self.head.verification.update(event.verdicts)
+            self.header.verification.update(event.verdicts)
             self._gates.setdefault(event.phase, {})[event.name] = event.result
         # A gate that was skipped may only have been out of reach, so it is asked again.
         if event.result in ("pass", "warn") or (event.result == "skipped" and not event.verdicts):
-            self.settled[event.name] = event
+            self.finished[event.name] = event
             self.moved.update(event.moved)
             self.wrote[event.name] = event.wrote or self.wrote.get(event.name, [])
             self.checkpoint = event.checkpoint or self.checkpoint
         else:
-            self.settled.pop(event.name, None)
+            self.finished.pop(event.name, None)
         self.is_pinned |= bool(event.checkpoint and event.checkpoint.commit)
 
     def _restart(self, event: events.StageRestarted) -> None:
         """What a run forgets when it goes back. `_send_back` does the same for a repair."""
         match event.stage:
             case "draft":
-                self.settled, self.checkpoint, self.review = {}, None, None
+                self.finished, self.checkpoint, self.review = {}, None, None
             case "checks":
                 self.started = {step for step in self.started if step[0] != "checks"}
             case "push" if event.failure:
@@ -310,7 +311,7 @@ class RunState:
     def _send_back(self, event: events.RepairBegun) -> None:
         self.repairs.append(event)
         self.review = self.rejection = None
-        self.settled = {name: s for name, s in self.settled.items() if name not in event.steps}
+        self.finished = {name: s for name, s in self.finished.items() if name not in event.steps}
         # What the gates say of the next draft says nothing of this one.
         for key, saved in self._artifacts.items():
             if saved.judged_by:
@@ -318,22 +319,22 @@ class RunState:
         self._gates["checks"] = {}
         reason = f"{event.failure.step} failed." if event.failure else "A person asked for it."
         what = f"Sent the draft back to {', '.join(event.steps)}"
-        self.head.decisions.append(Decision(what, reason))
+        self.header.decisions.append(Decision(what, reason))
 
     def _answer_review(self, event: events.Reviewed) -> None:
         what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
         patch = f"the patch {event.patch}"
-        self.head.decisions.append(Decision(f"{what}: {patch}", event.feedback or ""))
+        self.header.decisions.append(Decision(f"{what}: {patch}", event.feedback or ""))
         if event.approved:
             self.approved.add(event.patch)
             approval = f"{what} at {event.time}, for {patch}"
-            self.head.intent = replace(self.head.intent, approval=approval)
+            self.header.intent = replace(self.header.intent, approval=approval)
         else:
             self.rejection = event
             self.rejected.add(event.patch)
 
     def _finish(self, event: events.RunFinished) -> None:
-        trace = self.head
+        trace = self.header
         trace.outcome, trace.summary = event.outcome, event.summary
         trace.failure, trace.finished_at = event.failure, event.time
         self._abandoned_before = event.seq
@@ -342,25 +343,25 @@ class RunState:
             self._setbacks = []
         if event.outcome == "interrupted":
             self.stopped_by_hand |= event.signal == signal.SIGINT
-            self.tries -= 1
+            self.crashes -= 1
             return
-        # Only deaths count against resuming; an outage that fails it again and again does not.
-        self.conclusion, self.automatic_resumes, self.tries = None, 0, 0
+        # Only crashes count against resuming; an outage that fails it again and again does not.
+        self.conclusion, self.automatic_resumes, self.crashes = None, 0, 0
         self.ended_after_push |= bool(self.landed())
-        observing = ("deploy", "probes")
-        self.settled = {name: s for name, s in self.settled.items() if s.phase not in observing}
+        after_push = ("deploy", "probes")
+        self.finished = {name: s for name, s in self.finished.items() if s.phase not in after_push}
         if not (self.landed("revert") or self.pushes("revert", "unknown")):
             self.revert = None  # The probes judge afresh.
 
     def _resume(self, event: events.RunResumed) -> None:
-        trace = self.head
+        trace = self.header
         trace.outcome, trace.summary = "running", "The run is in progress."
         trace.failure = trace.finished_at = None
         self._abandoned_before, self.kept_tree, self.lost_races = event.seq, None, []
         if event.automatic:
-            self.automatic_resumes, self.tries = self.automatic_resumes + 1, self.tries + 1
+            self.automatic_resumes, self.crashes = self.automatic_resumes + 1, self.crashes + 1
         else:
-            self.automatic_resumes, self.tries, self.stopped_by_hand = 0, 1, False
+            self.automatic_resumes, self.crashes, self.stopped_by_hand = 0, 1, False
         if event.after:
             what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
             trace.decisions.append(Decision(what, event.after.message))
@@ -396,7 +397,7 @@ class RunState:
         if saved.judged_by:
             judged = worst(self._gates.get(saved.judged_by, {}).values())
             # Gates that have passed so far prove nothing while others are still to come.
-            if judged != "fail" and not self.head.scope.commit:
+            if judged != "fail" and not self.header.scope.commit:
                 judged = "skipped"
         elif own in self._results and own in self._calls and self._is_gate(self._calls[own]):
             judged = self._results[own].result
@@ -409,4 +410,4 @@ class RunState:
         return saved.artifact
 
     def _is_gate(self, call: events.CallStarted) -> bool:
-        return call.phase in self._gates and call.name in self.head.verification
+        return call.phase in self._gates and call.name in self.header.verification

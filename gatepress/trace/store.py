@@ -79,7 +79,7 @@ def load_state(folder: Path) -> RunState:
     if not history:
         raise RecordError(f"Run {folder.name} ended before it began.", "Remove its folder.")
     state = RunState.fold(history)
-    if state.head.outcome == "running" and not alive:
+    if state.header.outcome == "running" and not alive:
         state.apply(_death(state, history[-1]))
     return state
 
@@ -202,26 +202,26 @@ class Store:
 class Listing:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._note = folder.parents[1] / ".gatepress" / "newest" / folder.name
+        self._cache = folder.parents[1] / ".gatepress" / "newest" / folder.name
 
     def every(self) -> list[str]:
         return sorted(filter(RUN_ID.fullmatch, files.names_in(self._folder)), reverse=True)
 
     def __iter__(self) -> Iterator[str]:
-        _, noted = self.noted()
-        yield from noted
-        yield from (name for name in self.every() if not noted or name < noted[-1])
+        _, cached = self.cached()
+        yield from cached
+        yield from (name for name in self.every() if not cached or name < cached[-1])
 
-    def noted(self) -> tuple[str, list[str]]:
-        """The newest ids, and an era, which lasts while nothing but new runs changes the folder."""
+    def cached(self) -> tuple[str, list[str]]:
+        """The newest ids, and a generation that lasts while only new runs change the folder."""
         with suppress(OSError, ValueError):
-            version, era, *names = self._note.read_text().split("\n")
+            version, generation, *names = self._cache.read_text().split("\n")
             if (
                 version == self._version()
                 and len(names) == _KEPT
                 and all(map(RUN_ID.fullmatch, names))
             ):
-                return era, names
+                return generation, names
         return "", []
 
     @contextmanager
@@ -232,16 +232,22 @@ class Listing:
                 descriptor = os.open(self._folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
-            era, newest = self.noted()
+            generation, newest = self.cached()
             newest = newest or self.every()[:_KEPT]
             yield
             if len(newest) == _KEPT:
-                era = era if era and run_id > newest[-1] else os.urandom(8).hex()
+                generation = (
+                    generation if generation and run_id > newest[-1] else os.urandom(8).hex()
+                )
                 with suppress(OSError):
-                    files.make_ignored_folder(self._note.parents[1])
-                    self._note.parent.mkdir(exist_ok=True)
-                    lines = [self._version(), era, *sorted({run_id, *newest}, reverse=True)[:_KEPT]]
-                    files.replace_atomically(self._note, "\n".join(lines).encode())
+                    files.make_ignored_folder(self._cache.parents[1])
+                    self._cache.parent.mkdir(exist_ok=True)
+                    lines = [
+                        self._version(),
+                        generation,
+                        *sorted({run_id, *newest}, reverse=True)[:_KEPT],
+                    ]
+                    files.replace_atomically(self._cache, "\n".join(lines).encode())
 
     def _version(self) -> str:
         found = self._folder.stat()

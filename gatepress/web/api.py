@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from gatepress.errors import BlastRadius, Point, Recoverability
+from gatepress.errors import BlastRadius, FailurePoint, Recoverability
 from gatepress.history import status
 from gatepress.history.tables import Summary
 from gatepress.service import commands, executor
@@ -35,7 +35,7 @@ class RunsQuery(Struct, forbid_unknown_fields=True):
     workflow: Annotated[str | None, _about("A workflow's key.")] = None
     outcome: Annotated[Outcome | None, _about("How the run ended.")] = None
     failure_class: Annotated[
-        Point | Recoverability | BlastRadius | None, _about("One of its failure's classes.")
+        FailurePoint | Recoverability | BlastRadius | None, _about("One of its failure's classes.")
     ] = msgspec.field(default=None, name="class")
     since: Annotated[str | None, _about("A time (without an offset, in UTC), or an age: 7d.")] = (
         None
@@ -201,8 +201,8 @@ def start_run(queries: Queries, key: str, **arguments: Any) -> str:
 def start_action(
     queries: Queries, action: type[commands.Action], run: str, given: dict[str, Any]
 ) -> str:
-    asker = "a holder of the server's token"
-    return executor.start(action.on(queries.project, queries.find_run(run), asker, **given))
+    requester = "a holder of the server's token"
+    return executor.start(action.on(queries.project, queries.find_run(run), requester, **given))
 
 
 @functools.cache

@@ -18,7 +18,7 @@ from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.api import Api, as_json
-from gatepress.web.guard import Guard, HttpError, Keys
+from gatepress.web.guard import Auth, Guard, HttpError
 from gatepress.web.pages import Pages
 from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
@@ -34,8 +34,8 @@ def _status_of(error: Exception) -> int:
 
 
 def make_app(settings: Settings, streams: Streams) -> ASGIApp:
-    queries, keys = Queries(Path(settings.file), UTC), Keys(settings)
-    api, pages = Api(queries, streams), Pages(queries, keys)
+    queries, auth = Queries(Path(settings.file), UTC), Auth(settings)
+    api, pages = Api(queries, streams), Pages(queries, auth)
     rendering.warm_up()
     document = openapi.document(api.operations)
 
@@ -76,4 +76,4 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
     app = Starlette(
         routes=routes, exception_handlers={HTTPException: refuse, GatepressError: refuse}
     )
-    return Guard(app, settings, keys, refuse)
+    return Guard(app, settings, auth, refuse)

@@ -32,7 +32,7 @@ class HttpError(GatepressError):
         self.status = status
 
 
-class Keys:
+class Auth:
     """The cookie and the forms hold values made from the token, and never the token."""
 
     def __init__(self, settings: Settings) -> None:
@@ -82,10 +82,10 @@ class Guard:
         self,
         app: ASGIApp,
         settings: Settings,
-        keys: Keys,
+        auth: Auth,
         refuse: Callable[[Request, HttpError], Response],
     ) -> None:
-        self._app, self._settings, self._keys, self._refuse = app, settings, keys, refuse
+        self._app, self._settings, self._auth, self._refuse = app, settings, auth, refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_safely(message: Message) -> None:
@@ -114,14 +114,14 @@ class Guard:
         if not reads and not self._is_own_origin(request.headers.get("origin"), host):
             raise HttpError(403, "A page of another site may not change anything here.")
         if reads and not is_api and (token := request.query_params.get("token")) is not None:
-            return self._keys.signed_in(request, token, path)
+            return self._auth.signed_in(request, token, path)
         # A cookie is sent without its owner's asking, so alone it never changes anything.
-        by_cookie = self._keys.has_session(request) and (reads or not is_api)
+        by_cookie = self._auth.has_session(request) and (reads or not is_api)
         if (
             path in _OPEN
             or (reads and self._settings.is_private)
             or by_cookie
-            or self._keys.has_bearer(request)
+            or self._auth.has_bearer(request)
         ):
             return self._app
         raise HttpError(

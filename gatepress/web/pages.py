@@ -21,7 +21,7 @@ from gatepress.service.queries import Queries
 from gatepress.text.schedules import zone_named
 from gatepress.trace import store
 from gatepress.web.api import body_of_action, start_action, start_run
-from gatepress.web.guard import HttpError, Keys, body_of
+from gatepress.web.guard import Auth, HttpError, body_of
 from gatepress.web.views import attachments, changes, workflow
 from gatepress.web.views.rendering import HOME, render
 from gatepress.web.views.run import RunView
@@ -40,8 +40,8 @@ class Visitor(Struct):
 
 
 class Pages:
-    def __init__(self, queries: Queries, keys: Keys) -> None:
-        self._queries, self._keys = queries, keys
+    def __init__(self, queries: Queries, auth: Auth) -> None:
+        self._queries, self._auth = queries, auth
         self.routes = [
             Route("/", self.home),
             Route("/workflows/{key}", self.workflow),
@@ -54,8 +54,8 @@ class Pages:
         ]
 
     def page(self, request: Request, template: str, status: int = 200, **names: Any) -> Response:
-        known = self._keys.has_session(request) or self._keys.has_bearer(request)
-        visitor = Visitor(request.scope["path"], self._keys.form if known else None)
+        known = self._auth.has_session(request) or self._auth.has_bearer(request)
+        visitor = Visitor(request.scope["path"], self._auth.form if known else None)
         return HTMLResponse(render(template, visitor=visitor, **names), status)
 
     def home(self, request: Request) -> Response:
@@ -138,7 +138,7 @@ class Pages:
                 request, "sign_in.html", message=None, then=request.query_params.get("then", "/")
             )
         form = await _form(request)
-        return self._keys.signed_in(request, form.get("token", ""), form.get("then", "/"))
+        return self._auth.signed_in(request, form.get("token", ""), form.get("then", "/"))
 
     async def start(self, request: Request) -> Response:
         form, key = await self._own_form(request), request.path_params["key"]
@@ -146,8 +146,8 @@ class Pages:
         def start() -> str:
             if "like" not in form:
                 return start_run(self._queries, key, dry_run="dry_run" in form)
-            project, like = loader.load(self._queries.file), self._queries.find_run(form["like"])
-            return executor.start(commands.rerun(project, like, dry_run="dry_run" in form))
+            project, earlier = loader.load(self._queries.file), self._queries.find_run(form["like"])
+            return executor.start(commands.rerun(project, earlier, dry_run="dry_run" in form))
 
         return RedirectResponse(f"/runs/{await run_in_threadpool(start)}", 303)
 
@@ -161,7 +161,7 @@ class Pages:
 
     async def _own_form(self, request: Request) -> dict[str, str]:
         form = await _form(request)
-        self._keys.require_form(request, form.get("key", ""))
+        self._auth.require_form(request, form.get("key", ""))
         return form
 
 

@@ -21,7 +21,7 @@ from gatepress.workflow.shapes import Shape, fields_of
 
 INVALID: Any = object()
 # Each costs a search for its remedy, and a file within the limits can hold a million.
-_MOST_PROBLEMS = 10_000
+_MAX_PROBLEMS = 10_000
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _WANTED = {
     "text": "text",
@@ -57,10 +57,10 @@ class Converter:
         self._deferring = deferring
 
     def complain(self, line: int, key: str, cause: str, remedy: str) -> Any:
-        if len(self.problems) >= _MOST_PROBLEMS:
+        if len(self.problems) >= _MAX_PROBLEMS:
             first = self.problems[0]
             raise BadValue(
-                f"there are more than the limit of {_MOST_PROBLEMS:,} mistakes to list. "
+                f"there are more than the limit of {_MAX_PROBLEMS:,} mistakes to list. "
                 f"The first is in {first.key or 'the file'}: {first.cause}",
                 first.remedy,
                 line=first.line,

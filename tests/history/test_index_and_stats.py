@@ -131,7 +131,7 @@ def test_the_newest_of_many_runs_are_noted_and_any_other_change_voids_the_note(s
         (folder / f"20200101-000000-{number:09x}").mkdir(parents=True)
         (folder / f"20200101-000000-{number:09x}/set-aside").touch()
     runs = [night(nightly(site), words) for words in ("One", "Two")]
-    assert store.Listing(folder).noted()[1][:2] == ids(runs)[::-1]
+    assert store.Listing(folder).cached()[1][:2] == ids(runs)[::-1]
     assert list(Store(site.project).folders("post")) == sorted(folder.iterdir(), reverse=True)
     (folder / "20990101-000000-000000000").mkdir()
     assert next(Store(site.project).folders()).name.startswith("2099")

@@ -87,9 +87,10 @@ def _trace():
 def _journal():
     for line in typing.get_args(events.Event):
         yield from _stored(f"journal {line.__struct_config__.tag}", line)
-    for struct in (events.Sealed, events.Checkpoint, messages.Message, Plan):
+    for struct in (events.Checkpoint, messages.Message, Plan):
         yield from _stored(f"journal {struct.__name__}", struct)
-    # These two are listed under the names that they had in the first release.
+    # These three are listed under the names that they had in the first release.
+    yield from _stored("journal Sealed", events.MaskedData)
     yield from _stored("journal Foregone", NotRun)
     yield from _stored("queue Order", queued.Request)
     for struct in (queued.Claim, queued.Start):

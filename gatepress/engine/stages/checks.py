@@ -18,7 +18,7 @@ from gatepress.text.wording import counted, printable
 from gatepress.trace import events
 from gatepress.trace.model import Attempt
 
-_MOST_EVIDENCE = 6000
+_MAX_EVIDENCE = 6000
 
 
 def run(run: RunContext) -> Transition:
@@ -34,7 +34,7 @@ def run_gates(run: RunContext) -> Next | End:
         return steps.run_phase(run, "checks") or Next()
     if any(phase == "checks" for phase, _ in run.state.started):
         run.recorder.emit(events.StageRestarted("checks"))
-    run.site.moved |= set(run.recorder.masker.unseal(run.state.moved))
+    run.site.moved |= set(run.recorder.masker.unmask(run.state.moved))
     end = steps.run_builtin_gates(run, "before_checks")
     if run.workflow.checks and not end:
         run.site.draft.begin_checks()
@@ -69,7 +69,7 @@ def _repair(run: RunContext, end: End, earlier: int) -> Back | End:
     classes = failure and (failure.point, failure.recoverability)
     if not run.workflow.repair or classes != ("verification", "requires_change"):
         return end
-    this_round = replace(run.state.head, steps=run.state.trace().steps[earlier:])
+    this_round = replace(run.state.header, steps=run.state.trace().steps[earlier:])
     failed = [each for each in this_round.last_attempts() if each.result == "fail"]
     drafters = repairing_steps(run.plan)
     if not (failed and drafters) or (site and not site.draft.changes):
@@ -102,16 +102,16 @@ def _feedback(attempt: Attempt) -> str:
     if problems := evidence.get("problems"):
         details = "\n".join(map(str, problems if isinstance(problems, list) else [problems]))
     elif "output_tail" in evidence:
-        details = str(evidence["output_tail"])[-_MOST_EVIDENCE:]
+        details = str(evidence["output_tail"])[-_MAX_EVIDENCE:]
     else:
         details = msgspec.json.encode(evidence).decode()
     heading = f'The check "{attempt.name}" failed: {attempt.state_change.after}'
-    return printable(f"{heading}\n{details[:_MOST_EVIDENCE]}".rstrip() + "\n")
+    return printable(f"{heading}\n{details[:_MAX_EVIDENCE]}".rstrip() + "\n")
 
 
 def _record_recovery(run: RunContext) -> None:
     """A resumed run comes here again, and must not list a failure twice."""
-    known = list(run.state.head.recovered)
+    known = list(run.state.header.recovered)
     for failure in filter(None, (repair.failure for repair in run.state.repairs)):
         recovered = replace(failure, recoverability="retried_and_succeeded")
         if (masked := run.recorder.masker.data(recovered)) in known:

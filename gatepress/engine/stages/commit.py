@@ -28,7 +28,7 @@ def write_message(run: RunContext) -> Transition:
 def run(run: RunContext) -> Transition:
     site, made = run.site, list[commits.Commit]()
     if site.changed_by_hook:  # The hook's commit has now passed the gates too.
-        site.commit = run.state.head.scope.commit
+        site.commit = run.state.header.scope.commit
         site.draft.set_head(str(site.commit))
         return Next()
     if _is_empty(run):

@@ -6,7 +6,7 @@ from gatepress.engine.transitions import Next, Transition
 
 
 def run(run: RunContext) -> Transition:
-    return steps.observe(run, "deploy") or Next()
+    return steps.run_after_push(run, "deploy") or Next()
 
 
 def is_confirmed(run: RunContext) -> bool:

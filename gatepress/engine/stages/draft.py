@@ -10,11 +10,11 @@ from gatepress.git import bundle
 from gatepress.git.changes import Change
 from gatepress.trace import backend, events
 
-_MOST_POSTS_KEPT = 20
+_MAX_POSTS_KEPT = 20
 
 
 def run(run: RunContext) -> Transition:
-    remaining = [step for step in run.workflow.draft if step.name not in run.state.settled]
+    remaining = [step for step in run.workflow.draft if step.name not in run.state.finished]
     site = run.workspace.site
     if site and remaining:
         site.draft.record_ignored()
@@ -22,9 +22,9 @@ def run(run: RunContext) -> Transition:
         [result] = steps.run_group(run, "draft", [step])
         if site and result.verdict.wrote and not result.verdict.stops:
             # A new title may give a new path, and the draft that was sent back must not stay.
-            before = run.recorder.masker.unseal(run.state.wrote.get(step.name, []))
+            before = run.recorder.masker.unmask(run.state.wrote.get(step.name, []))
             site.draft.drop(set(before) - set(result.verdict.wrote))
-        if end := steps.settle(run, "draft", [result], _checkpoint(run) if site else None):
+        if end := steps.finish(run, "draft", [result], _checkpoint(run) if site else None):
             return end
     if site:
         finish(run)
@@ -71,7 +71,7 @@ def save_artifacts(run: RunContext) -> None:
     if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:
         return
     run.last_call.save("patch", "draft.patch", patch_to_save(run), judged_by="checks")
-    for post in run.values.posts(site)[:_MOST_POSTS_KEPT]:
+    for post in run.values.posts(site)[:_MAX_POSTS_KEPT]:
         file = run.root / post["path"]
         if file.is_file() and file.stat().st_size <= MIB:
             run.last_call.save("draft", file.name, file.read_bytes(), judged_by="checks")

@@ -23,7 +23,7 @@ from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Repo
 
-_MOST_REVIEWERS_COMMITS = 20
+_MAX_REVIEWERS_COMMITS = 20
 
 
 def run(run: RunContext) -> Transition:
@@ -32,7 +32,7 @@ def run(run: RunContext) -> Transition:
         end = run.builtin_step("isolate", before, lambda call: _isolate(run, repo, call))
         if end := end if end and end.failure else abort(run) or end:
             return end
-    return steps.restore_settled(run) or Next()
+    return steps.restore_finished(run) or Next()
 
 
 def abort(run: RunContext) -> End | None:
@@ -59,9 +59,9 @@ def _isolate(run: RunContext, repo: Repo, call: Call) -> Verdict:
     _open(run, repo, call)
     tip = run.workspace.tip
     if run.workspace.remote:
-        taken = reconcile.publication(run, tip, call)
+        taken = reconcile.with_remote(run, tip, call)
         reconcile.revert(run, call)
-        if run.plan.proposes and not (taken or run.state.landed()):
+        if run.plan.uses_pull_request and not (taken or run.state.landed()):
             taken = forge.reconcile_branch(run, call)
         if taken:
             return Verdict("skipped", taken, end_run=True)
@@ -79,7 +79,7 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
     names, workspace = run.names(), run.workspace
     git = Git(workspace.children, Path(os.sep), run.env(), repo.timeout)
     # A resumed run stays on its branch, even if the remote's default has changed.
-    earlier = run.recorder.masker.unseal(run.state.head.scope.branch or "")
+    earlier = run.recorder.masker.unmask(run.state.header.scope.branch or "")
     branch = earlier if earlier and "*" not in earlier else rendering.setting(repo, "branch", names)
     own: Repository | None = None
     if repo.url:
@@ -208,15 +208,15 @@ def _fetch_checkpoint(run: RunContext, checkpoint: events.Checkpoint) -> bool:
 def check_out(run: RunContext, commit: str, call: Call) -> None:
     """At a commit of the remote's, with what it changed as the draft."""
     clone = run.remote.repository
-    parent = clone.identify(f"{commit}^")[0]
+    parent = clone.commit_and_tree(f"{commit}^")[0]
     # A rebased request may end in a reviewer's own commits, with ours further down.
     if (ours := run.state.landed("branch")) and clone.resolve(f"{ours}^"):
-        for _ in range(_MOST_REVIEWERS_COMMITS):
+        for _ in range(_MAX_REVIEWERS_COMMITS):
             if not contains_change(clone.git, ours, parent):
                 break
-            parent = clone.identify(f"{parent}^")[0]
+            parent = clone.commit_and_tree(f"{parent}^")[0]
     site = reset_worktree(run, commit, call, base=parent)
-    site.draft.set_tree(clone.identify(commit)[1])
+    site.draft.set_tree(clone.commit_and_tree(commit)[1])
     site.commit = commit
 
 
@@ -236,7 +236,7 @@ def worktree_is_at(run: RunContext, commit: str) -> Verdict:
 
 def _end_orphans(run: RunContext) -> None:
     """For a run that will not take the branch's lock again. A later holder has ended them."""
-    worktree = run.recorder.masker.unseal(run.state.head.scope.worktree)
+    worktree = run.recorder.masker.unmask(run.state.header.scope.worktree)
     if worktree and (Path(worktree).parent / "lock").exists():
         lock = LockedFolder("", folder=Path(worktree).parent)
         run.workspace.cleanup.callback(lock.release)

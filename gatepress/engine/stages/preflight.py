@@ -1,7 +1,6 @@
 """Finds what is sure to stop the run, before it drafts and again before it pushes."""
 
 import re
-import sys
 import threading
 from contextlib import suppress
 
@@ -12,7 +11,7 @@ from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import BadValue, Fault
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import PreflightContext
-from gatepress.kinds.registry import OBSERVING, PHASES, Phase
+from gatepress.kinds.registry import AFTER_PUSH, PHASES, Phase
 from gatepress.text.wording import listed
 from gatepress.trace import backend
 from gatepress.trace.recorder import Call
@@ -45,7 +44,7 @@ def record_not_run(run: RunContext) -> End:
     assert not_run
     call = run.begin_call("schedule", "isolate", "schedule", "The slot had not been looked at.")
     isolate.note_set_aside(run, call)
-    for run_id in not_run.behind:
+    for run_id in not_run.blocked_by:
         call.read("unfinished run", run_id)
     if not_run.facts:
         call.read("missed slots", not_run.facts)
@@ -60,7 +59,9 @@ def _note_worker(run: RunContext) -> None:
     call = Call(run.recorder, "worker", "isolate", "worker", "The run was in the queue.")
     evidence = {"worker": name, "differences": differences}
     if differences:
-        message = f"{name} has another copy of {listed(differences)} than the asker, and uses it."
+        message = (
+            f"{name} has another copy of {listed(differences)} than the requester, and uses it."
+        )
         call.finish("warn", f"{message} Deploy one copy of the project everywhere.", evidence)
     else:
         call.finish("pass", f"{name} has the run.", evidence)
@@ -69,13 +70,13 @@ def _note_worker(run: RunContext) -> None:
 def needed_secrets(run: RunContext, state: RunState) -> list[str]:
     """Those of the workflow, of its reports, and of the steps that are still to run."""
     needed = run.workflow.secrets + (run.workflow.report_secrets() if run.plan.reports else [])
-    if run.plan.proposes and not state.landed():
+    if run.plan.uses_pull_request and not state.landed():
         needed += run.workflow.forge_secrets()
-    for phase in OBSERVING if state.is_pushed else PHASES:
-        if run.plan.dry_run and phase in OBSERVING:
+    for phase in AFTER_PUSH if state.is_pushed else PHASES:
+        if run.plan.dry_run and phase in AFTER_PUSH:
             continue
         for step in run.workflow.steps(phase):
-            drafted = phase == "draft" and (step.name in state.settled or run.plan.replay)
+            drafted = phase == "draft" and (step.name in state.finished or run.plan.replay)
             if not (step.optional or drafted) and not _surely_skipped(run, step):
                 needed += [name for each in step.with_fallbacks() for name in each.secrets]
     return needed
@@ -90,13 +91,13 @@ def _surely_skipped(run: RunContext, step: Step) -> bool:
 
 
 def _broken_plugin(run: RunContext) -> End | None:
-    for phase in OBSERVING if run.state.is_pushed else PHASES:
+    for phase in AFTER_PUSH if run.state.is_pushed else PHASES:
         for step in run.workflow.steps(phase):
             for each in step.with_fallbacks():
                 try:
                     run.plan.kind_of(each, phase)
                 except Fault as fault:
-                    return steps.settle_without_running(run, phase, each, Verdict.of(fault))
+                    return steps.finish_without_running(run, phase, each, Verdict.of(fault))
     return None
 
 
@@ -105,25 +106,24 @@ def _warm_up(run: RunContext) -> None:
     while git works."""
     if run.plan.dry_run or not run.plan.repo:
         return
-    kinds = [run.plan.kind_of(s, phase) for phase in OBSERVING for s in run.workflow.steps(phase)]
+    kinds = [run.plan.kind_of(s, phase) for phase in AFTER_PUSH for s in run.workflow.steps(phase)]
 
     def load() -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
             for kind in kinds:
                 kind.warm_up()
 
-    sys.setswitchinterval(0.0002)  # Or each answer from git would wait 5 ms for its turn.
     threading.Thread(target=load, daemon=True).start()
 
 
 def before_push(run: RunContext) -> Transition:
     """A deploy gate or a probe that cannot work is better found while nothing is public."""
-    for phase in OBSERVING:
+    for phase in AFTER_PUSH:
         for step in run.workflow.steps(phase):
             verdict = steps.describe_without_running(run, phase, step)
             if not (verdict.stops or step.optional or step.fallback):
                 verdict = _unmet_requirement(run, phase, step) or verdict
-            if verdict.stops and (end := steps.settle_without_running(run, phase, step, verdict)):
+            if verdict.stops and (end := steps.finish_without_running(run, phase, step, verdict)):
                 return end
     return Next()
 

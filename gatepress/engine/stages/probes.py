@@ -8,7 +8,7 @@ from gatepress.trace import events
 
 
 def run(run: RunContext) -> Transition:
-    if not (end := steps.observe(run, "probes")):
+    if not (end := steps.run_after_push(run, "probes")):
         return Next()
     # Until the deploy is confirmed, a wrong page may only be the old site's.
     reverts = run.workflow.on_failure == "revert" and deploy.is_confirmed(run)

@@ -18,7 +18,7 @@ from gatepress.trace.recorder import Call
 if TYPE_CHECKING:
     from gatepress.forges.base import Forge, PullRequest
 
-_MOST_ROWS = 100
+_MAX_ROWS = 100
 
 
 def run(run: RunContext) -> Transition:
@@ -52,7 +52,7 @@ def _follow(run: RunContext, ours: str, call: Call) -> Verdict:
         claims = re.findall(r"Gatepress-Run: ([\w-]+)", request.body)
         if claims and run.id not in claims:
             return Verdict("skipped", forge.slot_taken_by(run, request), end_run=True)
-        run.recorder.emit(events.Proposed(request.number, request.url, base.url))
+        run.recorder.emit(events.PullRequestOpened(request.number, request.url, base.url))
     call.link("url", request.url)
     evidence = {"url": request.url, "number": request.number, "state": request.state}
     if request.state == "closed":
@@ -114,7 +114,7 @@ def _body(trace: Trace) -> str:
     """The gates, and the evidence of each."""
     rows = [
         f"| {_code(step.name)} | {step.result} | {_code(_evidence(step))} |"
-        for step in list(filter(trace.is_gate, trace.last_attempts()))[:_MOST_ROWS]
+        for step in list(filter(trace.is_gate, trace.last_attempts()))[:_MAX_ROWS]
     ]
     claims = [f"Gatepress-Run: {trace.run_id}"]
     if trace.trigger.slot:

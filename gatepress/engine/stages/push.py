@@ -19,13 +19,13 @@ from gatepress.trace.events import PushRole
 from gatepress.trace.model import Effect
 from gatepress.trace.recorder import Call
 
-_MOST_LOST_RACES = 5
+_MAX_LOST_RACES = 5
 _FAST_FORWARD = "fast_forward"
 Evidence = dict[str, Any]
 
 
 def run(run: RunContext) -> Transition:
-    transition = push_step(run, _push_own_branch if run.plan.proposes else _push_to_site)
+    transition = push_step(run, _push_own_branch if run.plan.uses_pull_request else _push_to_site)
     for race in run.state.lost_races if isinstance(transition, Next) else ():
         run.recorder.emit(events.Recovered(replace(race, recoverability="retried_and_succeeded")))
     return transition
@@ -36,7 +36,7 @@ def push_step(run: RunContext, work: Callable[[RunContext, Call], Verdict]) -> N
     base = run.site.draft.base
     end = run.builtin_step("push", f"{run.remote} was at {base[:7]}.", lambda call: work(run, call))
     lost_race = end and end.failure and run.workspace.tip != base
-    if end and lost_race and len(run.state.lost_races) < _MOST_LOST_RACES:
+    if end and lost_race and len(run.state.lost_races) < _MAX_LOST_RACES:
         return Back(events.StageRestarted("push", end.failure))
     return end or Next()
 
@@ -71,7 +71,7 @@ def _push_to_site(run: RunContext, call: Call) -> Verdict:
         tip = remote.fetch()
     if tip == base:
         return not_pushed(run, remote, attempt, evidence)
-    if taken := reconcile.publication(run, tip, call):
+    if taken := reconcile.with_remote(run, tip, call):
         return Verdict("skipped", taken, evidence, end_run=True)
     if landed := run.state.landed():
         if landed != commit:  # A push from before this run was resumed came late.
@@ -127,7 +127,7 @@ def not_pushed(run: RunContext, branch: RemoteBranch, attempt: Push, evidence: E
 def confirm(run: RunContext) -> Transition:
     """Ask the remote whether it has the commit, and fast-forward the user's checkout to it."""
     state, call = run.state, run.last_call
-    is_confirmed = any(settled.phase == "push" for settled in state.settled.values())
+    is_confirmed = any(finished.phase == "push" for finished in state.finished.values())
     if not is_confirmed and (end := steps.run_builtin_gates(run, "after_push")):
         return end
     if not (state.effect(_FAST_FORWARD) in ("done", "failed") or state.ended_after_push):
@@ -144,7 +144,7 @@ def update_checkout(run: RunContext, call: Call) -> None:
     reason: str | None
     if not repo.update:
         reason = "repo.update is false"
-    elif run.state.head.scope.checkout == "dirty":
+    elif run.state.header.scope.checkout == "dirty":
         reason = "it has unfinished work"
     else:
         try:

@@ -18,7 +18,7 @@ from gatepress.trace.recorder import Call
 def rewind(run: RunContext) -> Transition:
     def reset(call: Call) -> Verdict:
         assert run.plan.replay
-        before = run.site.draft.commit_without(run.plan.replay.files, run.plan.replay.base)
+        before = run.site.draft.commit_with_old_paths(run.plan.replay.files, run.plan.replay.base)
         isolate.reset_worktree(run, before, call)
         return isolate.worktree_is_at(run, before)
 
@@ -30,12 +30,14 @@ def apply_draft(run: RunContext) -> Transition:
     replay, masker = run.plan.replay, run.recorder.masker
     assert replay
     earlier = store.load_state(folder := Path(replay.folder))
-    run.site.moved |= set(masker.unseal(earlier.moved))
-    steps.restore_outputs(run, [each for each in earlier.settled.values() if each.phase == "draft"])
+    run.site.moved |= set(masker.unmask(earlier.moved))
+    steps.restore_outputs(
+        run, [each for each in earlier.finished.values() if each.phase == "draft"]
+    )
 
     def apply(_: Call) -> Verdict:
         masked = (folder / replay.patch).read_bytes().decode(errors="surrogateescape")
-        run.site.draft.apply_patch(masker.unseal(masked).encode(errors="surrogateescape"))
+        run.site.draft.apply_patch(masker.unmask(masked).encode(errors="surrogateescape"))
         run.record_draft()
         message = f"Applied the draft of run {folder.name}: {counted(len(replay.files), 'file')}."
         return Verdict("pass", message, {"run": folder.name, "patch": replay.patch})

@@ -30,7 +30,7 @@ from gatepress.trace import backend, events, store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Effect, EffectStatus, Failure, Trace
 from gatepress.trace.recorder import Call
-from gatepress.trace.state import MOST_AUTOMATIC_RESUMES, Status
+from gatepress.trace.state import MAX_AUTOMATIC_RESUMES, Status
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Notify, Step
 
@@ -69,7 +69,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
 
 
 def _with_kept_draft(run: RunContext, failure: Failure) -> Failure:
-    scope = run.state.head.scope
+    scope = run.state.header.scope
     folder = scope.worktree if scope.checkout == "none" else scope.repo
     command = shlex.join(["git", "-C", str(folder), "show", draft.pin_ref(run)])
     if backend.current.worker:  # Its clone is on that machine alone.
@@ -99,7 +99,7 @@ def _skip_the_rest(run: RunContext, reason: str) -> None:
             verdict = Verdict("skipped", f"Not reached: {reason}")
             result = steps.record_without_running(run, phase, step, verdict)
             if phase in steps.GATE_PHASES:
-                steps.settle(run, phase, [result])
+                steps.finish(run, phase, [result])
 
 
 def _record_lessons(run: RunContext, conclusion: events.Concluded) -> None:
@@ -127,8 +127,8 @@ def start(run: RunContext) -> None:
 def notify_and_finish(run: RunContext, conclusion: events.Concluded, *, is_repeat: bool) -> None:
     """The outcome is on record before anyone is told of it, so a crash cannot change it."""
     how, summary, failure = conclusion.outcome, conclusion.summary, conclusion.failure
-    # A death that keeps coming back during the reports must not keep the run open for ever.
-    if not (is_repeat and run.state.automatic_resumes > MOST_AUTOMATIC_RESUMES + 1):
+    # A crash that keeps coming back during the reports must not keep the run open for ever.
+    if not (is_repeat and run.state.automatic_resumes > MAX_AUTOMATIC_RESUMES + 1):
         _send(run, replace(run.state.trace(), outcome=how, summary=summary, failure=failure))
     signal = run.stop.signal if how == "interrupted" else None
     run.recorder.emit(events.RunFinished(how, summary, failure, signal))
@@ -163,7 +163,7 @@ def unrecorded(run: RunContext, error: RecordError, conclusion: events.Concluded
     tries to end it, since its job is over and someone may be waiting for the outcome.
     """
     recorder, remedy = run.recorder, error.remedy
-    if run.state.head.finished_at:
+    if run.state.header.finished_at:
         return run.state.trace()
     ends_it = bool(backend.current.worker and not conclusion)
     can_go_on = not ends_it or run.state.status.may_have_pushed or run.state.approved

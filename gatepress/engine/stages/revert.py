@@ -57,7 +57,7 @@ def check(run: RunContext) -> Transition:
         for step in (step for step in group if step not in judges):
             skipped = Verdict("skipped", "A revert is judged by the command checks alone.")
             steps.record_without_running(run, "checks", step, skipped)
-        if judges and (end := steps.settle(run, "checks", steps.run_group(run, "checks", judges))):
+        if judges and (end := steps.finish(run, "checks", steps.run_group(run, "checks", judges))):
             return end
     return steps.run_builtin_gates(run, "after_checks") or Next()
 

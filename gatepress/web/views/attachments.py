@@ -10,7 +10,7 @@ from gatepress.text.decoding import decode
 from gatepress.trace import store
 
 _PICTURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
-_MOST_LINES = 2000
+_MAX_LINES = 2000
 
 
 class Excerpt(Struct):
@@ -56,8 +56,8 @@ def diff_lines(text: str) -> list[tuple[str, str]]:
             lines.append(("hunk", line))
         elif not (in_head or binary):
             lines.append(({"+": "added", "-": "removed"}.get(line[:1], "same"), line))
-    more = [("hunk", f"… and {len(lines) - _MOST_LINES} more lines")]
-    return lines[:_MOST_LINES] + more * (len(lines) > _MOST_LINES)
+    more = [("hunk", f"… and {len(lines) - _MAX_LINES} more lines")]
+    return lines[:_MAX_LINES] + more * (len(lines) > _MAX_LINES)
 
 
 def _file_of(heading: str) -> str:

@@ -10,7 +10,7 @@ from gatepress.trace import journal, messages
 from gatepress.trace.model import Trace
 from gatepress.web.views.attachments import diff_lines, excerpt
 
-_MOST_COMPARED = 100_000
+_MAX_COMPARED = 100_000
 
 
 def changes(
@@ -20,7 +20,7 @@ def changes(
     old, new = _texts(*before), _texts(*after)
     found = {}
     for name in (name for name in new if name in old):
-        was, now = (each[name][:_MOST_COMPARED].splitlines() for each in (old, new))
+        was, now = (each[name][:_MAX_COMPARED].splitlines() for each in (old, new))
         lines = difflib.unified_diff(was, now, lineterm="", n=2)
         found[name] = diff_lines(text) if (text := "\n".join(list(lines)[2:])) else []
     return found
@@ -36,7 +36,7 @@ def _texts(folder: Path, trace: Trace) -> dict[str, str]:
         )
     for artifact in trace.artifacts:
         if artifact.path_or_url.endswith("-prompt.txt") and (
-            found := excerpt(folder, artifact.path_or_url, _MOST_COMPARED)
+            found := excerpt(folder, artifact.path_or_url, _MAX_COMPARED)
         ):
             texts.setdefault(f"The prompt of {artifact.created_by}", found.text)
     drafting = {each.call_id for each in trace.steps if each.phase == "draft" and each.attempt == 1}
