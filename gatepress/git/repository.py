@@ -134,7 +134,7 @@ def open_checkout(git: Git, path: Path) -> Repository:
     if result.code != 0:
         raise Fault(
             f"{path} is not the top folder of a usable git repository: {result.error_message}",
-            "FailurePoint repo.path at the folder that holds .git.",
+            "Point repo.path at the folder that holds .git.",
             evidence=result.evidence(),
         )
     bare, _, common_dir = result.text.partition("\n")
