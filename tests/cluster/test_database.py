@@ -51,7 +51,7 @@ def test_a_worker_needs_a_database_and_the_extra(site, monkeypatch):
     monkeypatch.setenv("GATEPRESS_DATABASE_URL", "postgresql://127.0.0.1:1/x")
     monkeypatch.setitem(sys.modules, "procrastinate", None)
     with pytest.raises(UsageError, match=r"pip install 'gatepress\[cluster\]'"):
-        edge.is_named()
+        edge.is_configured()
 
 
 def test_a_scheduled_workflow_cannot_use_a_checkout(cluster):

@@ -176,7 +176,7 @@ class World:
                 {"name": f"{phase}_{uses}_{number}", "uses": uses, "optional": True}
                 | GIVEN
                 | options
-                | (hurried if phase in registry.OBSERVING and uses != "command" else {})
+                | (hurried if phase in registry.AFTER_PUSH and uses != "command" else {})
                 for number, (uses, options) in enumerate(each)
             ]
             for phase, each in kinds.items()
