@@ -200,7 +200,7 @@ def _remove_worktree(git: Git, repo: str | None, worktree: str, pruned: Pruned) 
 
 
 def _remove(folder: Path, pruned: Pruned) -> None:
-    """It leaves its locked in one step, so that no half of a trace is ever seen."""
+    """It leaves its place in one step, so that no half of a trace is ever seen."""
     try:
         if not pruned.dry_run:
             backend.current.remove(folder)

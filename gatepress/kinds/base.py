@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Verdict(Struct):
     """`message` is one sentence on what was done or found; `remedy` says what to do about it.
 
-    A probe `should_revert` the commit when it saw a wrong page, and not only an old one or none.
+    A probe sets `should_revert` when it saw a wrong page, and not only an old one or none.
     A job lists the files that it `moved` away, whose removal `commit.allow` need not permit,
     and those that it `wrote`, which are taken back if a repair writes others in their place.
     """
