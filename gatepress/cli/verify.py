@@ -29,7 +29,8 @@ def command(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool
     folder = queries.find_run(run)
     with stop_on_signals() as stop:
         checks = verify(queries, folder, repo, probes, stop)
-    sound = not any(each.result in ("fail", "inconclusive") for each in checks)
+    failed = [each for each in checks if each.result in ("fail", "inconclusive")]
+    sound = not failed
     if as_json:
         output.print_json(
             {"run_id": folder.name, "verified": sound, "checks": checks, "limits": LIMITS}
@@ -40,9 +41,5 @@ def command(run: str, probes: bool, repo: Path | None, file: Path, as_json: bool
                 f"  {output.painted(each.result, 7)} {printable(f'{each.check:10} {each.message}')}"
             )
         output.emit(f"{output.painted('verified' if sound else 'failed')}: {folder.name}")
-        output.say(
-            textwrap.fill(LIMITS, 100)
-            if sound
-            else "Treat its evidence with doubt, or restore its folder from a backup."
-        )
+        output.say(failed[0].remedy if failed else textwrap.fill(LIMITS, 100))
     return 0 if sound else 1

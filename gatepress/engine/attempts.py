@@ -69,8 +69,15 @@ def step_context(
         time=datetime.fromisoformat(run.plan.time).astimezone(zone_named(run.workflow.timezone)),
         rules=run.values.rules,
         now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
-        feedback=run.state.repairs[-1].feedback if run.state.repairs else "",
+        feedback=_feedback(run),
     )
+
+
+def _feedback(run: RunContext) -> str:
+    """A check's output stays masked. A reviewer's words are given as they were typed."""
+    if not (repair := run.state.repairs[-1] if run.state.repairs else None):
+        return ""
+    return repair.feedback if repair.failure else str(run.recorder.masker.unmask(repair.feedback))
 
 
 def state_before(run: RunContext, phase: str) -> str:

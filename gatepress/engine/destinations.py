@@ -1,5 +1,6 @@
 """Where a draft step may write."""
 
+import random
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -37,25 +38,36 @@ def confine(run: RunContext, step: Step, kind: Kind, names: dict[str, Any]) -> N
 
 
 def _trusted_outputs(run: RunContext, until: Step) -> dict[str, Any]:
-    """Those of the earlier draft steps that neither make up text nor were given any."""
+    """Those that earlier draft steps made of the owner's text alone."""
     trusted: dict[str, Any] = {}
     for step in takewhile(lambda each: each is not until, run.workflow.draft):
-        if all(
-            not run.plan.kind_of(each, "draft").relays_text
-            and _uses_only_trusted(run, each, list(each.options), run.names(each), trusted)
-            for each in step.with_fallbacks()
+        own = list(step.with_fallbacks())
+        keys = set.intersection(*({*run.plan.kind_of(s, "draft").trusted_outputs} for s in own))
+        items = step.for_each if isinstance(step.for_each, list) else [None]
+        if keys and all(
+            _uses_only_trusted(run, s, list(s.options), run.names(s) | {"item": item}, trusted)
+            for s in own
+            for item in items
         ):
-            trusted[step.name] = run.values.outputs[step.name]
+            trusted[step.name] = _only(run.values.outputs[step.name], keys)
     return trusted
+
+
+def _only(outputs: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+    each = {"each": [_only(one, keys) for one in outputs.get("each") or ()]}
+    return type(outputs)({key: outputs[key] for key in keys & outputs.keys()} | each)
 
 
 def _uses_only_trusted(
     run: RunContext, step: Step, keys: list[str], names: dict[str, Any], trusted: dict[str, Any]
 ) -> bool:
-    """Whether these options come out the same with no `item`, drafted file or other output."""
+    """Whether these options come out the same with no drafted file or untrusted output."""
     bare = run.names(step) | {"steps": trusted, "run": names["run"] | {"files": [], "posts": []}}
+    bare |= {"item": names.get("item")} if isinstance(step.for_each, list) else {}
     typed = {key: step.options[key] for key in keys if key in step.options}
-    kind = run.plan.kind_of(step, "draft")
+    kind, dice = run.plan.kind_of(step, "draft"), random.getstate()
     with suppress(BadValue):
-        return rendering.values(kind, typed, bare) == rendering.values(kind, typed, names)
+        without = rendering.values(kind, typed, bare)
+        random.setstate(dice)  # For Jinja's `random` filter.
+        return without == rendering.values(kind, typed, names)
     return False

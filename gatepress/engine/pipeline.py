@@ -102,6 +102,7 @@ PUBLISH = (
     Stage("message", "commit", commit.write_message, _needs_commit),
     Stage("checks", "checks", checks.run, _needs_checks, back_to="draft"),  # A repair.
     Stage("commit", "commit", commit.run, _needs_commit, back_to="checks"),  # A hook changed it.
+    Stage("repaired", "checks", checks.record_repairs, _needs_checks),
     Stage("restore", "commit", review.restore_commit, _was_reviewed),
     Stage("pre_push", "isolate", preflight.before_push, _needs_push),
     Stage("review", "commit", review.run, _needs_review),

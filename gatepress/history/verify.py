@@ -35,10 +35,11 @@ _EVIDENCE = re.compile(r"(?m)^[ *]*Gatepress-Evidence: (\d{1,9}) ([0-9a-f]{64})\
 _Finding = tuple[Result, str]
 
 
-class Check(Struct):
+class Check(Struct, omit_defaults=True):
     check: str
     result: Result
     message: str
+    remedy: str = "Treat its evidence with doubt, or restore its folder from a backup."
 
 
 class Verification:
@@ -60,7 +61,7 @@ class Verification:
         resumed = any(isinstance(each, events.RunResumed) for each in self._events)
         return resumed or not isinstance(self._events[-1], events.RunFinished)
 
-    def _journal(self) -> _Finding:
+    def _journal(self) -> _Finding | tuple[Result, str, str]:
         path = self._folder / journal.FILE_NAME
         try:
             alive, history = journal.has_writer(self._folder), journal.read(self._folder).events
@@ -68,7 +69,7 @@ class Verification:
         except OSError as error:
             return "fail", f"{files.describe(error)}."
         except RecordError as error:
-            return "fail", error.message
+            return "fail", error.message, error.remedy
         if not history:
             return "fail", f"{path} has no whole line."
         lines, start, last = lines[: len(history)], RunState.fold(history[:1]).start, history[-1]

@@ -32,7 +32,7 @@ class Series(Kind, kw_only=True):
     on_empty: OnEmpty = "skip"
 
     writes_files: ClassVar[bool] = False
-    relays_text: ClassVar[bool] = False
+    trusted_outputs: ClassVar[tuple[str, ...]] = ("result", "next", "path", "previous")
     gives: ClassVar[Mapping[str, str]] = {
         "next": "The next number.",
         "path": "The next post's path.",

@@ -52,7 +52,7 @@ class Verdict(Struct):
 class Kind(Struct):
     """The class's docstring and `gives` go into the reference page.
 
-    One that `repairs` runs again when a draft is sent back. One that `relays_text` may give what
+    One that `repairs` runs again when a draft is sent back. Its `trusted_outputs` never hold what
     a stranger or a model wrote. A `load_error` marks the stand-in for a plug-in that does not load.
     """
 
@@ -60,7 +60,7 @@ class Kind(Struct):
     writes_files: ClassVar[bool] = True
     judges_reverts: ClassVar[bool] = False
     repairs: ClassVar[bool] = False
-    relays_text: ClassVar[bool] = True
+    trusted_outputs: ClassVar[tuple[str, ...]] = ()
     load_error: ClassVar[Fault | None] = None
 
     @abstractmethod

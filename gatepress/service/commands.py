@@ -202,6 +202,8 @@ def _for_slot(plans: list[Plan], slot: str | None) -> list[Plan]:
 
 def _refuse_misspelt(variables: Mapping[str, str], project: Project, plans: list[Plan]) -> None:
     """A variable need not be declared, so only one that nothing mentions is taken for a slip."""
+    if "" in variables:
+        raise BadArgument("vars", "a variable has no name.", "Give it one.", flag="--var")
     workflows = [plan.workflow for plan in plans]
     declared = {name for workflow in workflows for name in workflow.vars}
     for name in variables.keys() - declared:

@@ -1,5 +1,6 @@
 """RSS, Atom and JSON Feed, as plain items."""
 
+import codecs
 import io
 import json
 import re
@@ -48,12 +49,13 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
 
     if encoding_of(body) != "utf-8" or (not body.isascii() and "\ufffd" not in text):
         # feedparser believes a wrong header or declaration, even over a BOM or valid UTF-8.
-        body, content_type = text.encode(), "application/xml; charset=utf-8"
+        body = re.sub(r"\A\s*<\?xml[^>]*>", "", text).encode()
+        content_type = "application/xml; charset=utf-8"
     charset = re.search(r";\s*charset=.*", content_type)
     headers = {"content-type": "application/xml" + (charset[0] if charset else "")}
     # As a stream, since feedparser takes bytes for the name of a file, if one has it.
     parsed = feedparser.parse(
-        io.BytesIO(body.lstrip()),
+        io.BytesIO(body.removeprefix(codecs.BOM_UTF8).lstrip()),
         response_headers=headers,
         sanitize_html=False,
         resolve_relative_uris=False,

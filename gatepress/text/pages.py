@@ -2,16 +2,16 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import unescape_html
+from gatepress.text.decoding import decode, unescape_html
 from gatepress.text.wording import quoted
 
 if TYPE_CHECKING:
     from selectolax.lexbor import LexborHTMLParser
-    from webencodings import Encoding
 
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u2032\u02bc", "'")
@@ -80,10 +80,7 @@ class Page:
     @cached_property
     def source(self) -> str:
         """The body as text with LF line ends: by its BOM, the header's charset, or as UTF-8."""
-        import webencodings
-
-        text, _ = webencodings.decode(self._body, self._charset() or webencodings.UTF8)
-        return re.sub("\r\n?", "\n", text)
+        return re.sub("\r\n?", "\n", self._declared or decode(self._body, "replace"))
 
     @cached_property
     def anchors(self) -> set[str | None]:
@@ -122,12 +119,18 @@ class Page:
     def _parse(self) -> "LexborHTMLParser":
         from selectolax.lexbor import LexborHTMLParser
 
-        if self._charset():  # The header outranks a meta tag, which the parser would go by.
-            return LexborHTMLParser(self.source)
+        if (declared := self._declared) is not None:  # The header outranks a meta tag.
+            return LexborHTMLParser(declared)
         return LexborHTMLParser(self._body, encoding=True)
 
-    def _charset(self) -> "Encoding | None":
+    @cached_property
+    def _declared(self) -> str | None:
+        """The body, if the header names a charset. Servers also send names that browsers lack."""
         import webencodings
 
-        label = re.search(r'charset="?([\w.:-]+)', self._content_type)
-        return webencodings.lookup(label[1]) if label else None
+        if label := re.search(r'charset="?([\w.:-]+)', self._content_type):
+            if encoding := webencodings.lookup(label[1]):
+                return str(webencodings.decode(self._body, encoding)[0])
+            with suppress(LookupError, UnicodeError):
+                return self._body.decode(label[1], "replace")
+        return None

@@ -86,7 +86,7 @@ class Scope(Struct):
     checkout: Annotated[
         Literal["clean", "dirty", "none"], _doc("The state of the user's checkout at the start.")
     ] = "none"
-    worktree: Annotated[Id | None, _doc("The isolated worktree.")] = None
+    worktree: Annotated[str | None, _doc("The isolated worktree.")] = None
     base: Annotated[Id | None, _doc("The commit that the draft stands on.")] = None
     tree: Annotated[Id | None, _doc("The git tree that the checks judged.")] = None
     commit: Annotated[

@@ -172,7 +172,8 @@ class Api:
         )
 
     async def start(self, request: Request) -> Response:
-        given, key = await _body(request, Start), request.path_params["key"]
+        await run_in_threadpool(self._queries.require_key, key := request.path_params["key"])
+        given = await _body(request, Start)
         arguments: dict[str, Any] = {
             "variables": given.vars,
             "slot": given.slot,

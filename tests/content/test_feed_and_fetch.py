@@ -250,3 +250,15 @@ def test_updates_that_share_a_link_or_a_title_are_each_given(site, server):
     server.routes["/a"] = rss(item(2, guid=None, link=link), *twins)
     site.run().ended("success")
     assert issues(site) == [["1"], ["3", "3", "2"]]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        b'<?xml version="1.0"?>' + rss_text(STORY).encode(),
+        b"\xef\xbb\xbf" + rss_text(STORY, encoding="iso-8859-1").encode("latin-1"),
+    ],
+)
+def test_what_a_template_puts_before_a_feed_gives_no_warning(saved):
+    feed = read_feed(saved, "text/xml", "https://news.example/feed", "feed")
+    assert (feed.items[0].title, feed.warnings) == ("Café & crème", [])

@@ -138,12 +138,31 @@ def test_a_title_cannot_choose_a_path_outside_the_commits(site, server, to):
     assert not list((site.root / "state").rglob("node_modules"))
 
 
-@pytest.mark.parametrize("to", ["public/{{ run.date }}-{{ vars.a }}", "{{ steps.day.path }}"])
+def test_an_earlier_posts_text_cannot_choose_a_path_outside_the_commits(site):
+    site.commit({"content/day1.md": "../tools/x"})
+    write(site.project, {"page.j2": "x"})
+    to = "content/{{ steps.day.previous_text }}.sh"
+    page = {"name": "page", "uses": "template", "template": "page.j2", "to": to}
+    day = {"name": "day", "uses": "series", "pattern": "content/day{n}.md"}
+    run = site.workflow(draft=[day, page]).run().failed_at("page")
+    assert "outside commit.paths" in run.failure["message"]
+
+
+@pytest.mark.parametrize(
+    "to",
+    [
+        "public/{{ run.date }}-{{ vars.a }}",
+        "{{ steps.day.path }}",
+        "{{ steps.days.each[1].path }}",
+        "public/{{ range(100000) | random }}.md",
+    ],
+)
 def test_a_path_that_the_owner_chose_may_lie_outside_the_commits(site, to):
     write(site.project, {"page.j2": "x"})
     day = {"name": "day", "uses": "series", "pattern": "public/{{ vars.a }}{n}.md"}
     page = {"name": "page", "uses": "template", "template": "page.j2", "to": to}
-    site.workflow(vars={"a": "b"}, draft=[day, page]).run().ended("no_change")
+    days = day | {"name": "days", "for_each": ["a", "b"], "pattern": "public/{{ item }}{n}.md"}
+    site.workflow(vars={"a": "b"}, draft=[day, days, page]).run().ended("no_change")
 
 
 def test_mistakes_in_the_options_are_found_without_asking(site, server):

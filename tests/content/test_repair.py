@@ -158,3 +158,18 @@ def test_a_reviewer_is_told_when_the_repair_changed_nothing(site):
     site.workflow(repair=1, review="manual").run()
     run = site.gatepress("reject", "last", "--feedback", "More", "--json").ended("waiting", 4)
     assert "the repair did not change" in run.trace["summary"]
+
+
+def test_a_repair_has_overcome_nothing_until_the_hooks_are_through(site):
+    site.hook("pre-commit", f"echo BAD >> {POST}; git add {POST}")
+    run = site.workflow(draft=[AGENT], checks=[LINT], repair=2).run().failed_at("lint")
+    assert run.trace["recovered"] == []
+
+
+def test_the_drafter_gets_a_reviewers_words_as_typed_and_a_checks_masked(site):
+    site.env = {"WORD": "passive"}
+    lint = step("lint", f'! grep BAD {POST} || ! echo "$WORD"')
+    site.workflow(secrets=["WORD"], draft=[AGENT], checks=[lint], repair=1, review="manual")
+    site.run().ended("waiting", 4)
+    site.gatepress("reject", "last", "--feedback", "Drop the passive voice")
+    assert ("***WORD***\n" in heard(site), heard(site).count("passive")) == (True, 1)

@@ -35,6 +35,15 @@ def test_the_title_is_the_documents_in_its_own_encoding(body, content_type):
         ("us-ascii", "cp1252", "Café €5"),
         ("shift_jis", "cp932", "髙橋"),
         ("ks_c_5601-1987", "cp949", "똠방각하"),
+        # Browsers lack these labels, and servers send them.
+        ("latin-1", "latin-1", "Café crème"),
+        ("cp949", "cp949", "똠방각하"),
+        ("euc_kr", "euc-kr", "하루"),
+        ("cp932", "cp932", "髙橋"),
+        # Python has codecs of these names, which are no charsets.
+        ("hex", "utf-8", "하루"),
+        ("rot13", "utf-8", "Herons"),
+        ("idna", "utf-8", "하루"),
         # A byte-order mark outranks the label.
         ("latin1", "utf-8-sig", "하루"),
         ("latin1", "utf-16", "하루"),

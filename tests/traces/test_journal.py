@@ -94,6 +94,7 @@ def test_a_disk_that_fills_stops_the_run_before_the_push(site, share):
     limit = int(recorded.index(b'"type":"effect"') * share)
     (site.remote / "hooks/pre-receive").unlink()
     shutil.rmtree(site.project / "traces")
+    site.env = {"PYTHONDONTWRITEBYTECODE": "1"}  # Python would leave a cut-off .pyc behind.
     run = site.run(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     assert (run.code, site.subjects) == (1, [])
     assert "Free some disk space" in run.err
@@ -119,6 +120,7 @@ def test_an_event_of_an_unknown_type_is_a_newer_versions(site, at):
         done = site.gatepress(*command)
         said = done.out + done.err
         assert ("a newer version of Gatepress wrote" in said, "damaged" in said) == (True, False)
+        assert ("Upgrade Gatepress" in said, "backup" in said) == (True, False)
 
 
 def test_a_garbled_type_is_damage(folder):

@@ -148,3 +148,11 @@ def test_a_new_field_is_masked_whatever_its_name():
 
     masked = Masker({"KEY": "1"}).data(Edited("1", "a1", {"1"}, "c001", "1"))
     assert masked == Edited("***KEY***", "a***KEY***", ["***KEY***"], "c001", "1")
+
+
+def test_a_secret_in_the_remotes_name_stays_out_of_the_trace(site):
+    site.remote = site.remote.rename(site.root / "hush-4f9zq.git")
+    site.workflow(secrets=["REPO"], repo={"url": "../{{ env.REPO }}.git"})
+    run = site.run(env={"REPO": "hush-4f9zq"}).ended("success")
+    stored = [each for each in run.folder.rglob("*") if each.is_file()]
+    assert [each.name for each in stored if b"hush-4f9zq" in each.read_bytes()] == []

@@ -269,6 +269,9 @@ def test_the_api_and_the_command_line_take_the_same_arguments(site, clock):
     refused = served.post(start, {"vars": {"topci": "winds"}})
     assert (refused.status, site.traces()) == (400, [])
     assert refused.json["error"] == 'vars: nothing uses "topci". Did you mean "topic"?'
+    assert served.post(start, {"vars": {"": "x"}}).status == 400
+    unknown = served.post("/api/workflows/psot/runs", {"vars": 1})
+    assert (unknown.status, str(site.project) in unknown.text) == (404, False)
     run = served.ended(served.post(start, {"slot": "latest"}).json["run_id"])
     assert (run["outcome"], run["trigger"]["slot"]) == ("success", "2026-03-01T04:00:00Z")
     for name, value, count in (

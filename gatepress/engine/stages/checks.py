@@ -25,7 +25,6 @@ def run(run: RunContext) -> Transition:
     earlier = run.state.attempts.total()
     if isinstance(end := run_gates(run), End):
         return _repair(run, end, earlier)
-    _record_recovery(run)
     return Next()
 
 
@@ -109,8 +108,8 @@ def _feedback(attempt: Attempt) -> str:
     return printable(f"{heading}\n{details[:_MAX_EVIDENCE]}".rstrip() + "\n")
 
 
-def _record_recovery(run: RunContext) -> None:
-    """A resumed run comes here again, and must not list a failure twice."""
+def record_repairs(run: RunContext) -> Next:
+    """Lists the failures that repairs overcame: once, though a resumed run comes here again."""
     known = list(run.state.header.recovered)
     for failure in filter(None, (repair.failure for repair in run.state.repairs)):
         recovered = replace(failure, recoverability="retried_and_succeeded")
@@ -118,3 +117,4 @@ def _record_recovery(run: RunContext) -> None:
             known.remove(masked)
         else:
             run.recorder.emit(events.Recovered(recovered))
+    return Next()
