@@ -17,6 +17,7 @@ from gatepress.errors import BadValue, DoctorWarning, Fault
 from gatepress.files import MIB
 from gatepress.forges.known import FORGES
 from gatepress.git import commits, remote, repository
+from gatepress.git.checkout import open_checkout
 from gatepress.git.command import OLDEST_GIT, Git, standalone_children
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.registry import PHASES, Phase
@@ -189,14 +190,14 @@ class _Visit:
             setting = partial(rendering.setting, repo, names=self._names())
             if repo.url:
                 url = repository.locate(setting("url"), self._plan.project)
-                own = repository.open_scratch(git, url)
+                git = repository.open_scratch(git, url).git
             else:
                 folder = (self._plan.project / os.path.expanduser(setting("path"))).resolve()
-                own = repository.open_checkout(git, folder)
-                url = own.remote_url(name := setting("remote"))
+                checkout = open_checkout(git, folder)
+                git, url = checkout.git, checkout.remote_url(name := setting("remote"))
             if password := repository.password_in(url):
                 self._masker.add("URL_PASSWORD", password)
-            git, self._url = own.git, url
+            self._url = url
             self._head = remote.ls_remote(git, name, url, setting("branch"))
             self._tip_of = lambda branch: remote.ls_remote(git, name, url, branch).commit
             return f"{url} has {self._head.branch} at {self._head.commit[:7]}."

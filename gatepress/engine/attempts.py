@@ -130,7 +130,8 @@ class RetryLoop(Struct):
         index = self.item.index if self.item else None
         before = state_before(run, self.phase)
         call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
-        began = run.workspace.file_times.now()
+        began, worktree = run.workspace.file_times.now(), run.workspace.worktree
+        index_before = worktree and worktree.index_version
         verdict = run.verdict_of(call, lambda: self._work(call))
         pause = self._pause(verdict, number)
         handed_over = verdict.result == "inconclusive" and step.fallback is not None
@@ -138,7 +139,9 @@ class RetryLoop(Struct):
         if verdict.stops and self.alone:
             run.workspace.file_times.exclude(began)
         undo = verdict.stops and (pause is not None or handed_over or forgiven)
-        if (tidying := run.verdict_of(call, partial(self._tidy, verdict, undo))).stops:
+        if (
+            tidying := run.verdict_of(call, partial(self._tidy, verdict, undo, index_before))
+        ).stops:
             # What could not be undone would go into the draft with the next step's work.
             verdict, pause = tidying, None
         elif forgiven:
@@ -183,7 +186,7 @@ class RetryLoop(Struct):
             and self.phase in ("setup", "draft", "checks")
         )
 
-    def _tidy(self, verdict: Verdict, undo: bool) -> Verdict:
+    def _tidy(self, verdict: Verdict, undo: bool, index_before: object) -> Verdict:
         """Undo the attempt's changes, or take them into the draft. A last failure's are kept.
 
         What it gives is the verdict on the tidying alone.
@@ -191,6 +194,8 @@ class RetryLoop(Struct):
         site, done = self.run.workspace.site, Verdict("pass", "The worktree is in order.")
         if not (site and self.run.plan.kind_of(self.step, self.phase).writes_files):
             return done
+        if self.phase == "draft" and site.draft.worktree.index_version != index_before:
+            site.draft.worktree.clear_index_flags()
         if undo and self._may_undo():
             site.draft.undo()
         elif self.phase == "draft":

@@ -136,6 +136,8 @@ def _after(state: RunState) -> str:
     status, scope = state.status, state.header.scope
     if state.effect("pull_request") and not state.landed():
         return ", with its branch pushed and no merge seen"
+    if (stray := state.landed("step")) and not state.is_pushed:
+        return f" after a step had pushed {stray[:7]}"
     if status.pushed:
         return f" after {(scope.commit or '')[:7]} was pushed"
     if status.push_unknown:

@@ -28,6 +28,7 @@ from gatepress.engine.stages import (
     review,
     rules,
     setup,
+    stray_push,
 )
 from gatepress.engine.transitions import Back, End, Next, Transition, Wait
 from gatepress.errors import RecordError, Stopped
@@ -104,6 +105,7 @@ PUBLISH = (
     Stage("commit", "commit", commit.run, _needs_commit, back_to="checks"),  # A hook changed it.
     Stage("repaired", "checks", checks.record_repairs, _needs_checks),
     Stage("restore", "commit", review.restore_commit, _was_reviewed),
+    Stage("stray_push", "push", stray_push.run, _needs_push),
     Stage("pre_push", "isolate", preflight.before_push, _needs_push),
     Stage("review", "commit", review.run, _needs_review),
     Stage("push", "push", push.run, _needs_push, back_to="rebase"),  # It lost a race.
@@ -175,7 +177,9 @@ def _run_until_stopped(run: RunContext) -> End:
     run.stop.cancel_file = None if cancelling else run.recorder.folder / store.CANCEL_FILE
     try:
         end = _run_stages(run)
-        return outcome.stopped(run.state, None) if cancelling and end.outcome == "failed" else end
+        if cancelling and end.outcome == "failed":
+            end = outcome.stopped(run.state, None)
+        return stray_push.after(run, end)
     except Stopped as stopped:
         return outcome.stopped(run.state, stopped.signal)
     finally:

@@ -10,6 +10,7 @@ from gatepress.errors import Fault
 from gatepress.git.command import Git, GitResult
 from gatepress.git.draft import Draft
 from gatepress.git.repository import read_config
+from gatepress.git.worktree import OUR_COMMIT
 from gatepress.process.children import Sink
 
 _DEFAULT_IDENTITY = {"name": "Gatepress", "email": "gatepress@localhost"}
@@ -32,7 +33,8 @@ def with_trailers(message: str, trailers: list[str]) -> str:
 
 
 def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
-    git = draft.worktree.git
+    draft.worktree.restore_config()
+    git = draft.worktree.git.with_env(**OUR_COMMIT)
     config = read_config(git)  # Setup may have installed hooks since the run began.
     signs = _signs(config)
     git = _with_identity(git, config, author).configured(draft.worktree.push_guard())

@@ -135,7 +135,7 @@ class Draft:
     def restore(self, tree: str) -> None:
         """Make `tree`, which has the same base, the draft."""
         self._not_ignored = set()
-        self.worktree.plumbing.check("read-tree", "--reset", "-u", tree)
+        self.worktree.with_lfs_objects.check("read-tree", "--reset", "-u", tree)
         self.set_tree(tree)
 
     def restore_drafted_files(self) -> None:

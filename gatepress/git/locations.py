@@ -6,9 +6,8 @@ from pathlib import Path
 
 from gatepress import files
 from gatepress.errors import Fault
-from gatepress.git import repository
+from gatepress.git.checkout import Checkout, open_checkout
 from gatepress.git.command import Git
-from gatepress.git.repository import Repository
 
 
 def locked_folder_of(worktree: str | None) -> Path | None:
@@ -22,15 +21,15 @@ def locked_folder_of(worktree: str | None) -> Path | None:
     return path.parent if is_ours and (path.parent / "lock").is_file() else None
 
 
-def repositories(git: Git, repo: str | None, worktree: str | None) -> Iterator[Repository]:
-    """A trace's checkout, and the clone that we manage beside its worktree."""
+def repositories(git: Git, repo: str | None, worktree: str | None) -> Iterator[Checkout]:
+    """A trace's checkout, and our clone beside its worktree."""
     checkouts = [Path(repo)] if repo and repo.startswith("/") else []
     clones = locked.glob("clone-*.git") if (locked := locked_folder_of(worktree)) else ()
     return opened(git, *checkouts, *clones)
 
 
-def opened(git: Git, *folders: Path) -> Iterator[Repository]:
+def opened(git: Git, *folders: Path) -> Iterator[Checkout]:
     """Those that are repositories."""
     for folder in folders:
         with suppress(Fault, ValueError):
-            yield repository.open_checkout(git, folder)
+            yield open_checkout(git, folder)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gatepress.errors import Fault
 from gatepress.git import diagnosis
 from gatepress.git.command import Git, GitResult
-from gatepress.git.repository import Repository
+from gatepress.git.repository import ONLY_FETCH, Repository
 from gatepress.process.children import Sink
 
 # A push that is under way gets this long to finish after a signal, so that its result is known.
@@ -59,13 +59,13 @@ def check_push_access(git: Git, remote: str, url: str) -> None:
         raise diagnosis.remote_fault(result, "push to", url)
 
 
-class _NoBranch(Fault):
+class NoBranch(Fault):
     pass
 
 
 def _no_branch(url: str, branch: str | None) -> Fault:
     missing = f'no branch "{branch}"' if branch else "no default branch"
-    return _NoBranch(
+    return NoBranch(
         f"The remote {url} has {missing}.",
         "Set repo.branch to a branch that exists, or push the site's first commit.",
         point="discovery",
@@ -87,14 +87,10 @@ class RemoteBranch(Struct):
         return ls_remote(self.repository.git, self.remote, self.url, branch).commit
 
     def fetch(self, *options: str) -> str:
-        """Fetch into our own ref. `--refmap=` keeps git from moving the user's as well."""
         repository = self.repository
         (repository.common_dir / f"{self.tracking_ref}.lock").unlink(missing_ok=True)
         result = repository.git.run(
-            *("fetch", "-q", "--refmap=", "--no-prune", "--no-write-fetch-head"),
-            *("--no-recurse-submodules", "--no-auto-gc"),
-            *(() if repository.managed else ("--no-tags",)),
-            *options,
+            *("fetch", *ONLY_FETCH, *options),
             *("--", self.remote, f"+refs/heads/{self.branch}:{self.tracking_ref}"),
         )
         if "couldn't find remote ref" in result.err:
@@ -106,8 +102,13 @@ class RemoteBranch(Struct):
     def fetch_if_present(self) -> str | None:
         try:
             return self.fetch()
-        except _NoBranch:
+        except NoBranch:
             return None
+
+    def branches(self) -> list[tuple[str, str]]:
+        """Each branch of the remote: its commit, and its name."""
+        listing = self.repository.git.check("ls-remote", "--heads", "--", self.remote).text
+        return re.findall(r"(\w+)\trefs/heads/(.*)", listing)
 
     def commit_with(self, line: str, tip: str) -> str | None:
         """The oldest commit in `tip` whose message has this whole line."""

@@ -1,14 +1,18 @@
-"""The isolated, detached worktree. It is kept between runs so that ignored caches survive."""
+"""A detached worktree of our clone. It is kept between runs so that ignored caches survive."""
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import suppress
 
 from gatepress import files
 from gatepress.errors import Fault
 from gatepress.git import diagnosis
+from gatepress.git.changes import nul_joined
+from gatepress.git.checkout import Checkout
+from gatepress.git.clone import config_text
 from gatepress.git.command import NO_HOOKS, Git
 from gatepress.git.repository import Repository
 
@@ -18,23 +22,34 @@ _LFS_FILTER = {
     "filter.lfs.process": "git-lfs filter-process",
     "filter.lfs.required": "true",
 }
-# The user's checkout may be sparse or unwatched; we need all of it, and to see every change.
+# Whatever the user or a step has configured, we need all of it, and to see every change.
 _FULL_CHECKOUT = dict.fromkeys(
     ("core.sparseCheckout", "index.sparse", "core.ignoreStat", "submodule.recurse"), "false"
 )
 _UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
 _NO_PUSH = "/only-gatepress-pushes-after-the-checks"
-_READY = "gatepress-ready"
+# The first names the run that last had the worktree. The second is its index before any step.
+_READY, _CLEAN_INDEX = "gatepress-ready", "gatepress-index"
+_KEPT = ("HEAD", "commondir", "gitdir", "modules", "index", _READY, _CLEAN_INDEX)
+# Marks our own commit in the reflog.
+OUR_COMMIT = {"GIT_REFLOG_ACTION": "gatepress"}
+_NEW_COMMIT = re.compile(
+    rb"(?m)^\w+ (\w+) [^\t\n]*\t(?:commit|cherry-pick|revert|am:|.*\(pick\)|.*: Merge made)"
+)
 WHOLE_SITE = ("**", "**/*", ".")
 
 
 class Worktree:
-    def __init__(self, repository: Repository, folder: Path) -> None:
-        self.repository = repository
-        self.name = f"gatepress-{files.short_hash(repository.common_dir, folder)}"
+    def __init__(self, repository: Repository, checkout: Checkout | None) -> None:
+        """Each checkout has its own, since `repo.copy` may bring other files from each."""
+        self.repository, self.checkout, folder = repository, checkout, repository.common_dir.parent
+        self.name = f"gatepress-{files.short_hash((checkout or repository).common_dir, folder)}"
         self.root = folder / self.name
         self.uses_lfs = self._guard_written = self._in_use = False
         self._admin = repository.common_dir / "worktrees" / self.name
+        self._config = repository.common_dir / "config"
+        self._first_config = self._kept_config = self._config.read_bytes()
+        self._run_id = ""
 
     @property
     def git(self) -> Git:
@@ -47,23 +62,44 @@ class Worktree:
         return self.git.configured(NO_HOOKS)
 
     @property
+    def with_lfs_objects(self) -> Git:
+        """For checking files out, without a download of what the checkout already has."""
+        lends = self.checkout if self.uses_lfs else None
+        return lends.lend_lfs_objects(self.plumbing) if lends else self.plumbing
+
+    @property
+    def index_version(self) -> object:
+        with suppress(OSError):
+            found = (self._admin / "index").stat()
+            return found.st_ino, found.st_mtime_ns
+        return None
+
+    @property
     def is_lost(self) -> bool:
         """Whether it was removed or broken after this run had made it ready."""
         return self._in_use and not self._is_intact()
 
-    def recover(self) -> list[str]:
-        """Clear what a crash left in our worktree, and name it. The caller holds the lock.
+    def recover(self, run_id: str) -> list[str]:
+        """Clear the git state that an earlier run left, and name what a crash did.
 
-        This comes before the fetch, which a half-made worktree would break.
+        The caller holds the lock. This comes before the fetch, which a half-made worktree would
+        break.
         """
+        self._run_id = run_id
+        if self.checkout and self.checkout.forget_worktree(self.name):  # An earlier release's.
+            self._discard()
         if not self._is_intact():
             existed = self._admin.exists() or self.root.exists()
             self._discard()
             return ["a broken worktree"] if existed else []
         stale = [*self._admin.glob("*.lock"), *self._admin.glob("modules/**/index.lock")]
         stale += [path for name in _UNFINISHED_OPERATIONS if (path := self._admin / name).exists()]
-        for path in stale:
+        # A resumed run must still know what its steps committed.
+        kept = _KEPT + ("logs",) * ((self._admin / _READY).read_bytes() == run_id.encode())
+        others = [self._admin / name for name in files.names_in(self._admin) if name not in kept]
+        for path in (*stale, *others):
             files.remove(path)
+        files.replace_atomically(self._admin / _READY, run_id.encode())
         return [path.name for path in stale]
 
     def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> None:
@@ -74,24 +110,68 @@ class Worktree:
         self._in_use = False
         self._require_lfs(commit)
         switch = ("checkout", "-q", "--force", "--detach", commit, "--")
-        if not self._is_intact() or self.plumbing.run(*switch).code != 0:
+        self._kept_config = self._first_config
+        files.replace_atomically(self._config, self._kept_config)
+        # git never writes an index in place, so a second name keeps the one without steps' flags.
+        index, clean = self._admin / "index", self._admin / _CLEAN_INDEX
+        with suppress(FileNotFoundError):
+            clean.replace(index)
+        if not self._is_intact() or self.with_lfs_objects.run(*switch).code != 0:
             self._create(commit)
-            self.plumbing.check(*switch)
+            self.with_lfs_objects.check(*switch)
+        files.remove(clean)
+        try:
+            clean.hardlink_to(index)
+        except OSError:  # Some file systems have no hard links.
+            shutil.copy2(index, clean)
         self._in_use = True
         self.plumbing.check("clean", "-q", "-ffd", *_clean_excludes(globs))
         if (self.root / ".gitmodules").exists():
             self._update_submodules(offline)
 
+    def clear_index_flags(self) -> None:
+        """`skip-worktree` and `assume-unchanged` would hide a step's edit from the draft."""
+        git = self.plumbing
+        entries = [each for each in git.check("ls-files", "-v", "-z").fields if each[0] in "Ssh"]
+        for flag in ("--no-skip-worktree", "--no-assume-unchanged") if entries else ():
+            paths = nul_joined([each[2:] for each in entries])
+            git.check("update-index", flag, "-z", "--stdin", stdin=paths)
+        # A sparse checkout took these away, and nobody deleted them.
+        hidden = [e[2:] for e in entries if e[0] != "h" and not os.path.lexists(self.root / e[2:])]
+        if hidden:
+            git.check("checkout-index", "-u", "-z", "--stdin", stdin=nul_joined(hidden))
+
+    def keep_config(self) -> None:
+        """What setup has configured holds for the rest of the run."""
+        self._kept_config = self._config.read_bytes()
+
+    def restore_config(self) -> None:
+        """Undo what later steps configured, such as another remote or author. Hooks that one of
+        them installed, as `npm ci` does with husky, stay on."""
+        if self._config.read_bytes() != self._kept_config:
+            hooks = self.git.run("config", "--local", "core.hooksPath").text
+            if hooks and (self.root / hooks).is_dir():
+                self._kept_config += config_text([("core.hooksPath", hooks)])
+            files.replace_atomically(self._config, self._kept_config)
+
+    def commits_of_steps(self) -> list[str]:
+        """Those that this run's steps have made here, newest first."""
+        with suppress(OSError):
+            found = _NEW_COMMIT.findall((self._admin / "logs/HEAD").read_bytes())
+            return [each.decode() for each in reversed(found)]
+        return []
+
     def copy_ignored(self, relative: str) -> bool:
         """Copy an ignored file or folder from the checkout. A link would let tools write back."""
-        assert self.repository.checkout
-        source, target = self.repository.checkout / relative, self.root / relative
+        assert self.checkout
+        assert self.checkout.root
+        source, target = self.checkout.root / relative, self.root / relative
         args = ("check-ignore", "-q", "--", f"./{relative}")
         if not source.exists():
             if target.exists() and self.git.run(*args).code == 0:
                 files.remove(target)
             return False
-        if self.repository.git.run(*args).code != 0:
+        if self.checkout.git.run(*args).code != 0:
             raise Fault(
                 f"repo.copy names {relative}, which git does not ignore, so it could be published.",
                 "Add it to .gitignore, or commit it and take it out of repo.copy.",
@@ -122,14 +202,10 @@ class Worktree:
         return {f"includeIf.gitdir:**/worktrees/{self.name}.path": str(guard)}
 
     def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
-        """LFS's own pre-push hook cannot be relied on: husky and managed clones lack it."""
+        """LFS's own pre-push hook cannot be relied on: husky's hooks and a new clone lack it."""
         result = self.plumbing.run("lfs", "push", remote, commit)
         if result.code != 0:
             raise diagnosis.remote_fault(result, "upload the LFS objects to", url)
-
-    def remove(self) -> None:
-        self._discard()
-        self.repository.unpin(f"refs/gatepress/tips/{self.name}")
 
     def _is_intact(self) -> bool:
         try:
@@ -142,7 +218,6 @@ class Worktree:
             return False
 
     def _discard(self) -> None:
-        """By hand, since `git worktree prune` would also drop the user's absent worktrees."""
         self._guard_written = False
         files.remove(self._admin)
         files.remove(self.root)
@@ -152,7 +227,7 @@ class Worktree:
         self.repository.git.configured(_FULL_CHECKOUT | NO_HOOKS).check(
             "worktree", "add", "-q", "--detach", "--no-checkout", str(self.root), commit
         )
-        (self._admin / _READY).write_text("This worktree belongs to Gatepress.\n")
+        (self._admin / _READY).write_text(self._run_id)
 
     def _require_lfs(self, commit: str) -> None:
         search = ("grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
@@ -166,7 +241,6 @@ class Worktree:
             )
 
     def _update_submodules(self, offline: bool) -> None:
-        # `--init` would write to the config that the user's checkout shares with us.
         git = self.plumbing.configured({"submodule.active": "."})
         if offline:
             git = git.configured(self._local_submodules())
@@ -177,7 +251,7 @@ class Worktree:
 
     def _local_submodules(self) -> dict[str, str]:
         """Settings that take submodules from the checkout's copies, and not from the network."""
-        checkout, settings = self.repository.checkout, {}
+        checkout, settings = self.checkout and self.checkout.root, {}
         listing = self.git.run("config", "-z", "-f", ".gitmodules", "--get-regexp", r"\.path$")
         for key, _, path in (entry.partition("\n") for entry in listing.fields):
             if checkout and (checkout / path / ".git").exists():

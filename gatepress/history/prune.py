@@ -12,7 +12,6 @@ from msgspec import Struct, field
 from gatepress import clock, files
 from gatepress.git import locations
 from gatepress.git.command import Git, standalone_git
-from gatepress.git.worktree import Worktree
 from gatepress.history.index import Index, Progress
 from gatepress.memory.rules import Memory
 from gatepress.process.locks import LockedFolder
@@ -186,11 +185,11 @@ def _remove_worktree(git: Git, repo: str | None, worktree: str, pruned: Pruned) 
         if lock.try_take("gatepress prune") is None:
             return
         for repository in locations.repositories(git, repo, worktree):
-            if (own := Worktree(repository, folder)).root == Path(worktree):
-                own.remove()
-                is_clone = repository.common_dir.parent == folder
-                if is_clone and not repository.git.check("for-each-ref", _DRAFTS).out:
-                    files.remove(repository.common_dir)
+            is_its_own = repository.forget_worktree(Path(worktree).name)
+            is_clone = is_its_own and repository.common_dir.parent == folder
+            is_used = files.names_in(repository.common_dir / "worktrees")
+            if is_clone and not (is_used or repository.git.check("for-each-ref", _DRAFTS).out):
+                files.remove(repository.common_dir)
         files.remove(Path(worktree))
         pruned.worktrees.append(worktree)
     except OSError as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from gatepress.errors import Fault, UsageError
-from gatepress.git import repository
+from gatepress.git.checkout import open_checkout
 from gatepress.git.command import standalone_git
 from gatepress.process.stop import Stop
 from gatepress.text.decoding import SIZE_LIMIT, decode
@@ -63,7 +63,7 @@ def read_site(folder: Path, stop: Stop) -> Site:
                 f"{folder} is not a git checkout: {top.error_message}",
                 "Run this in your site's checkout, or name it: gatepress init ../site",
             )
-        own = repository.open_checkout(git, root := Path(top.text).resolve())
+        own = open_checkout(git, root := Path(top.text).resolve())
         remotes = own.git.check("remote").text.split()
         remote = "origin" if "origin" in remotes else next(iter(remotes), None)
         url = None

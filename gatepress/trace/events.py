@@ -22,8 +22,9 @@ from gatepress.trace.model import (
     Trigger,
 )
 
-# Why a commit is pushed: to publish it, as a pull request's branch, or to revert another.
-PushRole = Literal["push", "branch", "revert"]
+# Why a commit is pushed: to publish it, as a pull request's branch, to revert another, or because
+# a step did so by itself.
+PushRole = Literal["push", "branch", "revert", "step"]
 
 
 class Line(Struct, kw_only=True, tag_field="type"):

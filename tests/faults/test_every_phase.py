@@ -106,7 +106,7 @@ class Faults:
         shutil.rmtree(self._state)
 
     def lock_in_worktree(self):
-        for admin in self.site.checkout.glob(".git/worktrees/*"):
+        for admin in self._state.glob("site-*/clone-*/worktrees/*"):
             write(admin, {"index.lock": "", "HEAD.lock": ""})
 
     def lock_in_checkout(self):

@@ -156,7 +156,7 @@ def test_a_key_that_cannot_sign_is_blocked_on_auth(site, gpg, key):
     run = site.run().failed_at("commit")
     assert run.classes == ("permission_auth", "blocked_on_auth", "local_draft_only")
     assert "Signing" in run.failure["message"]
-    assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
+    assert PROSE in site.drafted(POST)
 
 
 @pytest.mark.needs("gpg")

@@ -38,7 +38,7 @@ def test_a_conflict_pushes_nothing_and_keeps_the_draft(site):
     run = site.run().ended("failed", 1)
     assert f"conflicts with a newer commit on origin/main in {POST}" in run.failure["message"]
     assert site.published(POST) == "theirs"
-    assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
+    assert PROSE in site.drafted(POST)
     assert PROSE in run.artifacts("patch")[-1].read_text()
     assert site.drafts in run.failure["next"]
     assert run.trace["scope"]["files"] == [POST]
@@ -74,7 +74,7 @@ def test_a_refusal_is_not_retried(site):
     assert (site.root / "tries").read_text() == "1\n"
     assert (run.classes[0], run.classes[2]) == ("permission_auth", "committed_not_pushed")
     assert "Frozen" in run.failure["message"]
-    assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
+    assert PROSE in site.drafted(POST)
     git(site.checkout, "apply", run.artifacts("patch")[0])
     assert PROSE in (site.checkout / POST).read_text()
 

@@ -166,7 +166,20 @@ class Site:
 
     @property
     def drafts(self):
-        return git(self.checkout, "for-each-ref", "--format=%(refname)", "refs/gatepress/drafts")
+        """Those that are pinned in any of Gatepress's clones, or in the checkout."""
+        listing = ("for-each-ref", "--format=%(refname)", "refs/gatepress/drafts")
+        found = (git(folder, *listing).split() for folder in (self.checkout, *self.clones))
+        return "\n".join(sorted(ref for refs in found for ref in refs))
+
+    @property
+    def clones(self):
+        state = Path(self.env.get("GATEPRESS_HOME") or os.environ["GATEPRESS_HOME"])
+        return sorted(state.glob("site-*/clone-*.git"))
+
+    def drafted(self, path):
+        """A file of the one pinned draft."""
+        [clone] = self.clones
+        return git(clone, "show", f"{self.drafts}:{path}")
 
 
 def worktree_of(finished):

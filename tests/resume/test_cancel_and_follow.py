@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from harness.sites import POST, PROSE, Hold, git, is_alive, step
+from harness.sites import POST, PROSE, Hold, is_alive, step
 
 
 @pytest.mark.parametrize("state", ["running", "killed"])
@@ -19,7 +19,7 @@ def test_cancel_ends_a_run_and_its_processes(site, state, phase, code):
     if state == "running":
         assert started.finish().ended("cancelled", code).trace == run.trace
     if phase == "checks":
-        assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
+        assert PROSE in site.drafted(POST)
     assert site.gatepress("cancel", "last", "--json").trace == run.trace
     assert site.run().trace["run_id"] != run.trace["run_id"]
 

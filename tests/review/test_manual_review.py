@@ -52,7 +52,7 @@ def test_a_rejection_keeps_the_draft_and_the_reason(site):
     run = waiting(site)
     done = answer(site, "reject", run, "--feedback", "Too thin").ended("cancelled", 1)
     assert "Too thin" in done.decisions
-    assert PROSE in git(site.checkout, "show", f"{site.drafts}:{POST}")
+    assert PROSE in site.drafted(POST)
     assert [answer(site, verb, run).code for verb in ("approve", "reject", "resume")] == [2, 2, 1]
     assert site.subjects == []
 

@@ -66,6 +66,8 @@ def _end_empty(run: RunContext) -> End:
     else:
         warnings = outcome.warnings(run.state.trace())
         summary = f"The draft changed nothing, so nothing was pushed{warnings}."
+        if run.state.lost_races or run.state.landed("step"):
+            summary = f"{run.remote} already has all that the draft changed{warnings}."
         return End("no_change", summary, "the draft changed nothing.")
     return run.fail("commit", "The draft steps were over.", verdict)
 

@@ -5,10 +5,12 @@ from pathlib import Path
 
 from gatepress.engine import forge, outcome, reconcile, steps
 from gatepress.engine.context import RunContext
+from gatepress.engine.stages import draft
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
-from gatepress.git import bundle, remote, repository
+from gatepress.git import bundle, clone, remote, repository
 from gatepress.git.changes import contains_change
+from gatepress.git.checkout import Checkout, open_checkout
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
@@ -81,7 +83,7 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
     # A resumed run stays on its branch, even if the remote's default has changed.
     earlier = run.recorder.masker.unmask(run.state.header.scope.branch or "")
     branch = earlier if earlier and "*" not in earlier else rendering.setting(repo, "branch", names)
-    own: Repository | None = None
+    checkout: Checkout | None = None
     if repo.url:
         name = "origin"
         url = repository.locate(rendering.setting(repo, "url", names), run.plan.project)
@@ -90,33 +92,51 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
         path = run.plan.repo_path or os.path.expanduser(rendering.setting(repo, "path", names))
         folder = (run.plan.project / path).resolve()
         run.set_scope(repo=str(folder))
-        own = repository.open_checkout(git, folder)
+        checkout = open_checkout(git, folder)
         if run.plan.base:
-            _open_offline(run, own, run.plan.base, call)
+            _open_offline(run, git, checkout, run.plan.base, call)
             return
-        url = own.remote_url(name := rendering.setting(repo, "remote", names))
+        url = checkout.remote_url(name := rendering.setting(repo, "remote", names))
     if password := repository.password_in(url):
         run.recorder.masker.add("URL_PASSWORD", password)
     if branch is None:
-        branch = remote.ls_remote(own.git if own else git, name if own else url, url, None).branch
+        through, address = (checkout.git, name) if checkout else (git, url)
+        branch = remote.ls_remote(through, address, url, None).branch
     run.set_scope(branch=branch)
-    lock = _lock_branch(run, call, repository.identity(url), branch)
-    clone = own or repository.open_managed(
-        git, lock.folder, url, lambda: remote.ls_remote(git, url, url, branch).object_format
-    )
-    worktree = _recover_worktree(run, clone, lock, call)
-    tracked = RemoteBranch(clone, name, url, branch, f"refs/gatepress/tips/{worktree.name}")
-    workspace.tip, workspace.remote = tracked.fetch(), tracked
+    home = _lock_branch(run, call, repository.identity(url), branch).folder
+    if checkout:
+        own = clone.for_checkout(git, home, url, checkout)
+    else:
+        own = clone.for_url(
+            git, home, url, lambda: remote.ls_remote(git, url, url, branch).object_format
+        )
+    worktree = _recover_worktree(run, own, checkout, call)
+    if checkout:
+        clone.seed(own, checkout, name, branch)
+        _take_over_pin(run, own, checkout)
+    tracked = RemoteBranch(own, name, url, branch, f"refs/gatepress/tips/{worktree.name}")
+    was_cut = own.is_shallow and not (checkout and checkout.is_shallow)
+    workspace.tip, workspace.remote = tracked.fetch(*["--unshallow"] * was_cut), tracked
     call.read("remote branch", {"url": url, "branch": branch, "tip": workspace.tip})
 
 
-def _open_offline(run: RunContext, own: Repository, base: str, call: Call) -> None:
-    commit = own.resolve(f"{base}^{{commit}}")
+def _take_over_pin(run: RunContext, own: Repository, checkout: Checkout) -> None:
+    """Earlier releases pinned a run's draft in the checkout."""
+    if run.state.is_pinned and checkout.resolve(ref := draft.pin_ref(run)):
+        own.fetch_from(checkout, f"+{ref}:{ref}")
+        if own.resolve(ref):
+            checkout.unpin(ref)
+
+
+def _open_offline(run: RunContext, git: Git, checkout: Checkout, base: str, call: Call) -> None:
+    commit, folder = checkout.resolve(f"{base}^{{commit}}"), str(checkout.git.cwd)
     if commit is None:
-        raise Fault(f'--base: "{base}" is not a commit in {own.git.cwd}.', "Try --base HEAD.")
-    lock = _lock_branch(run, call, str(own.git.cwd), "")
+        raise Fault(f'--base: "{base}" is not a commit in {folder}.', "Try --base HEAD.")
+    home = _lock_branch(run, call, folder, "").folder
     call.read("base", {"ref": base, "commit": commit})
-    _recover_worktree(run, own, lock, call)
+    own = clone.for_checkout(git, home, folder, checkout)
+    clone.borrow(own, checkout)
+    _recover_worktree(run, own, checkout, call)
     run.workspace.tip = commit
 
 
@@ -139,20 +159,21 @@ def _lock_branch(run: RunContext, call: Call, address: str, branch: str) -> Lock
 
 
 def _recover_worktree(
-    run: RunContext, clone: Repository, lock: LockedFolder, call: Call
+    run: RunContext, own: Repository, checkout: Checkout | None, call: Call
 ) -> Worktree:
-    run.workspace.worktree = worktree = Worktree(clone, lock.folder)
-    if cleared := worktree.recover():
+    run.workspace.cleanup.callback(clone.close, own)
+    run.workspace.worktree = worktree = Worktree(own, checkout)
+    if cleared := worktree.recover(run.id):
         call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
-    run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(clone, call))
+    run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(checkout, call))
     return worktree
 
 
-def _note_checkout(clone: Repository, call: Call) -> str:
-    if clone.checkout is None:
+def _note_checkout(checkout: Checkout | None, call: Call) -> str:
+    if not (checkout and checkout.root):
         call.decide("Draft in an isolated worktree", "There is no checkout to disturb.")
         return "none"
-    status = repository.checkout_status(clone.git)
+    status = checkout.status()
     state, paths = "dirty" if status.entries else "clean", list(status.entries)
     call.read(
         "checkout",
@@ -175,6 +196,8 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     workspace.site = None  # Its files are about to go, and expressions must not see them.
     globs = rendering.setting(policy, "paths", run.names()) if policy else []
     workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
+    if branch := workspace.remote:
+        clone.set_branch(branch.repository, branch.remote, branch.branch, commit)
     for path in repo.copy:
         if not workspace.worktree.copy_ignored(path):
             call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
@@ -198,25 +221,25 @@ def _check_out_draft(run: RunContext, call: Call) -> None:
 
 
 def _fetch_checkpoint(run: RunContext, checkpoint: events.Checkpoint) -> bool:
-    """Whether the repository has it, if need be from the cluster's copy."""
-    clone, commit, base = run.remote.repository, checkpoint.commit, checkpoint.base
-    if clone.resolve(f"{commit or base}^{{commit}}"):
+    """Whether our clone has it, if need be from the cluster's copy."""
+    own, commit, base = run.remote.repository, checkpoint.commit, checkpoint.base
+    if own.resolve(f"{commit or base}^{{commit}}"):
         return True
-    return bool(commit and bundle.unpack(clone, backend.current.draft_of(run.id), commit, base))
+    return bool(commit and bundle.unpack(own, backend.current.draft_of(run.id), commit, base))
 
 
 def check_out(run: RunContext, commit: str, call: Call) -> None:
     """At a commit of the remote's, with what it changed as the draft."""
-    clone = run.remote.repository
-    parent = clone.commit_and_tree(f"{commit}^")[0]
+    own = run.remote.repository
+    parent = own.commit_and_tree(f"{commit}^")[0]
     # A rebased request may end in a reviewer's own commits, with ours further down.
-    if (ours := run.state.landed("branch")) and clone.resolve(f"{ours}^"):
+    if (ours := run.state.landed("branch")) and own.resolve(f"{ours}^"):
         for _ in range(_MAX_REVIEWERS_COMMITS):
-            if not contains_change(clone.git, ours, parent):
+            if not contains_change(own.git, ours, parent):
                 break
-            parent = clone.commit_and_tree(f"{parent}^")[0]
+            parent = own.commit_and_tree(f"{parent}^")[0]
     site = reset_worktree(run, commit, call, base=parent)
-    site.draft.set_tree(clone.commit_and_tree(commit)[1])
+    site.draft.set_tree(own.commit_and_tree(commit)[1])
     site.commit = commit
 
 

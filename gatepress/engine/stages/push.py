@@ -1,5 +1,6 @@
 """The push: once, by compare-and-swap, with the remote as the judge of what happened."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -11,9 +12,10 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.errors import Fault
-from gatepress.git import repository
-from gatepress.git.remote import Push, RemoteBranch
+from gatepress.git.checkout import Checkout
+from gatepress.git.remote import NoBranch, Push, RemoteBranch
 from gatepress.kinds.base import Verdict
+from gatepress.text.wording import listed
 from gatepress.trace import events
 from gatepress.trace.events import PushRole
 from gatepress.trace.model import Effect
@@ -47,6 +49,7 @@ def send(
     """Push the site's commit if `branch` is at `base`, with the effect journalled on both sides."""
     commit, worktree = run.site.commit, run.site.draft.worktree
     assert commit
+    worktree.restore_config()
     if worktree.uses_lfs:
         worktree.upload_lfs_objects(branch.remote, branch.url, commit)
     with call.log() as log:
@@ -66,10 +69,7 @@ def _push_to_site(run: RunContext, call: Call) -> Verdict:
             partly = f"Pushed {commit[:7]}, but not to every URL: {attempt.result.error_message}"
             return Verdict("warn", partly, evidence)
         return Verdict("pass", f"Pushed {commit[:7]} to {remote}.", evidence)
-    tip = base
-    with suppress(Fault):
-        tip = remote.fetch()
-    if tip == base:
+    if (tip := tip_after(attempt, remote, base)) == base:
         return not_pushed(run, remote, attempt, evidence)
     if taken := reconcile.with_remote(run, tip, call):
         return Verdict("skipped", taken, evidence, end_run=True)
@@ -99,6 +99,22 @@ def _push_own_branch(run: RunContext, call: Call) -> Verdict:
     if taken:
         return Verdict("skipped", taken, end_run=True)
     return Verdict("pass", f"{branch} holds our commit, whatever the push said.")
+
+
+def tip_after(attempt: Push, remote: RemoteBranch, base: str) -> str:
+    """After a push that failed. If the remote cannot be asked, the push's own error is the news."""
+    try:
+        return remote.fetch()
+    except NoBranch:
+        if attempt.status == "unknown":
+            return base
+        raise Fault(
+            f"The branch {remote} was renamed or deleted while the run was at work.",
+            "Run again, with repo.branch set to the new name if it named the old one.",
+            point="discovery",
+        ) from None
+    except Fault:
+        return base
 
 
 def branch_moved(run: RunContext, evidence: Evidence) -> Verdict:
@@ -136,29 +152,50 @@ def confirm(run: RunContext) -> Transition:
 
 
 def update_checkout(run: RunContext, call: Call) -> None:
-    remote, repo, commit = run.remote, run.plan.repo, str(run.site.commit)
-    clone = remote.repository
-    assert repo
-    if clone.checkout is None:
+    remote, commit, checkout = run.remote, str(run.site.commit), run.site.draft.worktree.checkout
+    if not (checkout and checkout.root):
         return
-    reason: str | None
-    if not repo.update:
-        reason = "repo.update is false"
-    elif run.state.header.scope.checkout == "dirty":
-        reason = "it has unfinished work"
-    else:
-        try:
-            reason = repository.why_not_fast_forward(clone.git, remote.branch)
-        except Fault as fault:
-            reason = fault.message.rstrip(".")
+    try:
+        reason = _why_not_fast_forward(run, checkout, commit)
+    except Fault as fault:
+        reason = fault.message.rstrip(".")
     if reason is None:
-        effect = Effect(_FAST_FORWARD, str(clone.checkout), "unknown")
+        effect = Effect(_FAST_FORWARD, str(checkout.root), "unknown")
         run.recorder.effect(_FAST_FORWARD, effect)
-        reason = repository.fast_forward(clone.git, remote.branch, commit)
+        reason = checkout.fast_forward(remote.repository, remote.remote, remote.branch, commit)
         run.recorder.effect(_FAST_FORWARD, replace(effect, status="failed" if reason else "done"))
+        if reason:
+            _warn_if_half_done(run, checkout, reason)
     if reason:
         call.decide("Did not fast-forward the checkout", f"{reason[0].upper()}{reason[1:]}.")
     else:
         call.decide(
             f"Fast-forwarded the checkout to {commit[:7]}", f"It was clean and on {remote.branch}."
         )
+
+
+def _why_not_fast_forward(run: RunContext, checkout: Checkout, commit: str) -> str | None:
+    repo, branch = run.plan.repo, run.remote.branch
+    if not (repo and repo.update):
+        return "repo.update is false"
+    if run.state.header.scope.checkout == "dirty" or (status := checkout.status()).entries:
+        return "it has unfinished work"
+    if status.branch != branch:
+        return f"it is on {status.branch or 'a detached HEAD'}, not {branch}"
+    is_behind = status.head in (run.site.draft.base, "(initial)")
+    if not (is_behind or run.remote.repository.contains(commit, status.head)):
+        return "it has commits that ours lacks"
+    return None
+
+
+def _warn_if_half_done(run: RunContext, checkout: Checkout, reason: str) -> None:
+    """It was clean a moment ago, so what differs now is git's work, as when the disk has filled."""
+    with suppress(Fault):
+        if paths := list(checkout.status().entries):
+            command = ["git", "-C", str(checkout.root), "reset", "--hard", str(run.site.commit)]
+            message = (
+                f"The checkout's fast-forward stopped half-way ({reason}), and {listed(paths)} may "
+                f"be cut short. It had no work of yours. To restore it: {shlex.join(command)}"
+            )
+            verdict = Verdict("warn", message, {"half_written": paths[:100]})
+            run.builtin_step("push", "The checkout was clean.", lambda _: verdict, _FAST_FORWARD)

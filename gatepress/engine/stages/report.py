@@ -69,8 +69,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
 
 
 def _with_kept_draft(run: RunContext, failure: Failure) -> Failure:
-    scope = run.state.header.scope
-    folder = scope.worktree if scope.checkout == "none" else scope.repo
+    folder = run.state.header.scope.worktree
     command = shlex.join(["git", "-C", str(folder), "show", draft.pin_ref(run)])
     if backend.current.worker:  # Its clone is on that machine alone.
         command = f"gatepress show {run.id} --export DIR"

@@ -1,7 +1,5 @@
 """`on_failure: revert`: take back a commit whose page is wrong, and await that deploy."""
 
-from contextlib import suppress
-
 from msgspec.structs import replace
 
 from gatepress.engine import reconcile, steps
@@ -92,8 +90,7 @@ def _push(run: RunContext, call: Call) -> Verdict:
     attempt, evidence = push.send(run, run.remote, base, "revert", call)
     if attempt.status == "done":
         return Verdict("pass", f"Pushed the revert to {run.remote}.", evidence)
-    with suppress(Fault):
-        run.workspace.tip = run.remote.fetch()
+    run.workspace.tip = push.tip_after(attempt, run.remote, base)
     if run.workspace.tip == base:
         return push.not_pushed(run, run.remote, attempt, evidence)
     return push.branch_moved(run, evidence)

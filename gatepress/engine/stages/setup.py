@@ -9,7 +9,8 @@ from gatepress.text.wording import listed
 def run(run: RunContext) -> Transition:
     if end := steps.run_phase(run, "setup"):
         return end
-    repo = run.plan.repo
+    if repo := run.plan.repo:
+        run.site.draft.worktree.keep_config()
     if repo and (run.workflow.setup or repo.copy) and (left := run.site.draft.record_leftovers()):
         run.last_call.read("left by setup", left[:100])
         run.last_call.decide(f"Left out of the commit: {listed(left)}", "Setup left it.")
