@@ -1,9 +1,10 @@
 """Each size beside a tenth of it. Posts and traces have their own benchmarks."""
 
+import random
 from statistics import median
 
 from harness.command import BIN
-from harness.sites import NEXT_DAY, Site, step
+from harness.sites import NEXT_DAY, Site, git, script, step
 
 from benchmarks.daemon import crowded
 from benchmarks.measuring import timed
@@ -40,7 +41,25 @@ def workflows(site, count):
     return _run(crowded(site, count), "validate", before=edit)
 
 
+def _first_run(site):
+    """The remote is one commit ahead, and counts the bytes that it sends."""
+    git(site.checkout, "config", "core.compression", "0")
+    for number in range(50):
+        site.commit({"content/film.bin": random.Random(number).randbytes(10 << 20)})
+    site.colleague_pushes({"content/new.md": "New\n"})
+    counter = script(site.root / "upload", f'git-upload-pack "$@" | tee -a {site.root}/sent')
+    git(site.checkout, "config", "remote.origin.uploadpack", counter)
+    seconds, _ = timed([BIN / "run-workflow", "post"], site.workflow().project)
+    sent = (site.root / "sent").stat().st_size
+    yield (
+        "The first run on a checkout with 500 MiB of history",
+        f"{sent:,} bytes from the remote, in {seconds:.1f} s",
+        "only what is new",
+    )
+
+
 def measure(folder):
+    yield from _first_run(Site(folder / "history"))
     for make, size, words in (
         (files, 20_000, "A publish on {:,} files"),
         (steps, 1_000, "A publish with {:,} steps"),

@@ -92,6 +92,15 @@ class Machine:
                 yield None
 
 
+def _assert_explained(trace):
+    """Nothing goes wrong here but the kills, so only they may fail a run."""
+    assert trace.outcome in ("success", "skipped", "failed"), trace.summary
+    if trace.outcome == "failed":
+        deaths = [each for each in trace.decisions if each.reason == "The run's process died."]
+        assert "resumed three times, and never ended" in trace.summary, trace.summary
+        assert len(deaths) >= 4, trace.decisions
+
+
 def measure(folder):
     site = Site(folder)
     write(site.checkout, {"content/index.md": "Unfinished"})
@@ -130,6 +139,8 @@ def measure(folder):
     kills, codes = (sum((getattr(m, n) for m in machines), Counter()) for n in ("kills", "codes"))
     outcomes = Counter(trace.outcome for trace in traces if trace)
     print(f"\nkills {dict(kills)}, exit codes {dict(codes)}, outcomes {dict(outcomes)}\n")
+    for trace in filter(None, traces):
+        _assert_explained(trace)
     duplicates, lost = published.total() - len(published), len(set(slots) - set(published))
     result = f"{duplicates} duplicates, {lost} lost slots, {traces.count(None)} unreadable traces"
     yield (

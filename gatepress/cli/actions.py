@@ -3,12 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+import click
+
 from gatepress.cli import output, progress
 from gatepress.engine.outcome import exit_code
 from gatepress.process.stop import stop_on_signals
 from gatepress.service import commands, executor
 from gatepress.service.queries import Queries
 from gatepress.trace.state import Status
+
+patch_option = click.option(
+    "--patch", metavar="ID", help="Only if the run still waits with the patch that has this id."
+)
 
 
 def act(action: type[commands.Action], run: str, file: Path, as_json: bool, **given: Any) -> int:

@@ -176,6 +176,8 @@ def _changed(trace: Trace) -> Iterator[str]:
     yield from scope.files[:20]
     if len(scope.files) > 20:
         yield f"and {len(scope.files) - 20} more files"
+    if scope.files and scope.lines:
+        yield scope.size
     if scope.commit and scope.base and scope.tree:
         yield f"commit {scope.commit[:12]}, with tree {scope.tree[:7]}, on {scope.base[:7]}"
     for effect in trace.effects:

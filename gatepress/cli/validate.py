@@ -17,7 +17,7 @@ from gatepress.workflow.loader import Problem, Project, WorkflowFileError
 def command(file: Path, as_json: bool) -> None:
     """Check the workflow file and its templates without running anything."""
     project = loader.load(file)
-    if problems := project.plugin_errors + _lapsed_schedules(project):
+    if problems := project.step_errors + _lapsed_schedules(project):
         raise WorkflowFileError(file, problems)
     keys = list(project.workflows)
     if as_json:

@@ -148,7 +148,7 @@ class _JobRun:
             self._run_due(plan, None)
             return [store.load(traces / run_id) for run_id in earlier]
         command = (
-            Run(plan, start.latest, start.must_be_new)
+            Run(plan, start.latest, start.must_be_new, list(start.variables.data))
             if (start := request.start)
             else client.action_of(request, project)
         )

@@ -46,6 +46,7 @@ def submit(command: Command, stop: Stop, listener: Listener) -> list[Trace]:
 def _run_request(command: Run) -> tuple[Request, str]:
     plan = command.plan
     given = {k: value for k, value in plan.variables.items() if plan.workflow.vars.get(k) != value}
+    given |= {name: plan.variables[name] for name in command.variables_given}
     masked = Environment(plan.secret_names).masker().mask_reversibly(given)
     named = take_snapshot.named_files(loader.load(Path(plan.file)), plan.workflow)
     request = Request(

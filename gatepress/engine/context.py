@@ -17,11 +17,13 @@ from gatepress.engine.outcome import Abort
 from gatepress.engine.plan import Plan
 from gatepress.engine.transitions import End
 from gatepress.errors import Fault, RecordError, Stopped
+from gatepress.git.changes import count_lines
 from gatepress.git.command import LOCATING_VARIABLES, NO_PROMPTS
 from gatepress.git.remote import RemoteBranch
 from gatepress.git.worktree import Worktree
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import Site
+from gatepress.kinds.credentials import Scanner
 from gatepress.process.children import Children
 from gatepress.process.locks import LockedFolder
 from gatepress.process.stop import Stop
@@ -30,7 +32,7 @@ from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.wording import listed
 from gatepress.trace import events
 from gatepress.trace.masking import Masker
-from gatepress.trace.model import LoadedRule
+from gatepress.trace.model import Lines, LoadedRule
 from gatepress.trace.recorder import Call, Recorder
 from gatepress.trace.state import RunState
 from gatepress.workflow.model import Step, Workflow
@@ -120,6 +122,7 @@ class Workspace:
         self.children = Children(stop, lock.ledger)
         self.scratch = lock.scratch
         self.file_times = FileTimes(lock.scratch)
+        self.scanner = Scanner(self.children, lock.scratch)
         self.cleanup = ExitStack()
         self.worktree: Worktree | None = None
         self.remote: RemoteBranch | None = None
@@ -203,12 +206,14 @@ class RunContext(Struct, frozen=True):
 
     def record_draft(self) -> None:
         draft = self.site.draft
-        self.set_scope(base=draft.base, tree=draft.tree, files=[c.path for c in draft.changes])
+        paths, lines = [change.path for change in draft.changes], Lines(*count_lines(draft.changes))
+        self.set_scope(base=draft.base, tree=draft.tree, files=paths, lines=lines)
 
     def names(self, step: Step | None = None) -> dict[str, Any]:
         """What expressions see."""
         plan, site = self.plan, self.workspace.site
         changes = site.draft.changes if site else []
+        added, removed = count_lines(changes)
         return {
             "run": {
                 "id": self.id,
@@ -219,6 +224,9 @@ class RunContext(Struct, frozen=True):
                 "commit": site.commit if site else None,
                 "files": [change.path for change in changes if change.action != "delete"],
                 "posts": self.values.posts(site),
+                "added_lines": added,
+                "removed_lines": removed,
+                "warnings": self.state.warnings,
             },
             "vars": plan.variables,
             "steps": self.values.outputs,

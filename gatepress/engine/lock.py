@@ -188,7 +188,8 @@ class WorkflowLock:
             unless_resumed.callback(opened.close)
             restored = recovery.restore(RunState.fold(opened.earlier[:1]).start, self._project)
             recorder = Recorder(folder, opened, restored.masker, self._listener)
-            run = self._context(restored.plan, recorder, restored.environment)
+            plan = recovery.with_todays_review(restored.plan, recorder.state)
+            run = self._context(plan, recorder, restored.environment)
             if before.outcome == "waiting" and purpose != "cancel" and not answer:
                 self._recent.flag_awaiting_merge(run.state.pull_request is not None)
                 if not run.state.pull_request or forge.is_still_open(run, self._listener):

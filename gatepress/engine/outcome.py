@@ -156,7 +156,7 @@ def completed(trace: Trace, workflow: Workflow) -> End:
         ]
         for phase in ("checks", "deploy", "probes")
     }
-    changed = counted(len(scope.files), "file")
+    changed = scope.size
     checks = f"{counted(len(passed['checks']), 'check')} passed"
     probes = f"{counted(len(passed['probes']), 'probe')} passed"
     if trace.dry_run:

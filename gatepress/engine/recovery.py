@@ -1,11 +1,13 @@
 """Resuming a run: the plan that it began with, and whether it may go on."""
 
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.engine.context import Environment
@@ -16,7 +18,7 @@ from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
 from gatepress.trace import backend, events
 from gatepress.trace.masking import MASK, Masker
-from gatepress.trace.state import MAX_AUTOMATIC_RESUMES, MAX_CRASHES, MAX_HAND_OVERS, RunState
+from gatepress.trace.state import MAX_AUTOMATIC_RESUMES, MAX_CRASHES, RunState
 from gatepress.workflow import loader
 
 # Why a run is opened again: because a later one found it unfinished, or because a person asked.
@@ -70,6 +72,18 @@ def _take_from_file(
     return [key for key in lost if key not in found]
 
 
+def with_todays_review(plan: Plan, state: RunState) -> Plan:
+    """The one change to the file that a resumed run heeds: that a person must now see it first."""
+    own, is_wanted = plan.workflow, state.review is not None
+    if own.commit is None or own.review == "manual" or state.is_pushed:
+        return plan
+    with suppress(UsageError):
+        today = loader.load(Path(plan.file)).workflow(plan.key)
+        is_proposed = today.commit is not None and today.commit.via == "pull_request"
+        is_wanted |= today.review == "manual" or (is_proposed and not plan.uses_pull_request)
+    return replace(plan, workflow=replace(own, review="manual")) if is_wanted else plan
+
+
 def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Abort | None:
     if rejection := state.rejection:
         reason = f"{rejection.reviewer} rejected it"
@@ -97,10 +111,8 @@ def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Ab
 
 def _tried_too_often(state: RunState) -> str | None:
     if not backend.current.worker:
-        is_over = state.automatic_resumes >= MAX_AUTOMATIC_RESUMES
+        is_over = state.crashes > MAX_AUTOMATIC_RESUMES
         return "It was resumed three times, and never ended." if is_over else None
     if state.crashes >= MAX_CRASHES:
         return "It was tried three times, and each time its worker or its process died."
-    if state.automatic_resumes >= MAX_HAND_OVERS:
-        return "It was handed from worker to worker ten times, and never ended."
     return None

@@ -156,10 +156,8 @@ def why_not(run: RunContext, step: Step, item: Item | None = None) -> str | None
         return "Skipped by --skip."
     if step.condition is None:
         return None
-    value = rendering.evaluate("if", step.condition, attempts.names_for(run, step, item))
-    # Variables are text, and the text "false" would otherwise be true.
-    false = not value or (isinstance(value, str) and value.lower() in ("false", "no", "off", "0"))
-    return f"`{step.condition}` is false." if false else None
+    holds = rendering.holds(step.condition, attempts.names_for(run, step, item))
+    return None if holds else f"`{step.condition}` is false."
 
 
 def record_without_running(

@@ -159,7 +159,7 @@ class PageProbe(Kind, kw_only=True):
             snapshot = None
             try:
                 snapshot = self.load(step, statuses.total())
-                verdict, final = self._judge(snapshot, fresh)
+                verdict, final = self._judge_in_time(step, snapshot, fresh)
             except Unreachable as error:
                 if latest and error.timed_out and step.time_left <= 0:
                     return True  # Our own deadline ended it, so keep the last response.
@@ -196,10 +196,9 @@ class PageProbe(Kind, kw_only=True):
             snapshot = probe.load(network, 2)
         except Unreachable as error:
             return probe._unreachable(error)
-        verdict, _ = probe._judge(snapshot, None)
-        shown = prose.letters(snapshot.page.delivered_text)
+        verdict, _ = probe._judge_in_time(network, snapshot, None)
         for passage in wanted["fresh"][0] if wanted["fresh"] and verdict.result == "pass" else ():
-            if prose.letters(passage) not in shown:
+            if prose.letters(passage) not in prose.letters(snapshot.page.delivered_text):
                 return Verdict("fail", f"{probe.url} no longer shows {quoted(passage)}.")
         return verdict
 
@@ -212,6 +211,17 @@ class PageProbe(Kind, kw_only=True):
             point="external_service",
             recoverability="requires_change" if error.permanent else "safe_to_retry",
         )
+
+    def _judge_in_time(
+        self, step: NetworkContext, snapshot: Snapshot, fresh: FreshProse | None
+    ) -> tuple[Verdict, bool]:
+        """Parsing takes time by the square of how deeply a page nests."""
+        try:
+            return step.within_deadline(lambda: self._judge(snapshot, fresh))
+        except TimeoutError:
+            return self._unreachable(
+                Unreachable("it took too long to parse.", permanent=True)
+            ), True
 
     def _judge(self, snapshot: Snapshot, fresh: FreshProse | None) -> tuple[Verdict, bool]:
         """The verdict on one response, and whether it is final."""

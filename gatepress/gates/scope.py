@@ -1,18 +1,24 @@
 """The draft changes only what the workflow allows, and the checks leave it alone."""
 
+import os
 import re
+from typing import Any
 
+from gatepress.gates.left_out import linked_but_untracked
 from gatepress.git.changes import changed_paths
 from gatepress.git.draft import Draft
+from gatepress.git.worktree import WHOLE_SITE
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
+from gatepress.text import globs
 from gatepress.text.wording import counted, listed
 
 
 class Scope(Kind):
     """Fails when the draft or a hook changed a file outside `commit.paths`, or in a way that
-    `commit.allow` lacks; when the draft wrote a file that git ignores, or inside a submodule; or
-    when a check changed a drafted file."""
+    `commit.allow` lacks; when the draft wrote a file that git ignores, wrote inside a submodule, or
+    made a symbolic link to what the repository lacks; when a check changed a drafted file; or when
+    a post links to [a file that would not be pushed](git.md#the-commit)."""
 
     def run(self, step: StepContext) -> Verdict:
         site = step.site
@@ -57,6 +63,13 @@ class Scope(Kind):
             problems.append(
                 (message, "Keep the draft out of it: a push would not carry those files.")
             )
+        if links := [
+            c.path for c in draft.changes if c.mode == "120000" and _leads_out(draft, c.path)
+        ]:
+            message = (
+                f"{who} made {listed(links)} a symbolic link to what is not in the repository."
+            )
+            problems.append((message, "Copy the file in: the host would not find it."))
         if problems:
             messages, remedies = zip(*problems, strict=True)
             return Verdict("fail", " ".join(messages), evidence, remedy=" ".join(remedies))
@@ -71,6 +84,17 @@ def _inside(draft: Draft) -> set[str]:
     if all(path.startswith(folders) for path in paths):
         return paths
     return changed_paths(draft.worktree.git, draft.base, draft.tree, draft.globs)
+
+
+def _leads_out(draft: Draft, link: str) -> bool:
+    root = os.path.realpath(draft.worktree.root)
+    target = os.path.relpath(os.path.realpath(os.path.join(root, link)), root)
+    if os.path.isabs(os.readlink(os.path.join(root, link))) or target.split("/")[0] in (
+        "..",
+        ".git",
+    ):
+        return True
+    return os.path.exists(os.path.join(root, target)) and not draft.is_tracked(target)
 
 
 class DraftUntouched(Kind):
@@ -89,4 +113,30 @@ class DraftUntouched(Kind):
             )
         if left:
             step.call.decide(f"Left out of the commit: {listed(left)}", "The checks left it.")
-        return Verdict("pass", "The checks left the draft as it was.", evidence)
+        return _judge_left_out(step, evidence) or Verdict(
+            "pass", "The checks left the draft as it was.", evidence
+        )
+
+
+def _judge_left_out(step: StepContext, evidence: dict[str, Any]) -> Verdict | None:
+    """What a build makes, the host's build makes too. What the draft wrote, or what lies among
+    the content, it cannot."""
+    site, lost, doubtful = step.site, [], []
+    assert site
+    content = [glob for glob in site.draft.globs if glob not in WHOLE_SITE]
+    for post, path in linked_but_untracked(site.draft):
+        file, entry = step.root / path, f"{path} (in {post})"
+        by_a_check = step.written_in_this_attempt(file)
+        by_the_draft = site.drafting_began and file.stat().st_ctime_ns >= site.drafting_began
+        if globs.matches(path, content) or (by_the_draft and not by_a_check):
+            lost.append(entry)
+        elif not by_a_check or path in site.draft.leftovers:
+            doubtful.append(entry)
+    if not (lost or doubtful):
+        return None
+    return Verdict(
+        "fail" if lost else "warn",
+        f"The checks could see {listed(lost or doubtful)}, which would not be pushed.",
+        evidence | {"not_pushed": lost + doubtful},
+        remedy="Write it in a draft step, to a path in commit.paths that git does not ignore.",
+    )

@@ -65,6 +65,16 @@ class Change(Struct):
                 number += 1
 
 
+def count_lines(changes: Sequence[Change]) -> tuple[int, int]:
+    """Those added, and those removed. A binary file has none."""
+    hunks = [
+        section.partition(b"\n@@ ")[2]
+        for change in changes
+        for section in change.patch.split(b"\ndiff --git ")
+    ]
+    return sum(each.count(b"\n+") for each in hunks), sum(each.count(b"\n-") for each in hunks)
+
+
 def read_changes(git: Git, base: str, tree: str) -> list[Change]:
     out = (
         git.configured({"diff.suppressBlankEmpty": "false"})

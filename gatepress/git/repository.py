@@ -55,6 +55,24 @@ class Repository(Struct):
         result = self.git.run("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
         return result.text.split()
 
+    def texts_in(self, commit: str, texts: Sequence[str], *paths: str) -> set[str]:
+        """Those that stand in the commit's files. They go by stdin, since they may be secret."""
+        if not (lines := [each for each in texts if "\n" not in each]):
+            return set()
+        search = (
+            "grep",
+            "-I",
+            "-h",
+            "-F",
+            "-f",
+            "-",
+            commit,
+            "--",
+            *(f":(literal){p}" for p in paths),
+        )
+        found = self.git.run(*search, stdin=os.fsencode("\n".join(lines) + "\n")).text
+        return {each for each in lines if each in found}
+
     def subject_of(self, commit: str) -> str:
         return self.git.check("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
 

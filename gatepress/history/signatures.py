@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from gatepress.files import short_hash
 from gatepress.kinds.registry import RESERVED_NAMES
-from gatepress.text.wording import printable, shortened
+from gatepress.text.output import likeliest_error
+from gatepress.text.wording import shortened
 from gatepress.trace.model import Attempt, Trace
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
@@ -33,15 +34,6 @@ _PASSING = (
     (r"\b(?=[a-f]*\d)(?:0x)?[0-9a-f]{7,}\b|\b[a-f]{7,}\b", "<hash>"),
     (r"(?:<time>[ ,]*)+", "<time> "),
     (r"<(?:time|hash)>", "<…>"),  # A hash may happen to be all digits, and a time to be a number.
-)
-_TELLS = re.compile(
-    r"(?i)error|fail|fatal|not found|missing|invalid|must|cannot|forbid|denied|unexpected"
-)
-_NAMES_A_PLACE = re.compile(r"^\s*(?:\d+:\d+\s|\S+\.\w+(?::\d+|\(\d+,\d+\)))\S*\s*\S.*[a-z]")
-_ONLY_SUMS_UP = re.compile(
-    r"(?i)^\W*(?:npm (?:err|error)|elifecycle|make.*\*\*\*|traceback|error command failed"
-    r"|failed to compile|build (?:failed|error occurred)|summary:|error: error building site$"
-    r"|(?:found )?\d+ (?:error|problem|fail))|\b0 (?:error|fail)"
 )
 
 
@@ -102,15 +94,8 @@ def _symptom(trace: Trace, attempt: Attempt, judged: bool) -> Symptom:
         what = str(problems[0])
     elif attempt.uses == "command" and evidence.get("exit_code"):
         # The command itself is left out, since its arguments name that night's files.
-        lines = [
-            line for line in printable(str(evidence.get("output_tail"))).split("\n") if line.strip()
-        ]
-        own = [line for line in lines if not _ONLY_SUMS_UP.search(line)] or lines
         mark = f"it exited {evidence['exit_code']}"
-        telling = [line for line in own if _TELLS.search(line)]
-        placed = [line for line in own if _NAMES_A_PLACE.match(line)]
-        likeliest = [line for line in placed if line in telling] or telling or placed or own[-1:]
-        what = likeliest[0] if likeliest else f"{mark}, and printed nothing."
+        what = likeliest_error(str(evidence.get("output_tail"))) or f"{mark}, and printed nothing."
     sign = _signature(trace, attempt.name, f"{mark} {what}")
     return Symptom(attempt.name, shortened(what, 300), sign, judged and attempt.phase == "checks")
 

@@ -230,9 +230,19 @@ def _again(attempt: Attempt, context: NetworkContext) -> Check:
     try:
         verdict = kind.verify_live(attempt.evidence, context) if kind else None
     except Fault as fault:
-        return Check(name, "inconclusive", str(fault))
+        return Check(name, "inconclusive", fault.message, fault.remedy)
     except (LookupError, TypeError, ValueError):
         return Check(name, "skipped", "The run saw no page there to compare with.")
     if verdict is None:
         return Check(name, "skipped", f"A `{attempt.uses}` probe is not run again.")
-    return Check(name, verdict.result, verdict.message)
+    if verdict.result == "pass":
+        return Check(name, "pass", verdict.message)
+    is_gone = verdict.evidence.get("status") in (404, 410)
+    changed = "The page is gone" if is_gone else "The page has changed"
+    remedy = f"{changed} since the run. That casts no doubt on the trace; look at the site."
+    return Check(
+        name,
+        verdict.result,
+        verdict.message,
+        remedy if verdict.result == "fail" else verdict.remedy,
+    )

@@ -112,7 +112,7 @@ class Command(Kind, kw_only=True):
             if code == 0:
                 verdict = Verdict("pass", f"`{shortened(shown)}` exited 0.", evidence)
                 return _read_output(exchange / "output.json", verdict, step)
-            return self._failure(step, evidence, env)
+            return self._failure(step, evidence, env, log)
         except Fault as fault:
             fault.evidence = evidence | fault.evidence
             raise
@@ -147,7 +147,12 @@ class Command(Kind, kw_only=True):
         argv = ["/bin/sh", "-c", self.command] if isinstance(self.command, str) else self.command
         try:
             return step.children.run(
-                argv, cwd=cwd, env=env | {"PWD": str(cwd)}, timeout=step.time_left, sink=log.write
+                argv,
+                cwd=cwd,
+                env=env | {"PWD": str(cwd)},
+                timeout=step.time_left,
+                sink=log.write,
+                confine=bool(step.site and not step.site.commit),
             )
         except OSError as error:
             if error.filename != argv[0]:
@@ -162,7 +167,9 @@ class Command(Kind, kw_only=True):
                 point="tool_execution",
             ) from None
 
-    def _failure(self, step: StepContext, evidence: dict[str, Any], env: dict[str, str]) -> Verdict:
+    def _failure(
+        self, step: StepContext, evidence: dict[str, Any], env: dict[str, str], log: Log
+    ) -> Verdict:
         code, tail = evidence["exit_code"], evidence["output_tail"]
         shown = f"`{shortened(evidence['command'])}`"
         if code is None:
@@ -176,10 +183,10 @@ class Command(Kind, kw_only=True):
         if code == 127 and code not in self.inconclusive_on and (tools := _NOT_FOUND.findall(tail)):
             raise _missing_tool(tools[-1], env)
         ending = f"exited {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
-        last = shortened(tail.rpartition("\n")[2])
+        cause = shortened(log.error_line())
         return Verdict(
             "inconclusive" if code in self.inconclusive_on else "fail",
-            f"{shown} {ending}" + (f": {last}" if last else "."),
+            f"{shown} {ending}" + (f": {cause}" if cause else "."),
             evidence,
             remedy="Read the step's log, fix the cause, and run again.",
             should_revert=0 < code < _CANNOT_RUN,

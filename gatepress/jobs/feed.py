@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
+from itertools import islice, takewhile
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ import msgspec
 
 from gatepress.errors import BadValue, Fault
 from gatepress.files import short_hash
+from gatepress.jobs.earlier_runs import newest_first, was_delivered
 from gatepress.jobs.fetch import download
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
@@ -19,6 +21,7 @@ from gatepress.net.client import load_libraries
 from gatepress.text import feeds
 from gatepress.text.decoding import decode
 from gatepress.text.wording import counted
+from gatepress.trace.model import Result
 
 _ACCEPT = {
     "accept": (
@@ -26,7 +29,7 @@ _ACCEPT = {
         "application/feed+json, application/xml;q=0.9, */*;q=0.8"
     )
 }
-_MAX_CONCURRENT = 8
+_MAX_CONCURRENT, _MAX_RUNS_BACK = 8, 100
 
 
 class Entry(msgspec.Struct):
@@ -98,6 +101,9 @@ class Seen(_SeenSet):
                 self._lines = _parse_seen(decode(step.path(path).read_bytes()), _is_json(path))
             except BadValue as error:
                 raise error.within(path) from None
+        if path and not step.site:
+            lost = _undelivered(step)
+            self._lines = [line for line in self._lines if line.rpartition("/")[2] not in lost]
         for line in self._lines:
             self.add(line)
 
@@ -110,6 +116,18 @@ class Seen(_SeenSet):
                 else "\n".join(lines)
             )
             self._step.write(self._path, f"{text}\n")
+
+
+def _undelivered(step: StepContext) -> set[str]:
+    """Without a repository the list is saved at once, and the run may then have failed."""
+    runs = takewhile(lambda trace: not was_delivered(trace), newest_first(step))
+    return {
+        mark
+        for trace in islice(runs, _MAX_RUNS_BACK)
+        for attempt in trace.steps
+        if (attempt.name, attempt.uses) == (step.call.name, "feed")
+        for mark in attempt.evidence.get("marked", ())
+    }
 
 
 def _is_json(path: str) -> bool:
@@ -131,8 +149,9 @@ def _parse_seen(text: str, as_json: bool) -> list[str]:
 
 class Feed(Kind, kw_only=True):
     """Reads RSS, Atom and JSON feeds. It marks as seen only the items that it gives, in a file
-    that is committed with the post, so a run that fails loses none. One dead feed among several
-    is a warning."""
+    that is committed with the post, so a run that fails loses none. Without `repo`, they come
+    again until a run has succeeded and sent its notification. One dead feed among several is a
+    warning, or `inconclusive` if the run would otherwise be skipped for lack of news."""
 
     urls: Annotated[list[Url], doc("The feeds.", min_length=1)]
     seen: Annotated[
@@ -181,8 +200,14 @@ class Feed(Kind, kw_only=True):
         warning = "".join(f" {problem}" for problem in problems[:3])
         if not given:
             message = f"None of {counted(len(entries), 'item')} is new.{warning}"
+            if any("error" in each for each in evidence["feeds"]):  # That one may have news.
+                result: Result = "inconclusive" if self.on_empty == "skip" else "warn"
+                remedy = "Check that feed, or take it out of `urls`."
+                return Verdict(result, message, evidence, remedy=remedy, point="external_service")
             return Verdict("skipped", message, evidence, end_run=self.on_empty == "skip")
         seen.save_with(given)
+        if self.seen and not step.site:
+            evidence["marked"] = [each.content for each in given]
         message = f"{counted(len(given), 'new item')} of {len(entries)}.{warning}"
         outputs = {"items": [msgspec.to_builtins(each.item) for each in given]}
         return Verdict("warn" if problems else "pass", message, evidence, outputs)
@@ -230,7 +255,10 @@ def _read(step: StepContext, url: str) -> feeds.Feed | Fault:
         # A relative link must not inherit the password of a private feed.
         parts = urlsplit(response.url)
         base = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
-        feed = feeds.read_feed(response.body, response.headers.get("content-type", ""), base, url)
+        kind = response.headers.get("content-type", "")
+        feed = step.within_deadline(lambda: feeds.read_feed(response.body, kind, base, url))
+    except TimeoutError:
+        return Fault(f"{url} took too long to parse.", "Check it at its source.")
     except BadValue as error:
         return error.within(url)
     except Fault as fault:

@@ -9,6 +9,7 @@ import msgspec
 
 from gatepress import clock
 from gatepress.errors import BadValue, RecordError
+from gatepress.jobs.earlier_runs import newest_first, was_delivered
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
 from gatepress.kinds.options import Text, doc, formatted
@@ -51,7 +52,7 @@ class History(Kind, kw_only=True):
         keys = self.workflows or [
             key for key in store.Store(step.project).workflow_keys() if key != own
         ]
-        start, awaited = self._start(step, own)
+        start, awaited = self._start(step)
         ended, unreadable, pending = [], [], []
         for key in keys:
             for folder, trace in Recent(step.project, key).written_after(start, awaited):
@@ -83,35 +84,22 @@ class History(Kind, kw_only=True):
         result: Result = "warn" if unreadable or unknown or len(runs) < len(ended) else "pass"
         return Verdict(result, message, evidence, {"runs": runs})
 
-    def _start(self, step: StepContext, own: str) -> tuple[datetime, list[str]]:
+    def _start(self, step: StepContext) -> tuple[datetime, list[str]]:
         """Where the last report stopped, and the runs that had not ended by then."""
         if self.since != "last":
             return clock.now() - timedelta(seconds=parse_duration(self.since)), []
         start = clock.now() - _FIRST_REACH
-        for trace in _newest_first(step, own):
+        for trace in newest_first(step):
             for attempt in reversed(trace.steps):
                 with suppress(KeyError, TypeError, ValueError):
                     if attempt.evidence["until"] > clock.stamp():
                         continue  # Its clock ran ahead, and nothing would be given until then.
-                    if attempt.name == step.call.name and _was_delivered(trace):
+                    if attempt.name == step.call.name and was_delivered(trace):
                         until = datetime.fromisoformat(attempt.evidence["until"])
                         return until, attempt.evidence["pending"]
                     if attempt.name == step.call.name:
                         start = min(start, datetime.fromisoformat(attempt.evidence["since"]))
         return start, []
-
-
-def _newest_first(step: StepContext, key: str) -> Iterator[Trace]:
-    for folder in store.Store(step.project).folders(key):
-        with suppress(RecordError):
-            if not (trace := store.load(folder)).dry_run:
-                yield trace
-
-
-def _was_delivered(trace: Trace) -> bool:
-    tried = any(step.phase == "report" and step.name == "notify" for step in trace.steps)
-    told = any(effect.kind == "notify" and effect.status == "done" for effect in trace.effects)
-    return trace.outcome in ("success", "no_change") and (told or not tried)
 
 
 def _within_limit(traces: list[Trace]) -> Iterator[dict[str, Any]]:

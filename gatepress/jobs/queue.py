@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +23,14 @@ from gatepress.text.front_matter_edits import with_fields
 from gatepress.text.prose import PROSE_SUFFIXES
 from gatepress.text.wording import counted
 
+# Comments or a stray line, any fence of dashes or pluses, and then a key.
+_MISPLACED_FRONT_MATTER = re.compile(
+    r"(?:\s|(?s:<!--.*?-->|\{#.*?#\}|\{/\*.*?\*/\}))*+(?:(?:#!|//|```|%).*\n\s*)?"
+    r"""([-+\u2013\u2014][-+\u2013\u2014 \t]*)\n(?:[ \t]*(?:#.*)?\n)*"""
+    r"""[ \t]*["']?[\w-]+["']?[ \t]*[:=]"""
+    r"(?s:.*?)\n[ \t]*[-+\u2013\u2014.][-+\u2013\u2014. \t]*(?:\n|\Z)"
+)
+
 
 class _Draft(Struct):
     path: str
@@ -31,7 +40,7 @@ class _Draft(Struct):
 class Queue(Kind, kw_only=True):
     """Moves the first due draft, by date and then path; drafts with no date come after those whose
     time has come. An `index.md` moves with its folder. A draft that cannot be read fails the step,
-    since it may be the one that is due."""
+    since it may be the one that is due. An empty file is passed over."""
 
     source: Annotated[Glob, doc("The drafts, on the remote branch.")] = field(name="from")
     to: Annotated[Destination, doc("The folder that the draft moves to.")]
@@ -51,7 +60,7 @@ class Queue(Kind, kw_only=True):
 
     def run(self, step: StepContext) -> Verdict:
         every = step.every_file()
-        drafts = [self._read(step, path) for path in self._waiting(every)]
+        drafts = [each for path in self._waiting(every) if (each := self._read(step, path))]
         due = [each for each in drafts if each.due is None or each.due <= step.time]
         later = min(
             (each.due for each in drafts if each.due and each.due > step.time), default=None
@@ -115,9 +124,18 @@ class Queue(Kind, kw_only=True):
             f"/{name}"
         )
 
-    def _read(self, step: StepContext, path: str) -> _Draft:
+    def _read(self, step: StepContext, path: str) -> _Draft | None:
         try:
-            post = parse_post(read_text_file(step.path(path)))
+            if not (text := read_text_file(step.path(path))).strip():
+                step.call.decide(f"Passed over {path}", "It is empty.")
+                return None
+            post = parse_post(text)
+            if not post.head and (meant := _MISPLACED_FRONT_MATTER.match(text)):
+                raise BadValue(
+                    "this looks like front matter, but no generator would read it or its date.",
+                    'Begin the file with a line of exactly "---".',
+                    line=text.count("\n", 0, meant.start(1)) + 1,
+                )
             if post.head and post.head.syntax == "js":
                 raise BadValue(
                     "front matter in JavaScript cannot be read.", "Write it as YAML.", line=1

@@ -14,11 +14,13 @@ from gatepress.files import MIB
 from gatepress.git.changes import contains_change
 from gatepress.git.draft import Draft
 from gatepress.git.remote import RemoteBranch
+from gatepress.kinds.credentials import Credential, Scanner
 from gatepress.kinds.options import site_path
 from gatepress.net import client
 from gatepress.process import polling
 from gatepress.process.children import Children
 from gatepress.process.stop import Stop
+from gatepress.text import globs
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES
 from gatepress.text.wording import rule_in_words
 from gatepress.trace.model import LoadedRule
@@ -26,13 +28,20 @@ from gatepress.trace.recorder import Call
 
 T = TypeVar("T")
 OUTPUT_LIMIT = 5 * MIB
+_LAST_MOMENT = 3.0
 
 
 class Site(Struct):
-    """`remote` is None in a dry run from `--base`, which needs none."""
+    """`remote` is None in a dry run from `--base`, which needs none.
+
+    `drafting_began` is a file's change time from before the draft steps, if this process ran any.
+    """
 
     draft: Draft
     remote: RemoteBranch | None
+    scanner: Scanner
+    allowed_credentials: Sequence[str] = ()
+    drafting_began: int | None = None
     allowed: Sequence[str] = ()
     moved: set[str] = set()
     check_whitespace: bool = True
@@ -40,6 +49,16 @@ class Site(Struct):
     author: str | None = None
     commit: str | None = None
     changed_by_hook: bool = False
+
+    def credentials_in(self, texts: Mapping[str, str]) -> list[tuple[str, Credential]]:
+        """By path, less the examples that are allowed, or that the file already had."""
+        repository, allowed = self.draft.worktree.repository, self.allowed_credentials
+        return [
+            (path, each)
+            for path, each in self.scanner.scan(texts)
+            if not any(each.value in entry or globs.matches(path, [entry]) for entry in allowed)
+            and not repository.texts_in(self.draft.base, [each.value], path)
+        ]
 
     def carries_our_change(self, other: str) -> bool:
         """Whether `other` descends from our commit, and has not taken any of our files back."""
@@ -92,6 +111,10 @@ class NetworkContext(Struct):
     @property
     def time_left(self) -> float:
         return self.deadline - time.monotonic()
+
+    def within_deadline(self, work: Callable[[], T]) -> T:
+        """Raises TimeoutError. What arrived at the deadline still gets a moment."""
+        return self.children.stop.call(work, max(self.time_left, _LAST_MOMENT))
 
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> client.Response:
         return client.request(url, headers or {}, deadline=self.deadline, stop=self.children.stop)

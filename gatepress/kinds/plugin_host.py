@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 import traceback
 import typing
 from collections.abc import Callable, Iterator
@@ -14,11 +15,13 @@ import msgspec
 from gatepress.errors import Fault, RecordError, Stopped
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
+from gatepress.process import children
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import sentence
 from gatepress.trace.model import Result
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SIDE_EFFECTS = ("open", "os.", "shutil.", "subprocess.", "sqlite3.")
 _thread = threading.local()
 _diverting = threading.Lock()
 
@@ -46,9 +49,14 @@ def guarded(kind: type[Kind], label: str, origin: dict[str, str]) -> type[Kind]:
                 with printing_to(log.write):
                     return _verdict(lambda: kind.run(self, step), label)
 
+            threads, began = set(threading.enumerate()), time.time()
             try:
                 verdict = step.children.stop.call(work, step.time_left)
             except TimeoutError:
+                # Among checks, the other new threads may be a neighbour's, and no file is drafted.
+                if step.call.phase in ("setup", "draft"):
+                    _disarm(set(threading.enumerate()) - threads)
+                    children.end_own_children(began)
                 late = f"The plug-in {label} timed out after {format_duration(step.timeout)}."
                 verdict = Verdict(
                     "fail",
@@ -62,6 +70,16 @@ def guarded(kind: type[Kind], label: str, origin: dict[str, str]) -> type[Kind]:
     return type(
         kind.__name__, (kind,), {"run": run, "__doc__": kind.__doc__, "__module__": kind.__module__}
     )
+
+
+def _disarm(threads: set[threading.Thread]) -> None:
+    """Python cannot end a thread, but it can refuse it every file and process from now on."""
+
+    def refuse(event: str, _: object) -> None:
+        if event.startswith(_SIDE_EFFECTS) and threading.current_thread() in threads:
+            raise SystemExit
+
+    sys.addaudithook(refuse)
 
 
 def _verdict(work: Callable[[], object], label: str) -> Verdict:

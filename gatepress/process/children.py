@@ -28,19 +28,20 @@ _TERM_GRACE = 2.0
 
 
 class Ledger:
-    """Lines of `start MARK GRACE`, `group MARK ID TIME` and `end MARK`.
+    """Lines of `start MARK GRACE`, `group MARK ID TIME`, `confine MARK` and `end MARK`.
 
     The mark is written before the child starts and is put in its environment, so a child is
-    found even if its parent was killed before it could write down the group.
+    found even if its parent was killed before it could write down the group. A confined child's
+    descendants are found by it too, whatever group they have moved to.
     """
 
     def __init__(self, path: Path) -> None:
         self._path, self._lead = path, ""
         self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
 
-    def starting(self, grace: float) -> str:
+    def starting(self, grace: float, confine: bool) -> str:
         mark = os.urandom(8).hex()
-        self._write(f"start {mark} {grace}")
+        self._write(f"start {mark} {grace}" + f"\nconfine {mark}" * confine)
         return mark
 
     def started(self, mark: str, group: int) -> None:
@@ -53,8 +54,8 @@ class Ledger:
 
     def end_survivors(self) -> list[int]:
         """End every recorded group that still lives, and give their ids."""
-        unfinished = self._unfinished()
-        alive = _living_groups() if unfinished else {}
+        unfinished, confined = self._unfinished()
+        alive = _living_groups() if unfinished or confined else {}
         alive.pop(os.getpgrp(), None)
         ended = []
         for mark, (grace, recorded, started) in unfinished.items():
@@ -65,6 +66,10 @@ class Ledger:
                     if not _wait_until_gone(group, grace):
                         _end_group(group)
                     ended.append(group)
+        for group, members in alive.items() if confined else ():
+            if group not in ended and any(_mark_of(member) in confined for member in members):
+                _end_group(group)
+                ended.append(group)
         os.ftruncate(self._descriptor, 0)
         return ended
 
@@ -81,8 +86,9 @@ class Ledger:
             self._lead = "\n"
             raise OSError(error.errno, error.strerror, str(self._path)) from None
 
-    def _unfinished(self) -> dict[str, tuple[float, int | None, float]]:
+    def _unfinished(self) -> tuple[dict[str, tuple[float, int | None, float]], set[str]]:
         children: dict[str, tuple[float, int | None, float]] = {}
+        confined = set()
         # Not by its path: the folder may have been removed, and the children still live.
         content = os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)
         for line in content.decode(errors="replace").split("\n")[:-1]:
@@ -92,11 +98,13 @@ class Ledger:
                         children[mark] = (float(grace), None, 0)
                     case ["group", mark, group, started] if mark in children:
                         children[mark] = (children[mark][0], int(group), float(started))
+                    case ["confine", mark]:
+                        confined.add(mark)
                     case ["end", mark]:
                         children.pop(mark, None)
             except ValueError:
                 continue  # Torn by a power cut, which no child survived.
-        return children
+        return children, confined
 
 
 class Children:
@@ -105,9 +113,19 @@ class Children:
         self.ledger = ledger
 
     def run(
-        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float, sink: Sink
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        sink: Sink,
+        confine: bool = False,
     ) -> int | None:
-        """Run a command with no stdin and one output stream. None means that it timed out."""
+        """Run a command with no stdin and one output stream. None means that it timed out.
+
+        With `confine`, even the daemons that it starts end with the run.
+        """
 
         def launch(mark: dict[str, str]) -> "subprocess.Popen[bytes]":
             return subprocess.Popen(
@@ -120,7 +138,7 @@ class Children:
                 start_new_session=True,
             )
 
-        return self.supervise(launch, timeout=timeout, stdout=sink, stderr=sink)
+        return self.supervise(launch, timeout=timeout, stdout=sink, stderr=sink, confine=confine)
 
     def supervise(
         self,
@@ -131,11 +149,12 @@ class Children:
         stderr: Sink,
         stdin: bytes = b"",
         grace: float = 0,
+        confine: bool = False,
     ) -> int | None:
         """`grace` is how long the child may go on after a request to stop, or our own death."""
         self.stop.check()
         ledger = self.ledger
-        mark = ledger.starting(grace)
+        mark = ledger.starting(grace, confine)
         child = launch({MARK_VARIABLE: mark})
         pipes = _Pipes(child, stdout, stderr, stdin)
         code = None
@@ -235,6 +254,19 @@ def _discard(stream: IO[Any]) -> None:
             pass
 
 
+def end_own_children(since: float) -> None:
+    """Those that code in this process started by itself, with their descendants."""
+    import psutil
+
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.create_time() >= since - 1 and _mark_of(child) == os.environ.get(
+                MARK_VARIABLE
+            ):
+                for each in (child, *child.children(recursive=True)):
+                    each.kill()
+
+
 def _group_exists(group: int) -> bool:
     try:
         os.killpg(group, 0)
@@ -263,8 +295,15 @@ def _is_ours(process: "psutil.Process", mark: str, group: int | None, started: f
     with suppress(psutil.Error, OSError):
         if process.pid == group and abs(process.create_time() - started) < 2:
             return True
-        return process.environ().get(MARK_VARIABLE) == mark
-    return False
+    return _mark_of(process) == mark
+
+
+def _mark_of(process: "psutil.Process") -> str | None:
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        return process.environ().get(MARK_VARIABLE)
+    return None
 
 
 def _wait_until_gone(group: int, seconds: float) -> bool:

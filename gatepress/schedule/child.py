@@ -8,6 +8,7 @@ import signal
 import typing
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
@@ -42,6 +43,7 @@ def prepare(stop: Stop) -> None:
     with suppress(Fault):  # A run reports it.
         load_library()
     polling.wait_until(lambda: True)  # Loads tenacity.
+    import_module("psutil")
     for event in typing.get_args(events.Event):
         masking.masked_fields(event)
     expressions.url_pieces("http://{{ 1 }}/", {})  # Jinja builds its lexer on first use.

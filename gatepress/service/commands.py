@@ -25,6 +25,7 @@ from gatepress.process.polling import wait_until
 from gatepress.process.stop import Stop
 from gatepress.text.decoding import read_text_file
 from gatepress.text.schedules import parse_time, zone_named
+from gatepress.text.wording import listed
 from gatepress.trace import backend, events, journal, store
 from gatepress.trace.masking import MASK
 from gatepress.trace.model import Trace, Trigger, TriggerKind
@@ -36,13 +37,14 @@ from gatepress.workflow.loader import Project
 class Run(Struct, tag=True):
     """Run a workflow once. With `latest`, its slot is the schedule's latest.
 
-    An unfinished run of the workflow is resumed first, and may stand for this one. With
-    `must_be_new` it is an error instead.
+    An unfinished run of the workflow is resumed first, and stands for this one unless it had
+    other variables. With `must_be_new` it is an error instead.
     """
 
     plan: Plan
     latest: bool = False
     must_be_new: bool = False
+    variables_given: list[str] = []
 
     @property
     def project(self) -> Path:
@@ -71,12 +73,30 @@ class Run(Struct, tag=True):
         found = Recent(self.project, self.plan.key).unfinished()
         return next((trace.run_id for _, trace in found if isinstance(trace, Trace)), None)
 
+    def _differing(self, trace: Trace) -> list[str]:
+        """The variables that we were given, and that this run had otherwise."""
+        plan, masker = self.plan, Environment(self.plan.secret_names).masker()
+        return [
+            name
+            for name, value in plan.variables.items()
+            if (name in self.variables_given or value != plan.workflow.vars.get(name))
+            and masker.data(value) != trace.intent.inputs.get(masker.data(name))
+        ]
+
     def _run(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> list[Trace]:
         resumed = [] if self.dry_run else _finish_earlier_runs(lock, self.plan, stop)
         if stop.signal and lock.traces:
             return lock.traces
         due = slots.due_on_request(self.plan) if self.latest else slots.Due(run=self.plan)
-        if answer := due.run and _same_run(due.run, resumed, lock):
+        answer = due.run and _same_run(due.run, resumed, lock)
+        if answer and (differing := self._differing(answer)):
+            if answer.trigger.slot:
+                raise UsageError(
+                    f"Run {answer.run_id} had this slot already, with another {listed(differing)}. "
+                    f"Its outcome is {answer.outcome}, and nothing new was drafted.",
+                    "Run it without a slot, to publish with these variables too.",
+                )
+        elif answer:
             if answer not in lock.traces:
                 listener(Ended(answer))
             return [*(each for each in lock.traces if each is not answer), answer]
@@ -169,7 +189,7 @@ def runs(
         raise UsageError("--repo and --base need a workflow with `repo`.", "Leave them out.")
     if base and any(plan.repo and plan.repo.url for plan in plans):
         raise UsageError("--base needs a checkout, and repo.url has none.", "Add --repo PATH.")
-    return [Run(plan, latest=slot == "latest") for plan in plans]
+    return [Run(plan, slot == "latest", variables_given=list(variables or ())) for plan in plans]
 
 
 def rerun(project: Project, folder: Path, *, dry_run: bool) -> Run:

@@ -54,3 +54,10 @@ def sentence(text: str) -> str:
 
 def rule_in_words(text: str, forbid: Sequence[str]) -> str:
     return " ".join([*text.split(), *(f'Never write "{each}".' for each in forbid)])
+
+
+def as_markdown_text(text: str) -> str:
+    """One line that Markdown, MDX, HTML and a generator's own templates all take for text."""
+    line = " ".join(text.split())
+    signs = r"[\\`*_\[\]<>{}&|~$#]|^[-+=:!]|(?<=\d)[.)](?= )|^(?=import |export )."
+    return re.sub(signs, lambda found: f"&#{ord(found[0])};", line)

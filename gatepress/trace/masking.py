@@ -4,6 +4,7 @@ import base64
 import codecs
 import functools
 import html
+import itertools
 import json
 import re
 import typing
@@ -14,7 +15,8 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from gatepress.text.decoding import decode, encoding_of
-from gatepress.text.wording import place_among_colours, without_colours
+from gatepress.text.secret_values import parts_of_url
+from gatepress.text.wording import as_markdown_text, place_among_colours, without_colours
 from gatepress.trace.events import MaskedData
 from gatepress.trace.model import Id
 
@@ -43,8 +45,10 @@ def _encodings(value: str) -> Iterator[str]:
     for text in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
         yield text
         yield text.replace("/", "\\/")  # As PHP does.
-        for signs in ("<>&", "<>&'"):  # As Go does, and Jinja's `tojson`.
+        for signs in ("<>&", "<>&'", "<>&'="):  # As Go does, Jinja's `tojson`, and Gson.
             yield text.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in signs})
+        yield text.translate({ord(sign): f"\\u{ord(sign):04X}" for sign in "<>&'+`"})  # .NET
+    yield as_markdown_text(value)
     yield value.replace("'", "'\"'\"'")  # As shlex.join shows it in a command.
     yield (escaped := html.escape(value))
     yield html.escape(value, quote=False)
@@ -72,14 +76,27 @@ class Masker:
         self._cut: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
         self._unset = set(unset)
+        # All names but those of credentials that were only found by their shape.
+        self.declared: list[str] = []
         for name, value in secrets.items():
             self.add(name, value)
 
-    def add(self, name: str, value: str) -> None:
+    def add_unique(self, name: str, value: str, *, is_declared: bool = True) -> None:
+        """For a value that no variable names. Each has a label of its own, to be restored by."""
+        if value not in self._values.values():
+            label = re.sub(r"\W+", "_", name).strip("_").upper()
+            labels = (label + f"_{number}" * (number > 1) for number in itertools.count(1))
+            self.add(
+                next(x for x in labels if x not in self._values), value, is_declared=is_declared
+            )
+
+    def add(self, name: str, value: str, *, is_declared: bool = True) -> None:
         if not value.strip():
             return
         self._values[name] = value
-        self._names |= dict.fromkeys([value, *_encodings(value)], name)
+        self.declared = sorted({*self.declared, *[name] * is_declared})
+        for each in (*parts_of_url(value), value):
+            self._names |= dict.fromkeys([each, *_encodings(each)], name)
         # Our own sentences shorten long text between words, which may be inside a secret.
         words = value.split()[:_MAX_WORDS_SHOWN]
         self._cut |= {" ".join([*words[:count], "…"]): name for count in range(1, len(words))}

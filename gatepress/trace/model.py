@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from gatepress.errors import BlastRadius, FailurePoint, Recoverability
+from gatepress.text.wording import counted
 
 FORMAT = 1
 
@@ -78,6 +79,13 @@ class Decision(Struct):
     reason: Annotated[str, _doc("Why.")] = ""
 
 
+class Lines(Struct):
+    """As `git diff --numstat --no-renames` counts them: a moved file is on both sides."""
+
+    added: Annotated[int, _doc("Lines added.")]
+    removed: Annotated[int, _doc("Lines removed.")]
+
+
 class Scope(Struct):
     """Where the run worked and what it changed."""
 
@@ -93,6 +101,12 @@ class Scope(Struct):
         Id | None, _doc("The run's commit, pushed or not; after a merge, the forge's.")
     ] = None
     files: Annotated[list[str], _doc("Paths added, modified or deleted.")] = []
+    lines: Annotated[Lines | None, _doc("The size of the change. Older traces lack it.")] = None
+
+    @property
+    def size(self) -> str:
+        lines = f", +{self.lines.added} -{self.lines.removed} lines" if self.lines else ""
+        return counted(len(self.files), "file") + lines
 
 
 class StateChange(Struct):

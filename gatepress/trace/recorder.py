@@ -10,6 +10,7 @@ from typing import Any
 
 from gatepress import clock, files
 from gatepress.files import MIB
+from gatepress.text.output import error_line
 from gatepress.text.wording import counted, printable
 from gatepress.trace import backend, events, messages, store
 from gatepress.trace.events import PushRole
@@ -30,7 +31,7 @@ from gatepress.trace.state import RunState
 from gatepress.trace.store import Listing, writing
 
 KEPT_AT_EACH_END = 5 * MIB
-_TAIL_BYTES = 4000
+_TAIL_BYTES, _SEARCHED_BYTES = 4000, 65536
 _TAIL_LINES = 30
 Listener = Callable[[events.Event], None]
 
@@ -57,8 +58,11 @@ class Log:
         self._keep(self._masker.feed(b"", last=True))
 
     def tail(self) -> str:
-        text = printable(self._tail.decode(errors="replace")).rstrip()
+        text = printable(self._tail[-_TAIL_BYTES:].decode(errors="replace")).rstrip()
         return "\n".join(text.split("\n")[-_TAIL_LINES:])
+
+    def error_line(self) -> str:
+        return error_line(self._tail.decode(errors="replace"))
 
     def close(self) -> None:
         with self._file:
@@ -71,7 +75,7 @@ class Log:
             self._write(end[-KEPT_AT_EACH_END:])
 
     def _keep(self, data: bytes) -> None:
-        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self._tail = (self._tail + data[-_SEARCHED_BYTES:])[-_SEARCHED_BYTES:]
         start, rest = data[: self._room], data[self._room :]
         self._write(start)
         self._room -= len(start)
@@ -108,6 +112,7 @@ class Recorder:
     ) -> "Recorder":
         with Listing(traces.root / start.workflow_key).adding(start.run_id):
             recorder = cls._staged(traces, start, masker, listener)
+        traces.mark_last(recorder.folder)
         listener(recorder.state.start)
         return recorder
 

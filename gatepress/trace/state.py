@@ -27,9 +27,8 @@ from gatepress.trace.model import (
 )
 
 ActionName = Literal["approve", "reject", "resume", "cancel", "rerun"]
-# A cluster's workers are also stopped gracefully, for upgrades, so there crashes are counted apart.
-MAX_AUTOMATIC_RESUMES = 3
-MAX_CRASHES, MAX_HAND_OVERS = 3, 10
+# How often a run is resumed after a crash on one machine, and how often a cluster lets it crash.
+MAX_AUTOMATIC_RESUMES = MAX_CRASHES = 3
 
 
 class Status(Struct, frozen=True):
@@ -104,6 +103,7 @@ class RunState:
         self.finished: dict[str, events.StepFinished] = {}
         self.attempts: Counter[tuple[str, str, int | None]] = Counter()
         self.message_count = 0
+        self._warned: dict[tuple[str, str, int | None], str] = {}
         # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed.
         self.checkpoint: events.Checkpoint | None = None
         self.is_pinned = False
@@ -123,7 +123,7 @@ class RunState:
         self.revert: events.RevertBegun | None = None
         # Endings. A start or a resume counts among `crashes` until it stops gracefully.
         self.conclusion: events.Concluded | None = None
-        self.automatic_resumes, self.crashes = 0, 1
+        self.crashes = 1
         self.stopped_by_hand = self.ended_after_push = False
         self._effects: dict[str, Effect] = {}
         self._pushes: dict[tuple[PushRole, str], EffectStatus] = {}
@@ -163,6 +163,11 @@ class RunState:
         is_open = status.is_unfinished or status.outcome in ("running", "interrupted")
         last: ActionName = "cancel" if is_open else "rerun"
         return ["resume", last] if resumable.get(status.outcome) and not status.dry_run else [last]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The steps whose last attempt warned."""
+        return list(dict.fromkeys(self._warned.values()))
 
     def effect(self, effect_id: str) -> EffectStatus | None:
         return found.status if (found := self._effects.get(effect_id)) else None
@@ -223,6 +228,8 @@ class RunState:
                 self.attempts[event.phase, event.name, event.item] += 1
             case events.CallFinished():
                 self._results.setdefault(event.call_id, event)
+                if call := self._calls.get(event.call_id):
+                    self._note_warning(call, self._results[event.call_id].result)
             case events.StepFinished():
                 self._finish_step(event)
             case events.Read():
@@ -274,6 +281,12 @@ class RunState:
                 self._finish(event)
             case events.RunResumed():
                 self._resume(event)
+
+    def _note_warning(self, call: events.CallStarted, result: Result) -> None:
+        if result == "warn":
+            self._warned[call.phase, call.name, call.item] = call.name
+        else:
+            self._warned.pop((call.phase, call.name, call.item), None)
 
     def _reach(self, checkpoint: events.Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -346,7 +359,7 @@ class RunState:
             self.crashes -= 1
             return
         # Only crashes count against resuming; an outage that fails it again and again does not.
-        self.conclusion, self.automatic_resumes, self.crashes = None, 0, 0
+        self.conclusion, self.crashes = None, 0
         self.ended_after_push |= bool(self.landed())
         after_push = ("deploy", "probes")
         self.finished = {name: s for name, s in self.finished.items() if s.phase not in after_push}
@@ -359,9 +372,9 @@ class RunState:
         trace.failure = trace.finished_at = None
         self._abandoned_before, self.kept_tree, self.lost_races = event.seq, None, []
         if event.automatic:
-            self.automatic_resumes, self.crashes = self.automatic_resumes + 1, self.crashes + 1
+            self.crashes += 1
         else:
-            self.automatic_resumes, self.crashes, self.stopped_by_hand = 0, 1, False
+            self.crashes, self.stopped_by_hand = 1, False
         if event.after:
             what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
             trace.decisions.append(Decision(what, event.after.message))

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import repeat
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from gatepress.errors import NotFound, RecordError
 from gatepress.text.wording import listed
 from gatepress.trace import backend, events, journal
 from gatepress.trace.model import FORMAT, Failure, Trace
-from gatepress.trace.state import RunState
+from gatepress.trace.state import RunState, Status
 
 TRACE_FILE = "trace.json"
 CANCEL_FILE = "cancel"
@@ -59,7 +59,10 @@ def load(folder: Path) -> Trace:
     with suppress(OSError, msgspec.MsgspecError, ValueError, RecursionError):
         trace = _decoder.decode((folder / TRACE_FILE).read_bytes())
         _check_times(trace)
-        if trace.format <= FORMAT and (size < 0 or _ends_as(folder, size, trace)):
+        # Without its journal, a run that has ended can still be read, and any other is damaged.
+        if trace.format <= FORMAT and (
+            _ends_as(folder, size, trace) if size >= 0 else not Status.of(trace).is_unfinished
+        ):
             return trace
     with suppress(OSError):
         journal.refuse_newer(folder / TRACE_FILE, (folder / TRACE_FILE).read_bytes())
@@ -167,6 +170,22 @@ class Store:
             self.changed.mkdir(exist_ok=True)
             (self.changed / f"{folder.name}.{folder.parent.name}").touch()
 
+    def mark_last(self, folder: Path) -> None:
+        with suppress(OSError):
+            files.make_ignored_folder(self.changed.parent)
+            self.changed.with_name("last").write_text(f"{folder.parent.name}/{folder.name}")
+
+    def _began_last(self, newest: Path) -> Path:
+        """Ids are times, so they tell, unless a clock that ran ahead has left one in the future."""
+        now = f"{clock.now() + timedelta(minutes=1):%Y%m%d-%H%M%S}"
+        if newest.name <= now:
+            return newest
+        with suppress(OSError, ValueError):
+            marked = self.root / self.changed.with_name("last").read_text()
+            if not backend.current.is_shared and is_run_id(marked.name) and marked.is_dir():
+                return marked
+        return next((each for each in self.folders() if each.name <= now), newest)
+
     def find(self, reference: str) -> Path:
         """The run with this id or unique prefix of one, or the `last`."""
         backend.current.look_for(reference)
@@ -184,7 +203,7 @@ class Store:
                 "Run a workflow first, or name its file with --file.",
             )
         if reference == "last":
-            return last
+            return self._began_last(last)
         matches = [
             self.root / key / name
             for key in self.workflow_keys()

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2 import nodes
+from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from gatepress.errors import BadValue
@@ -21,6 +23,7 @@ RAW_HINT = (
     "If the braces are meant for the site's generator, put them between {% raw %} and {% endraw %}."
 )
 _SINGLE = re.compile(r"\{\{-?((?:(?!\{\{).)*?)-?\}\}\n?", re.DOTALL)
+_FALSE, _IS_TRUE = ("false", "no", "off", "0"), "is_true"
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"  # Non-characters, which fence a value inside a URL.
 
 
@@ -119,6 +122,38 @@ def _template(source: str, for_urls: bool) -> jinja2.Template:
 def evaluate(source: str, names: Names) -> Any:
     with _explained(source):
         return _plain(_expression(source)(names))
+
+
+def holds(condition: str, names: Names) -> bool:
+    with _explained(condition):
+        return _condition(condition).render(names) == "true"
+
+
+@functools.lru_cache(maxsize=1024)
+def _condition(source: str) -> jinja2.Template:
+    """Each operand of `not`, `and` and `or` is judged as the whole is."""
+
+    def judged(node: nodes.Expr) -> nodes.Expr:
+        if isinstance(node, nodes.Not):
+            return nodes.Not(judged(node.node))
+        if isinstance(node, nodes.And | nodes.Or):
+            return type(node)(judged(node.left), judged(node.right))
+        return nodes.Filter(node, _IS_TRUE, [], [], None, None)
+
+    sandbox = environment().overlay()
+    sandbox.filters = sandbox.filters | {_IS_TRUE: _is_true}
+    parser = Parser(sandbox, source, state="variable")
+    expression = parser.parse_expression()
+    if not parser.stream.eos:
+        parser.fail("chunk after expression")
+    tree = nodes.Template([nodes.Output([judged(expression)])], lineno=1)
+    return sandbox.from_string(tree.set_environment(sandbox).set_lineno(1))  # type: ignore[arg-type]
+
+
+def _is_true(value: Any) -> bool:
+    """Variables are text, and the text "false" would otherwise be true."""
+    value = _plain(value)
+    return bool(value) and not (isinstance(value, str) and value.lower() in _FALSE)
 
 
 def render(source: str, names: Names) -> Any:

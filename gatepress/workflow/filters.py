@@ -7,7 +7,7 @@ from typing import Any
 
 from gatepress.errors import BadValue
 from gatepress.text.front_matter_edits import yaml_value
-from gatepress.text.wording import quoted
+from gatepress.text.wording import as_markdown_text, quoted
 
 
 def slug(value: Any) -> str:
@@ -26,10 +26,7 @@ def slug(value: Any) -> str:
 
 
 def markdown(value: Any) -> str:
-    """One line that Markdown, MDX, HTML and a generator's own templates all take for text."""
-    line = " ".join(str("" if value is None else value).split())
-    signs = r"[\\`*_\[\]<>{}&|~$#]|^[-+=:!]|(?<=\d)[.)](?= )|^(?=import |export )."
-    return re.sub(signs, lambda found: f"&#{ord(found[0])};", line)
+    return as_markdown_text(str("" if value is None else value))
 
 
 def date(value: Any, pattern: str = "%Y-%m-%d") -> str:

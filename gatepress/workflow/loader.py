@@ -53,7 +53,7 @@ class WorkflowFileError(UsageError):
 class Project(Struct):
     """A name that any workflow calls secret is a secret in all of them.
 
-    `plugin_errors` are the uses of broken plug-ins, which stop only their own workflows.
+    `step_errors` stop only the step that has them, such as a broken plug-in or a misspelt output.
     `named_files` are its templates and prompts.
     """
 
@@ -61,7 +61,7 @@ class Project(Struct):
     workflows: dict[str, Workflow]
     secret_names: list[str]
     schedule_lines: dict[str, int] = {}
-    plugin_errors: list[Problem] = []
+    step_errors: list[Problem] = []
     repo_lines: dict[str, int] = {}
     named_files: list[str] = []
 
@@ -121,14 +121,14 @@ def _check(file: Path, located: Path, text: str) -> Project:
     reader = FileReader(located.parent)
     workflows = reader.read(yaml_parser.parse(text))
     if reader.converter.problems:
-        raise WorkflowFileError(file, reader.converter.problems + reader.plugin_errors)
+        raise WorkflowFileError(file, reader.converter.problems + reader.step_errors)
     secret_names = set().union(*(each.secret_names() for each in workflows.values()))
     return Project(
         located,
         workflows,
         sorted(secret_names),
         reader.schedule_lines,
-        reader.plugin_errors,
+        reader.step_errors,
         reader.repo_lines,
         sorted(reader.named_files),
     )
@@ -166,7 +166,7 @@ class _ValidationCache:
 
     def keep(self, project: Project) -> Project:
         """Not a file with a password, which is to be nowhere else, nor one that uses plug-ins."""
-        if self._has_secret(project.secret_names):
+        if project.step_errors or self._has_secret(project.secret_names):
             return project
         uses = {
             (phase, each.uses)

@@ -142,6 +142,10 @@ class Commit(Struct, kw_only=True):
         list[Literal["add", "modify", "delete"]],
         doc("What the draft may do to files, beside a `queue`'s move.", min_length=1),
     ] = field(default_factory=lambda: ["add", "modify"])
+    allow_credentials: Annotated[
+        list[Text],
+        doc("Example keys that the `secrets` gate lets through, or globs of their files."),
+    ] = []
     whitespace: Annotated[bool, doc("False turns the `whitespace` gate off.")] = True
     on_empty: Annotated[
         Literal["no_change", "fail"], doc("The outcome when the draft changes nothing.")

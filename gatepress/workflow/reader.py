@@ -28,7 +28,7 @@ class FileReader:
         self.schedule_lines: dict[str, int] = {}
         self.repo_lines: dict[str, int] = {}
         self.named_files: set[str] = set()
-        self.plugin_errors: list[Problem] = []
+        self.step_errors: list[Problem] = []
         self._folder = folder
         # Each look for a plug-in asks the disk, and a large file has thousands of steps.
         self._find = functools.cache(functools.partial(registry.find, project=folder))
@@ -84,7 +84,7 @@ class FileReader:
                 home = key if phase in own.values else "defaults"
                 values[phase] = steps.read(node.values[phase], phase, join(home, phase))
         workflow = Workflow(**values)
-        self.plugin_errors += steps.plugin_errors
+        self.step_errors += steps.step_errors
         self._check_whole(workflow, node, given, key)
         if converter.mentions or any(placed.mentions for placed in steps.placed):
             self._check_references(workflow, steps)
@@ -116,6 +116,21 @@ class FileReader:
                     "repo", "`copy` and `remote` need a checkout.", "Use `path`, or remove them."
                 )
 
+    def _known_outputs(self, workflow: Workflow) -> Iterator[tuple[str, set[str]]]:
+        """A command or a plug-in may give anything."""
+        for phase, step in ((each, step) for each in PHASES for step in workflow.steps(each)):
+            kinds = [self._find(phase, each.uses) for each in step.with_fallbacks()]
+            ours = [
+                k
+                for k in kinds
+                if k and k.__module__.startswith(("gatepress.jobs.", "gatepress.gates."))
+            ]
+            keys = {key for kind in ours for key in kind.gives}
+            if step.for_each is not None:
+                yield step.name, {"each", "result"}
+            elif len(ours) == len(kinds) and "any key" not in keys and keys:
+                yield step.name, keys | {"result"}
+
     def _check_references(self, workflow: Workflow, steps: StepReader) -> None:
         from gatepress.workflow import references
 
@@ -125,7 +140,11 @@ class FileReader:
             over = set(islice(steps.lines, earlier))
             visible = references.Visible(over, steps.lines, env, also)
             self.converter.problems += references.check(mention, visible, self._folder)
+            self.step_errors += references.late_problems(
+                mention, outputs, self._folder, self.named_files
+            )
 
+        outputs = dict(self._known_outputs(workflow))
         shared = [*workflow.env, *workflow.secrets]
         drafted = sum(len(list(s.with_fallbacks())) for s in (*workflow.setup, *workflow.draft))
         for mention in self.converter.mentions:

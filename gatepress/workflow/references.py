@@ -1,7 +1,9 @@
 """Checks expressions and templates without running them: their syntax, and the names in them."""
 
 import functools
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import jinja2
@@ -16,7 +18,19 @@ from gatepress.workflow.convert import Mention
 from gatepress.workflow.expressions import RAW_HINT, environment
 from gatepress.workflow.loader import Problem
 
-RUN_KEYS = ("id", "date", "time", "dry_run", "project", "commit", "files", "posts")
+RUN_KEYS = (
+    "id",
+    "date",
+    "time",
+    "dry_run",
+    "project",
+    "commit",
+    "files",
+    "posts",
+    "added_lines",
+    "removed_lines",
+    "warnings",
+)
 _ROOTS = ("run", "vars", "steps", "env", "rules")
 _JINJA_OWN = {"loop", "self", "super", "caller", "varargs", "kwargs"}
 _OPTIONAL = ("default", "d", "defined", "undefined")
@@ -35,19 +49,13 @@ class _Use(Struct, frozen=True):
     line: int
     root: str
     key: str | None
+    output: str | None = None
 
 
 def check(mention: Mention, visible: Visible, project: Path) -> Iterator[Problem]:
-    source, file = mention.text, mention.text if mention.role == PROJECT_FILE else None
+    file = mention.text if mention.role == PROJECT_FILE else None
     try:
-        if file:
-            source = read_text_file(project / file)
-        elif mention.role == EXPRESSION:
-            if source.lstrip().startswith("{{"):
-                raise BadValue("this key takes an expression without braces.", "Remove {{ and }}.")
-            source = f"{{{{ {source} }}}}"
-        else:  # Many workflows differ only in the text before their first expression.
-            source = source[source.index("{") :]
+        source = read_text_file(project / file) if file else _as_template(mention)
         faults = [fault for use in _uses(source) if (fault := _judge(use, visible, bool(file)))]
     except BadValue as error:
         faults = [error]
@@ -56,6 +64,55 @@ def check(mention: Mention, visible: Visible, project: Path) -> Iterator[Problem
         yield Problem(
             mention.line, mention.key, (where if file else "") + fault.message, fault.remedy
         )
+
+
+def late_problems(
+    mention: Mention, outputs: Mapping[str, Collection[str]], project: Path, included: set[str]
+) -> Iterator[Problem]:
+    """What would fail only the step that met it, and so does not keep the file from loading.
+
+    `outputs` has the steps whose outputs are known. `included` gains the templates that exist.
+    """
+    file = mention.text if mention.role == PROJECT_FILE else None
+    with suppress(BadValue):  # `check` reports it.
+        source = read_text_file(project / file) if file else _as_template(mention)
+        for use in _uses(source):
+            known = outputs.get(use.key or "")
+            if use.output and known is not None and use.output not in known:
+                where = f"{file}:{use.line}: " if file else ""
+                cause = f'{where}the step "{use.key}" has no output "{use.output}".'
+                yield Problem(mention.line, mention.key, cause, suggest(use.output, known))
+        for cause in _missing_includes(file, project, included) if file else ():
+            remedy = "Create it, or correct the path, which is relative to the workflow file."
+            yield Problem(mention.line, mention.key, cause, remedy)
+
+
+def _missing_includes(file: str, project: Path, included: set[str]) -> Iterator[str]:
+    kinds = (nodes.Include, nodes.Extends, nodes.Import, nodes.FromImport)
+    with suppress(BadValue, jinja2.TemplateSyntaxError):
+        for node in environment().parse(read_text_file(project / file)).find_all(kinds):
+            name = getattr(node.template, "value", None)  # type: ignore[attr-defined]
+            if not isinstance(name, str) or name in included:
+                continue
+            if os.path.isfile(project / name):
+                included.add(name)
+                yield from _missing_includes(name, project, included)
+            elif not getattr(node, "ignore_missing", False):
+                yield f'{file}:{node.lineno}: the template "{name}" does not exist.'
+
+
+def _as_template(mention: Mention) -> str:
+    if mention.role != EXPRESSION:  # Many differ only in the text before their first expression.
+        return mention.text[mention.text.index("{") :]
+    if mention.text.lstrip().startswith("{{"):
+        raise BadValue("this key takes an expression without braces.", "Remove {{ and }}.")
+    return f"{{{{ {mention.text} }}}}"
+
+
+def _key_of(node: nodes.Node) -> str | None:
+    if isinstance(node, nodes.Getitem):
+        return key if isinstance(key := getattr(node.arg, "value", None), str) else None
+    return node.attr if isinstance(node, nodes.Getattr) else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -97,10 +154,12 @@ def _uses(source: str) -> tuple[_Use, ...]:
             continue
         if isinstance(node, nodes.Name):
             uses.append(_Use(node.lineno, node.name, None))
-        elif isinstance(node, nodes.Getattr | nodes.Getitem) and isinstance(node.node, nodes.Name):
-            key = node.attr if isinstance(node, nodes.Getattr) else getattr(node.arg, "value", None)
-            if isinstance(key, str) and node.node.name in _ROOTS:
-                uses.append(_Use(node.lineno, node.node.name, key))
+        elif isinstance(node, nodes.Getattr | nodes.Getitem) and (key := _key_of(node)):
+            inner = node.node
+            if isinstance(inner, nodes.Name) and inner.name in _ROOTS:
+                uses.append(_Use(node.lineno, inner.name, key))
+            elif getattr(getattr(inner, "node", None), "name", None) == "steps":
+                uses.append(_Use(node.lineno, "steps", _key_of(inner), key))
     return tuple(use for use in uses if use.root not in own)
 
 
@@ -119,7 +178,7 @@ def _judge(use: _Use, visible: Visible, in_file: bool) -> BadValue | None:
     if root == "env" and key not in visible.env:
         remedy = "Declare it in the workflow's `env`, or in `secrets`."
         return BadValue(f"env.{key} is not declared.", remedy, line=use.line)
-    if root != "steps" or key in visible.steps:
+    if root != "steps" or key in visible.steps or use.output:
         return None
     if key in visible.every_step:
         return BadValue(f'the step "{key}" has not run by then.', "Move it earlier.", line=use.line)

@@ -42,6 +42,15 @@ def evaluate(step_key: str, source: str, names: Names) -> Any:
         raise BadValue(f"{step_key}: {error.message}", error.remedy) from None
 
 
+def holds(condition: str, names: Names) -> bool:
+    from gatepress.workflow import expressions
+
+    try:
+        return expressions.holds(condition, names)
+    except BadValue as error:
+        raise BadValue(f"if: {error.message}", error.remedy) from None
+
+
 def uses_item(source: str | None) -> bool:
     return bool(source and re.search(r"(?<![\w.'\"])item\b", source))
 

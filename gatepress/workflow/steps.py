@@ -33,7 +33,7 @@ class StepReader:
     def __init__(self, converter: Converter, project: Path, find: Finder, publishes: bool) -> None:
         self._find = find
         self.project = project
-        self.plugin_errors: list[Problem] = []
+        self.step_errors: list[Problem] = []
         self.converter = converter
         self.publishes = publishes
         self.lines: dict[str, int] = {}
@@ -138,7 +138,7 @@ class StepReader:
         if not (kind := self._find(phase, uses)):
             return self._unknown(uses, phase, node.key_lines["uses"], f"{key}.uses"), {}
         if load_error := load_error_of(uses, kind):
-            self.plugin_errors.append(
+            self.step_errors.append(
                 Problem(
                     node.key_lines["uses"], f"{key}.uses", load_error.message, load_error.remedy
                 )

@@ -58,3 +58,16 @@ def test_a_damaged_run_is_reported_and_the_others_are_listed(site, runs):
     done = site.gatepress("list", "--json")
     assert [row["workflow_key"] for row in done.json] == ["watch"]
     assert "events.jsonl:1: the journal is damaged" in done.err
+
+
+def test_the_last_run_is_the_one_that_began_last_whatever_a_clock_once_said(site, clock):
+    site.workflows(post={"checks": [step("ok", "true")]})
+    site.run(env=clock.set("2026-03-01T04:00Z"))
+    for time in ("2036-03-01T04:00Z", "2026-03-02T04:00Z"):
+        latest = site.run(env=clock.set(time)).trace
+        assert (
+            site.gatepress("show", "last", "--json", env=clock.set("2026-03-02T05:00Z")).json[
+                "run_id"
+            ]
+            == latest["run_id"]
+        )

@@ -262,3 +262,30 @@ def test_updates_that_share_a_link_or_a_title_are_each_given(site, server):
 def test_what_a_template_puts_before_a_feed_gives_no_warning(saved):
     feed = read_feed(saved, "text/xml", "https://news.example/feed", "feed")
     assert (feed.items[0].title, feed.warnings) == ("Café & crème", [])
+
+
+@pytest.mark.parametrize(("on_empty", "result"), [("skip", "inconclusive"), ("continue", "warn")])
+def test_a_dead_feed_is_reported_though_the_other_has_no_news(site, server, on_empty, result):
+    server.routes["/a"] = rss(item(1))
+    news = {"name": "news", "uses": "feed", "urls": [f"{server.url}/a", f"{server.url}/gone"]}
+    run = site.workflows(post={"draft": [news | {"since": "1s", "on_empty": on_empty}]}).run()
+    assert (run.results("news"), run.code) == ([result], int(on_empty == "skip"))
+    assert "/gone" in run.attempts("news")[0]["state_change"]["after"]
+
+
+@pytest.mark.parametrize("seen", ["seen.txt", "seen.json"])
+def test_a_briefings_items_come_again_until_it_has_been_sent(site, server, seen):
+    server.routes["/a"], site.env = (
+        rss(item(1)),
+        {"CHAT": server.url.replace("http", "json") + "/c"},
+    )
+    news = {"name": "news", "uses": "feed", "urls": [f"{server.url}/a"], "seen": seen}
+    notify = [{"url_env": "CHAT", "on": ["success"]}]
+    site.workflows(
+        post={"draft": [news], "checks": [step("ok", site.once("exit 1"))], "notify": notify}
+    )
+    given = []
+    for status in (200, 500, 200, 200):
+        server.routes["/c"] = Reply("", status)
+        given.append(len(site.run().evidence("news")["given"]))
+    assert given == [1, 1, 1, 0]

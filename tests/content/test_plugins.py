@@ -3,7 +3,7 @@ import re
 import pytest
 from harness.command import ROOT
 from harness.daemons import Daemon
-from harness.sites import POST, write
+from harness.sites import POST, WRITE_POST, step, write
 
 import gatepress.plugin
 
@@ -147,3 +147,23 @@ def test_the_daemon_serves_the_others_beside_a_broken_one(site):
 def test_every_exported_name_is_documented():
     page = (ROOT / "docs/plugins.md").read_text()
     assert [name for name in gatepress.plugin.__all__ if f"`{name}" not in page] == []
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        "wait(); step.write('content/late.md', 'x')",
+        "threading.Thread(target=lambda: wait() or step.write('content/late.md', 'x'))"
+        ".start(); wait()",
+        "subprocess.run('until test -e ../go; do sleep 0.02; done; touch content/late.md', "
+        "shell=True, cwd=step.root)",
+    ],
+    ids=["itself", "its thread", "its child"],
+)
+def test_one_that_outlives_its_timeout_can_write_no_more(site, late):
+    wait = "wait = lambda: any(time.sleep(0.02) for _ in iter((step.root / '../go').exists, True))"
+    source = kind(f"import subprocess, threading, time; {wait}; {late}")
+    write(site.project, {"jobs/own.py": source})
+    own = {"name": "own", "uses": "own", "timeout": "1s", "optional": True}
+    draft = [own, step("write", f"touch ../go; sleep 0.5; {WRITE_POST}")]
+    assert site.workflow(draft=draft).run().ended("success").trace["scope"]["files"] == [POST]

@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import pytest
@@ -195,3 +196,29 @@ def test_a_part_of_a_bundle_never_goes_by_itself(site):
         "drafts/notes.txt": "x",
     }
     queued(site, files, **{"from": "drafts/**"}).run().ended("skipped")
+
+
+LATER = "title: A post\ndate: 2999-01-01\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        f"<!-- Check the facts\nfirst -->\n---\n{LATER}---\nWords.\n",
+        f"----\n{LATER}----\nWords.\n",
+        f"--\n{LATER}--\nWords.\n",
+        f"\u2014\n{LATER}\u2014\nWords.\n",  # As an editor's smart dashes leave it.
+        f"```yaml\n---\n{LATER}---\n```\nWords.\n",
+        "{/* A note */}\n++++\ndate = 2999-01-01\n++++\nWords.\n",
+    ],
+)
+def test_front_matter_that_no_generator_would_read_is_not_taken_for_no_date(site, saved):
+    run = queued(site, {"drafts/a.md": saved}).run().failed_at("post")
+    assert re.match(r"drafts/a.md:\d: this looks like front matter", run.failure["message"])
+
+
+@pytest.mark.parametrize("saved", [b"", b" \r\n", b"\xef\xbb\xbf"])
+def test_an_empty_draft_is_passed_over(site, saved):
+    run = queued(site, {"drafts/a.md": saved, "drafts/b.md": "<!-- a -->\n----\nWords.\n"}).run()
+    assert "Passed over drafts/a.md" in run.ended("success").decisions
+    assert (site.subjects[0], site.run().outcome) == ("content/b.md", "skipped")

@@ -224,3 +224,52 @@ def test_a_secret_in_the_author_is_caught(site):
     site.workflow(secrets=["KEY"], commit=commit).run(env={"KEY": "sk-8f3b2a91"}).failed_at(
         "secrets"
     )
+
+
+@pytest.mark.parametrize(
+    ("target", "outcome"),
+    [
+        ("/etc/hostname", "failed"),
+        ("../../lock", "failed"),
+        ("../public/built.md", "failed"),
+        ("$PWD/content/index.md", "failed"),
+        ("index.md", "success"),
+    ],
+)
+def test_a_symbolic_link_is_pushed_only_if_the_repository_has_its_target(site, target, outcome):
+    link = f"mkdir public; touch public/built.md; ln -s {target} {POST}"
+    run = site.workflow(draft=[step("link", link)]).run()
+    assert (run.outcome, "symbolic link" in run.trace["summary"]) == (outcome, outcome == "failed")
+
+
+@pytest.mark.parametrize(
+    ("phase", "path", "result"),
+    [
+        ("draft", "public/img/a.png", "fail"),
+        ("checks", "content/img/a.png", "fail"),
+        ("checks", "static/img/a.png", "warn"),
+        ("setup", "public/img/a.png", "warn"),
+        ("checks", "public/img/a.png", "pass"),  # The host's build makes it too.
+        ("draft", "content/img/a.png", "pass"),
+    ],
+)
+def test_an_image_that_would_not_be_pushed_is_named(site, phase, path, result):
+    steps = {"setup": [], "draft": [step("write", f"echo '![A](/img/a.png)' > {POST}")]}
+    steps["checks"] = [step("look", "true")]
+    steps[phase].append(step("image", f"mkdir -p $(dirname {path}); echo x > {path}"))
+    run = site.workflow(**steps).run()
+    assert (run.results("scope")[-1], bool(site.subjects)) == (result, result != "fail")
+    assert (path in run.attempts("scope")[-1]["state_change"]["after"]) == (result != "pass")
+
+
+def test_the_lines_are_counted_in_the_scope_the_summary_and_expressions(site):
+    site.commit({"content/old.md": "".join(f"-- Line {n}\n" for n in range(200))})
+    cut = f"sed -i '14,$d' content/old.md; {WRITE_POST}; printf '\\0' > content/a.bin"
+    message = "{{ run.added_lines }} {{ run.removed_lines }} {{ run.warnings | join }}"
+    draft = [step("cut", cut), step("extra", "false", optional=True)]
+    run = site.workflow(draft=draft, commit={"paths": ["content/**"], "message": message}).run()
+    assert run.ended("success").trace["scope"]["lines"] == {"added": 3, "removed": 187}
+    assert ("(3 files, +3 -187 lines)" in run.trace["summary"], site.subjects[0]) == (
+        True,
+        "3 187 extra",
+    )

@@ -166,3 +166,13 @@ def test_a_mistake_in_a_probe_is_found_before_the_push(site, url):
     site.workflow(vars={"site": "no-scheme"}, probes=[{"name": "page", "url": url}])
     assert site.run().failed_at("page", 1).failure["blast_radius"] == "committed_not_pushed"
     assert site.subjects == []
+
+
+def test_a_page_that_takes_too_long_to_parse_is_inconclusive(site, server):
+    server.routes["/"] = Reply("<div>" * 200_000, headers={"content-type": "text/html"})
+    probe = {"name": "page", "url": f"{server.url}/", "contains": ["Hi"], "timeout": "1s"}
+    run = site.workflows(post={"probes": [probe]}).run().failed_at("page")
+    assert (run.results("page"), "too long to parse" in run.failure["message"]) == (
+        ["inconclusive"],
+        True,
+    )

@@ -99,6 +99,13 @@ class Site:
             f" && git commit -q -m {shlex.quote(message)} && git push -q)"
         )
 
+    def colleague_pushes(self, files):
+        """From another clone, so that the checkout has not fetched it."""
+        git(self.root, "clone", "-q", self.remote, clone := self.root / os.urandom(4).hex())
+        write(clone, files)
+        for command in (("add", "-A"), ("commit", "-qm", "Colleague"), ("push", "-q")):
+            git(clone, *command)
+
     def hook(self, name, body, *, remote=False):
         return script((self.remote if remote else self.checkout / ".git") / "hooks" / name, body)
 

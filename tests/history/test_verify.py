@@ -152,3 +152,11 @@ def test_a_run_that_died_warns_and_verifies_once_resumed_in_a_managed_clone(site
     assert (found["journal"], "fail" in found.values()) == ("warn", False)
     site.run().ended("success")
     assert verified(site)["commit"] == "pass"
+
+
+def test_a_page_that_was_taken_down_casts_no_doubt_on_the_trace(site, server):
+    server.routes["/post"] = Reply("Here")
+    site.workflow(probes=[{"name": "page", "url": f"{server.url}/post"}]).run().ended("success")
+    server.routes["/post"] = Reply("", 404)
+    done = site.gatepress("verify", "last", "--live")
+    assert (done.code, "The page is gone" in done.out, "backup" in done.out) == (1, True, False)

@@ -173,3 +173,9 @@ def test_the_owner_is_told_once_of_a_damaged_run(site, server):
     for _ in range(2):
         site.run()
     assert ["damaged" in each["message"] for each in messages(server)] == [True]
+
+
+@pytest.mark.parametrize("keys", [{}, {"review": "manual"}, {"checks": [step("no", "false")]}])
+def test_a_notification_gives_the_size_of_the_change(site, server, keys):
+    reporting(site, on=["success", "waiting", "failed"], **keys).run()
+    assert messages(server)[0]["message"].count("1 file, +3 -0 lines") == 1

@@ -329,3 +329,51 @@ def test_a_draft_that_is_made_again_and_cut_short_is_finished_whole(site):
     run = site.gatepress("resume", "last", "--json").ended("success")
     assert site.files == [".gitignore", *(f"content/{n}.md" for n in ("first", "index", "second"))]
     assert (run.results("first"), run.results("second")[-1]) == (["pass"] * 2, "pass")
+
+
+@pytest.mark.parametrize("stricter", ["review", "pull request"])
+def test_a_run_that_is_resumed_heeds_a_review_that_was_added_since(site, stricter):
+    run_id = site.workflow().die_at(IN_CHECKS)
+    proposed = {"paths": ["content/**"], "via": "pull_request", "forge": "github"}
+    site.workflow(**{"review": "manual"} if stricter == "review" else {"commit": proposed})
+    assert (site.run().ended("waiting", 4).trace["run_id"], site.subjects) == (run_id, [])
+    site.workflow().gatepress("approve", run_id, "--json").ended("success")
+
+
+@pytest.mark.parametrize(("topic", "posts"), [("wrong", 1), ("right", 2), ("usual", 2)])
+def test_a_resumed_run_stands_only_for_a_request_with_its_variables(site, topic, posts):
+    draft = [step("write", 'echo A > "content/$TO.md"', env={"TO": "{{ vars.topic }}"})]
+    site.workflow(draft=draft, vars={"topic": "usual"})
+    site.die_at(IN_CHECKS, "run", "post", "--var", "topic=wrong")
+    run = site.run("--var", f"topic={topic}").ended("success")
+    assert (run.trace["scope"]["files"], len(site.subjects)) == ([f"content/{topic}.md"], posts)
+
+
+def test_a_slot_that_other_variables_have_taken_is_refused(site):
+    site.workflow().die_at(IN_CHECKS, "run", "post", "--slot", SLOT, "--var", "topic=wrong")
+    done = site.run("--slot", SLOT, "--var", "topic=right")
+    assert (done.code, "with another topic" in done.err, len(site.subjects)) == (2, True, 1)
+
+
+@pytest.mark.files_only
+@pytest.mark.parametrize("left", ["killed", "waiting"])
+def test_an_unfinished_run_without_its_journal_is_set_aside(site, left):
+    site.workflow(review="manual" if left == "waiting" else None)
+    run_id = site.die_at(IN_CHECKS) if left == "killed" else site.run().trace["run_id"]
+    (site.project / "traces/post" / run_id / "events.jsonl").unlink()
+    assert f"Run {run_id} cannot be read" in site.gatepress("resume", run_id).err
+    assert "Set an earlier run aside" in site.workflow().run().ended("success").decisions
+
+
+def test_stops_in_good_order_never_use_up_a_runs_tries(site):
+    waiting = site.root / "waiting"
+    deploy = f"test -e {site.root}/live || {{ touch {waiting}; sleep 60; }}"
+    site.workflow(deploy={"run": deploy})
+    for _ in range(5):
+        started = site.start("run", "post", "--json")
+        wait_for(waiting.exists)
+        started.signal(signal.SIGTERM).finish()
+        waiting.unlink()
+    (site.root / "live").touch()
+    site.run().ended("success")
+    assert (outcomes(site), site.subjects) == (["success"], ["Add a post"])

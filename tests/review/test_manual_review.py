@@ -1,6 +1,12 @@
+import fcntl
+import re
+import signal
+
 import pytest
+from harness.command import wait_for
 from harness.hosts import Reply
 from harness.sites import NEXT_DAY, POST, PROSE, git, step
+from psutil import Process
 
 SLOT = "2026-03-01T04:00:00Z"
 
@@ -109,3 +115,31 @@ def test_an_approval_outlasts_an_outage(site):
     assert "gatepress resume" in answer(site, "approve", run).failed_at("isolate").failure["next"]
     hidden.rename(site.remote)
     answer(site, "resume", run).ended("success")
+
+
+@pytest.mark.parametrize("answer", ["approve", "reject"])
+def test_an_answer_is_for_the_patch_that_was_read(site, answer):
+    draft = [step("write", f'cat "$GATEPRESS_FEEDBACK" >> {POST}; echo Words >> {POST}')]
+    first = site.workflow(draft=draft, review="manual", repair=1).run().ended("waiting", 4)
+    second = site.gatepress("reject", "last", "--feedback", "More", "--json").ended("waiting", 4)
+    read, new = (re.search(r"patch (\w+)", run.trace["summary"])[1] for run in (first, second))
+    refused = site.gatepress(answer, "last", "--patch", read)
+    assert (refused.code, f"another patch, {new}" in refused.err, site.subjects) == (2, True, [])
+    done = site.gatepress(answer, "last", "--patch", new, "--json")
+    assert done.outcome == {"approve": "success", "reject": "cancelled"}[answer]
+
+
+@pytest.mark.files_only
+def test_an_approval_that_waited_its_turn_behind_a_redraft_is_refused(site):
+    draft = [step("write", f'cat "$GATEPRESS_FEEDBACK" >> {POST}; echo Words >> {POST}')]
+    site.workflow(draft=draft, review="manual", repair=1).run().ended("waiting", 4)
+    with next((site.root / "state").glob("workflow-*/lock")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        approval = site.start("approve", "last")
+        wait_for(
+            lambda: any(f.path == lock.name for f in Process(approval.process.pid).open_files())
+        )
+        approval.signal(signal.SIGSTOP)
+    site.gatepress("reject", "last", "--feedback", "More", "--json").ended("waiting", 4)
+    refused = approval.signal(signal.SIGCONT).finish()
+    assert (refused.code, "another patch" in refused.err, site.subjects) == (2, True, [])

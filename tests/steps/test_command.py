@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -6,6 +7,7 @@ from harness.command import wait_for
 from harness.sites import POST, WRITE_POST, is_alive, step, worktree_of, write
 
 from gatepress.files import MIB
+from gatepress.text.output import error_line
 
 
 def reporting(name, document, **keys):
@@ -180,3 +182,50 @@ def test_a_long_log_keeps_its_first_and_last_five_mebibytes(site):
     note = f"\n[{4 * MIB + 11} bytes left out: a log keeps its first and last 5 MiB]\n".encode()
     assert (log[:6], log[-5:], len(log)) == (b"FIRST\n", b"\xffLAST", 10 * MIB + len(note))
     assert note in log
+
+
+def test_a_daemon_that_a_step_starts_cannot_write_into_a_later_draft(site):
+    pid = site.root / "pid"
+    loop = f"echo $$ > {pid}; while sleep 0.02; do echo Late >> content/index.md; done"
+    start = f"setsid sh -c '{loop}' >/dev/null 2>&1 & until test -s {pid}; do :; done"
+    site.workflow(checks=[step("start", start)]).run().ended("success")
+    assert not is_alive(int(pid.read_text()))
+    site.workflow(draft=[step("idle", "sleep 0.2")]).run().ended("no_change")
+
+
+def test_a_server_that_a_deploy_step_starts_is_left_running(site):
+    start = f"setsid sh -c 'echo $$ > {site.root}/pid; exec sleep 60' >/dev/null 2>&1 &"
+    site.workflow(deploy={"run": f"{start} until test -s {site.root}/pid; do :; done"})
+    site.run().ended("success")
+    pid = int((site.root / "pid").read_text())
+    assert is_alive(pid)
+    os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (
+            "Building\nERROR render of page failed\n" + "Copied a file\n" * 300,
+            "render of page failed",
+        ),
+        (
+            "\x1b[31merror\x1b[0m: no layout\nFound 1 error\nnpm ERR! exit 1\nDone in 2s",
+            "no layout",
+        ),
+        ("wrote posts/error-handling.html\na.md:3:1 MD013 Line length\nBye", "MD013"),
+        ("warning: failed to cache\nOne\nTwo", "Two"),
+    ],
+    ids=["far up", "among summaries", "a place", "none"],
+)
+def test_the_summary_has_the_error_and_not_only_the_last_line(site, output, cause):
+    write(site.root, {"output": output})
+    run = site.workflow(
+        checks=[step("build", "cat $OUT; exit 1", env={"OUT": f"{site.root}/output"})]
+    ).run()
+    assert cause in run.failed_at("build").trace["summary"]
+
+
+def test_a_tracebacks_error_is_its_last():
+    output = "Traceback (most recent call last):\nOSError: a\nDuring it:\nKeyError: 'a'\nBye"
+    assert error_line(output) == "KeyError: 'a'"

@@ -171,3 +171,21 @@ def test_a_check_may_have_the_name_of_one_of_the_engines_steps(site, name):
     ]
     failed = site.workflow(draft=[step("write", "false")], checks=[step(name, "true")]).run()
     assert failed.verification[name] == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("condition", "runs"),
+    [
+        ("vars.x", False),
+        ("not vars.x", True),
+        ("not vars.x | upper", True),
+        ("vars.x and vars.y", False),
+        ("vars.x or vars.y", True),
+        ("not (vars.x or not vars.y)", True),
+        ("vars.x == 'no'", True),
+    ],
+)
+def test_a_word_for_false_is_false_in_each_part_of_a_condition(site, condition, runs):
+    check = step("maybe", "true") | {"if": condition}
+    run = site.workflows(post={"vars": {"x": "no", "y": "yes"}, "checks": [check]}).run()
+    assert run.results("maybe") == ["pass" if runs else "skipped"]

@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 import yaml
 from harness.command import ROOT
-from harness.sites import write
+from harness.sites import NEXT_DAY, step, write
 
 from gatepress.workflow import loader
 from gatepress.workflow.loader import WorkflowFileError
@@ -213,3 +213,16 @@ def test_a_file_is_checked_again_when_anything_that_it_depends_on_changes(site):
     assert b"hunter22" in remembered()
     site.env["KEY"] = "hunter22"
     assert b"hunter22" not in remembered()
+
+
+def test_validate_names_a_misspelt_output_and_a_missing_include_and_other_workflows_run(site):
+    write(site.project, {"post.j2": "{% include 'a.j2' %}{% include 'no.j2' ignore missing %}"})
+    write(site.project, {"a.j2": "\n{% include 'gone.j2' %}"})
+    post = {"name": "post", "uses": "template", "template": "post.j2", "to": "{{ steps.day.pth }}"}
+    fine = step("own", ["echo", "{{ steps.write.anything }}{{ steps.day.maybe | default(1) }}"])
+    site.workflows(post=site.definition(), wrong=site.definition(draft=[*NEXT_DAY, post, fine]))
+    site.run().ended("success")
+    done = site.gatepress("validate", "--json")
+    assert (done.code, len(done.json["errors"])) == (2, 2)
+    assert 'the step "day" has no output "pth". Did you mean "path"?' in done.err
+    assert 'a.j2:2: the template "gone.j2" does not exist' in done.err

@@ -2,12 +2,13 @@
 
 import os
 
-from gatepress.engine import steps
+from gatepress.engine import steps, undeclared
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import Next, Transition
 from gatepress.files import MIB, short_hash
 from gatepress.git import bundle
 from gatepress.git.changes import Change
+from gatepress.text.secret_values import as_read
 from gatepress.trace import backend, events
 
 _MAX_POSTS_KEPT = 20
@@ -18,6 +19,7 @@ def run(run: RunContext) -> Transition:
     site = run.workspace.site
     if site and remaining:
         site.draft.record_ignored()
+        site.drafting_began = run.workspace.file_times.now()
     for step in remaining:
         [result] = steps.run_group(run, "draft", [step])
         if site and result.verdict.wrote and not result.verdict.stops:
@@ -59,6 +61,7 @@ def share(run: RunContext, commit: str) -> None:
     if not backend.current.is_shared:
         return
     draft, masker = run.site.draft, run.recorder.masker
+    undeclared.mask_credentials(run)
     blobs = bundle.contents(draft)
     names = os.fsencode("\n".join(change.path for change in draft.changes))
     has_secret = any(map(masker.found_in_file, [names, *blobs] if masker.names else []))
@@ -70,10 +73,15 @@ def save_artifacts(run: RunContext) -> None:
     site = run.workspace.site
     if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:
         return
+    undeclared.mask_credentials(run)
     run.last_call.save("patch", "draft.patch", patch_to_save(run), judged_by="checks")
     for post in run.values.posts(site)[:_MAX_POSTS_KEPT]:
         file = run.root / post["path"]
-        if file.is_file() and file.stat().st_size <= MIB:
+        if (
+            file.is_file()
+            and file.stat().st_size <= MIB
+            and not _masking_misses(run, file.read_bytes())
+        ):
             run.last_call.save("draft", file.name, file.read_bytes(), judged_by="checks")
 
 
@@ -85,5 +93,13 @@ def _hides_secret(run: RunContext, change: Change) -> bool:
     """A binary patch is compressed, so masking cannot see into it."""
     masker, file = run.recorder.masker, run.root / change.path
     if not (change.is_binary and masker.names and file.is_file()):
-        return False
+        return _masking_misses(run, change.patch)
     return bool(masker.found_in_file(file.read_bytes()))
+
+
+def _masking_misses(run: RunContext, content: bytes) -> bool:
+    """Whether it has a secret that is escaped in a way which masking does not know."""
+    if not (masker := run.recorder.masker).names:
+        return False
+    masked = masker.text(content.decode(errors="replace"))
+    return bool({*masker.found_in(as_read(masked))} - {*masker.found_in(masked)})

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from gatepress.engine import forge, outcome, reconcile, steps
+from gatepress.engine import forge, outcome, reconcile, steps, undeclared
 from gatepress.engine.context import RunContext
 from gatepress.engine.stages import draft
 from gatepress.engine.transitions import End, Next, Transition
@@ -201,9 +201,13 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     for path in repo.copy:
         if not workspace.worktree.copy_ignored(path):
             call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
-    workspace.site = site = Site(Draft(workspace.worktree, base or commit, globs), workspace.remote)
+        undeclared.mask_copied(run, workspace.worktree.root / path, commit)
+    workspace.site = site = Site(
+        Draft(workspace.worktree, base or commit, globs), workspace.remote, workspace.scanner
+    )
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
+        site.allowed_credentials = policy.allow_credentials
     return site
 
 

@@ -19,7 +19,9 @@ from gatepress.trace.state import RunState
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step
 
-_KNOWN_ONLY_LATER = re.compile(r"\b(?:steps|item|files|posts|commit)\b")
+_KNOWN_ONLY_LATER = re.compile(
+    r"\b(?:steps|item|files|posts|commit|added_lines|removed_lines|warnings)\b"
+)
 
 
 def run(run: RunContext) -> Transition:

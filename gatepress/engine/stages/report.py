@@ -127,7 +127,7 @@ def notify_and_finish(run: RunContext, conclusion: events.Concluded, *, is_repea
     """The outcome is on record before anyone is told of it, so a crash cannot change it."""
     how, summary, failure = conclusion.outcome, conclusion.summary, conclusion.failure
     # A crash that keeps coming back during the reports must not keep the run open for ever.
-    if not (is_repeat and run.state.automatic_resumes > MAX_AUTOMATIC_RESUMES + 1):
+    if not (is_repeat and run.state.crashes > MAX_AUTOMATIC_RESUMES + 2):
         _send(run, replace(run.state.trace(), outcome=how, summary=summary, failure=failure))
     signal = run.stop.signal if how == "interrupted" else None
     run.recorder.emit(events.RunFinished(how, summary, failure, signal))
@@ -246,6 +246,8 @@ def _masked(value: Any, masker: Masker) -> Any:
 
 def _usual_text(trace: Trace) -> str:
     lines = [trace.summary]
+    if trace.scope.files and trace.scope.size not in trace.summary:
+        lines.append(f"Draft: {trace.scope.size}")
     if trace.failure:
         lines.append(f"Next: {trace.failure.next}")
     return "\n".join([*lines, f"Run: {trace.workflow_key} {trace.run_id}"])

@@ -21,7 +21,8 @@ def run(run: RunContext) -> Transition:
     again = ", which is not the one approved" if state.approved else ""
     if patch in state.rejected:
         again = ", which the repair did not change"
-    return Wait(f"Waiting for a review of the patch {patch}{again}: see `gatepress show {run.id}`.")
+    what = f"the patch {patch} ({state.header.scope.size}){again}"
+    return Wait(f"Waiting for a review of {what}: see `gatepress show {run.id}`.")
 
 
 def restore_commit(run: RunContext) -> Transition:

@@ -1,0 +1,69 @@
+"""Picks the secret out of a URL or a file of settings, whose other words are public."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from gatepress.text.decoding import unescape_html
+
+# A shorter value would match ordinary text.
+SHORTEST = 8
+_SECRET_NAME = re.compile(
+    r"(?i)(?:secret|token|passw(?:or)?d|pwd|_pass|_auth|signature|credentials?|[a-z][_-]?key)$"
+)
+_SETTING = re.compile(
+    r"""([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))"""
+)
+_CHANGE_OF_CLASS = re.compile(r"(?<=\d)[A-Za-z]|(?<=[A-Za-z])\d|(?<=[a-z])[A-Z]")
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
+
+
+def looks_random(text: str) -> bool:
+    """`report2024` and `MyGreatBlog` do not; `9f8e7d6c` and a UUID do."""
+    return len(text) >= SHORTEST and (
+        len(_CHANGE_OF_CLASS.findall(text)) >= 4 or bool(re.search(r"[A-Za-z0-9]{24}", text))
+    )
+
+
+def parts_of_url(url: str) -> Iterator[str]:
+    """The password, and the tokens in its path and query."""
+    with suppress(ValueError):
+        parts = urlsplit(url.strip())
+        if parts.netloc and parts.scheme not in ("", "file"):
+            # A notification's address may have its token where the host would be.
+            host = "" if parts.scheme.startswith("http") else parts.netloc.rpartition("@")[2]
+            pieces = re.split("[/:]", unquote(f"{parts.username or ''}/{host}/{parts.path}"))
+            yield from filter(looks_random, pieces)
+            named = [*parse_qsl(parts.query), ("password", unquote(parts.password or ""))]
+            yield from (v for name, v in named if looks_random(v) or _is_secret(f"a_{name}", v))
+
+
+def settings_in(text: str, *, is_dotenv: bool) -> Iterator[tuple[str, str]]:
+    """Each secret's name and value. Outside `.env` the name must tell, since data has ids too."""
+    for name, *spellings in _SETTING.findall(text):
+        value = _unescape_json("".join(spellings))
+        if "://" in value:
+            if is_dotenv and "PUBLIC" not in name.upper():
+                yield from ((name, part) for part in parts_of_url(value))
+        elif "PUBLIC" not in name.upper() and (
+            _is_secret(name, value) or (is_dotenv and looks_random(value))
+        ):
+            yield name, value
+
+
+def _is_secret(name: str, value: str) -> bool:
+    is_a_word = re.fullmatch("[A-Z]?[a-z_-]{,15}", value)
+    return len(value) >= SHORTEST and bool(_SECRET_NAME.search(name)) and not is_a_word
+
+
+def as_read(text: str) -> str:
+    """Without the escapes of JSON, HTML, URLs and Markdown, which a reader never sees."""
+    text = unquote(unescape_html(unescape_html(_unescape_json(text))))
+    return re.sub(r"\\(?=[!-/:-@\[-`{-~])", "", text).translate(_INVISIBLE)
+
+
+def _unescape_json(text: str) -> str:
+    escapes = r'(?:\\(?:u[0-9A-Fa-f]{4}|["\\/bfnrt]))+'
+    return re.sub(escapes, lambda found: str(json.loads(f'"{found[0]}"')), text)
