@@ -14,6 +14,7 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.stages import (
     checks,
     commit,
+    confirm,
     deploy,
     draft,
     isolate,
@@ -110,7 +111,7 @@ PUBLISH = (
     Stage("review", "commit", review.run, _needs_review),
     Stage("push", "push", push.run, _needs_push, back_to="rebase"),  # It lost a race.
     Stage("pull_request", "push", pull_request.run, _awaits_merge),
-    Stage("confirm", "push", push.confirm, _is_published),
+    Stage("confirm", "push", confirm.run, _is_published),
     Stage("deploy", "deploy", deploy.run, _not_reverting),
     Stage("probes", "probes", probes.run, _not_reverting),
 )

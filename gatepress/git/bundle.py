@@ -22,9 +22,7 @@ def contents(draft: Draft) -> list[bytes]:
 
 def pack(draft: Draft, commit: str, blobs: list[bytes]) -> dict[str, bytes]:
     repository = draft.worktree.repository
-    wanted = f"{commit}\n^{draft.base}\n".encode()
-    objects = repository.git.check("pack-objects", "-q", "--revs", "--stdout", stdin=wanted).out
-    return {_PACK: objects, **_lfs_objects(repository, blobs)}
+    return {_PACK: repository.pack(commit, draft.base), **_lfs_objects(repository, blobs)}
 
 
 def unpack(repository: Repository, parts: dict[str, bytes], commit: str, base: str) -> bool:

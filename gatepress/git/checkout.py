@@ -47,12 +47,21 @@ class Checkout(Repository, kw_only=True):
         """Without optional locks, or `git status` would rewrite the user's index."""
         return read_status(self.git.with_env(GIT_OPTIONAL_LOCKS="0"), "--untracked-files=normal")
 
-    def fast_forward(self, source: Repository, remote: str, branch: str, commit: str) -> str | None:
-        """Returns git's error if it refused. Hooks stay off: they run installs and builds."""
+    def fast_forward(
+        self, source: Repository, remote: str, branch: str, commit: str, base: str | None
+    ) -> str | None:
+        """Returns git's error if it refused. Hooks stay off: they run installs and builds.
+
+        `base` is the commit's parent, if the checkout stands there.
+        """
         settings = {**NO_HOOKS, f"branch.{branch}.mergeOptions": "", "submodule.recurse": "false"}
         git = self.git.configured(settings)
-        # The objects come even if the remote-tracking branch is locked, or already further on.
-        self.fetch_from(source, f"{commit}:refs/remotes/{remote}/{branch}")
+        tracking = f"refs/remotes/{remote}/{branch}"
+        # A fetch starts five programs. With the base here, two will do.
+        if base and git.run("unpack-objects", "-q", stdin=source.pack(commit, base)).code == 0:
+            git.run("update-ref", "-m", "gatepress: push", tracking, commit, base)
+        else:
+            self.fetch_from(source, f"{commit}:{tracking}")
         result = source.lend_lfs_objects(git).run(
             *("merge", "-q", "--ff-only", "--no-autostash", "--no-overwrite-ignore"),
             *("--no-verify-signatures", commit),

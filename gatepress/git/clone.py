@@ -111,7 +111,7 @@ def set_branch(clone: Repository, remote: str, branch: str, commit: str) -> None
     """So that `main` and `origin/main` mean to a step what they would in a fresh clone."""
     for ref in (f"refs/heads/{branch}", f"refs/remotes/{remote}/{branch}"):
         with suppress(NotADirectoryError, IsADirectoryError, FileExistsError):
-            _write(clone.common_dir / ref, f"{commit}\n".encode())
+            clone.pin(ref, commit)
 
 
 def close(clone: Repository) -> None:

@@ -77,11 +77,16 @@ class Repository(Struct):
         return self.git.check("log", "-1", "--no-show-signature", "--format=%s", commit, "--").text
 
     def pin(self, ref: str, commit: str) -> None:
-        (self.common_dir / f"{ref}.lock").unlink(missing_ok=True)
-        self.git.configured(NO_HOOKS).check("update-ref", ref, commit)
+        """Only for our own clone, whose refs are files and which we have locked."""
+        (file := self.common_dir / ref).parent.mkdir(parents=True, exist_ok=True)
+        files.replace_atomically(file, f"{commit}\n".encode())
 
     def unpin(self, ref: str) -> None:
-        self.git.configured(NO_HOOKS).run("update-ref", "-d", ref)
+        loose, packed = self.common_dir / ref, self.common_dir / "packed-refs"
+        if loose.is_file() and not (packed.exists() and os.fsencode(ref) in packed.read_bytes()):
+            loose.unlink()
+        else:
+            self.git.configured(NO_HOOKS).run("update-ref", "-d", ref)
 
     def forget_worktree(self, name: str) -> bool:
         """False if it had none of that name. By hand, since `git worktree prune` would also drop
@@ -94,7 +99,13 @@ class Repository(Struct):
         return True
 
     def gc(self) -> None:
-        self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).run("gc", "--auto")
+        """git looks at these two folders to decide, and starting it costs more than a look."""
+        if max(len(files.names_in(self.common_dir / "objects" / n)) for n in ("17", "pack")) > 25:
+            self.git.configured({"gc.auto": "6700", "gc.autoDetach": "false"}).run("gc", "--auto")
+
+    def pack(self, commit: str, base: str) -> bytes:
+        wanted = f"{commit}\n^{base}\n".encode()
+        return self.git.check("pack-objects", "-q", "--revs", "--stdout", stdin=wanted).out
 
     def fetch_from(self, other: "Repository", *refspecs: str, options: Sequence[str] = ()) -> None:
         """From another repository on this machine. The caller looks at what came."""

@@ -55,7 +55,7 @@ class Ledger:
     def end_survivors(self) -> list[int]:
         """End every recorded group that still lives, and give their ids."""
         unfinished, confined = self._unfinished()
-        alive = _living_groups() if unfinished or confined else {}
+        alive = _living_groups() if unfinished else {}
         alive.pop(os.getpgrp(), None)
         ended = []
         for mark, (grace, recorded, started) in unfinished.items():
@@ -66,10 +66,9 @@ class Ledger:
                     if not _wait_until_gone(group, grace):
                         _end_group(group)
                     ended.append(group)
-        for group, members in alive.items() if confined else ():
-            if group not in ended and any(_mark_of(member) in confined for member in members):
-                _end_group(group)
-                ended.append(group)
+        for group in _groups_marked(confined) - {os.getpgrp(), *ended} if confined else ():
+            _end_group(group)
+            ended.append(group)
         os.ftruncate(self._descriptor, 0)
         return ended
 
@@ -286,6 +285,18 @@ def _living_groups() -> "dict[int, list[psutil.Process]]":
             if process.status() != psutil.STATUS_ZOMBIE:
                 found.setdefault(os.getpgid(pid), []).append(process)
     return found
+
+
+def _groups_marked(marks: set[str]) -> set[int]:
+    import psutil
+
+    groups = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            # Most processes may be the kernel's, which have no session.
+            if os.getsid(pid) and _mark_of(psutil.Process(pid)) in marks:
+                groups.add(os.getpgid(pid))
+    return groups
 
 
 def _is_ours(process: "psutil.Process", mark: str, group: int | None, started: float) -> bool:

@@ -1,6 +1,8 @@
 """Takes the branch's lock, fetches it, reconciles with it, and makes the worktree ready."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from gatepress.engine import forge, outcome, reconcile, steps, undeclared
@@ -9,7 +11,7 @@ from gatepress.engine.stages import draft
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import bundle, clone, remote, repository
-from gatepress.git.changes import contains_change
+from gatepress.git.changes import Status, contains_change
 from gatepress.git.checkout import Checkout, open_checkout
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
@@ -58,7 +60,12 @@ def note_set_aside(run: RunContext, call: Call) -> None:
 
 def _isolate(run: RunContext, repo: Repo, call: Call) -> Verdict:
     note_set_aside(run, call)
-    _open(run, repo, call)
+    with ExitStack() as afterwards:
+        _open(run, repo, call, afterwards)
+        return _make_ready(run, call)
+
+
+def _make_ready(run: RunContext, call: Call) -> Verdict:
     tip = run.workspace.tip
     if run.workspace.remote:
         taken = reconcile.with_remote(run, tip, call)
@@ -76,7 +83,7 @@ def _isolate(run: RunContext, repo: Repo, call: Call) -> Verdict:
     return worktree_is_at(run, run.site.draft.base)
 
 
-def _open(run: RunContext, repo: Repo, call: Call) -> None:
+def _open(run: RunContext, repo: Repo, call: Call, afterwards: ExitStack) -> None:
     """Fills in the workspace."""
     names, workspace = run.names(), run.workspace
     git = Git(workspace.children, Path(os.sep), run.env(), repo.timeout)
@@ -94,6 +101,7 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
         run.set_scope(repo=str(folder))
         checkout = open_checkout(git, folder)
         if run.plan.base:
+            _note_checkout(run, checkout.status() if checkout.root else None, call)
             _open_offline(run, git, checkout, run.plan.base, call)
             return
         url = checkout.remote_url(name := rendering.setting(repo, "remote", names))
@@ -104,6 +112,11 @@ def _open(run: RunContext, repo: Repo, call: Call) -> None:
         branch = remote.ls_remote(through, address, url, None).branch
     run.set_scope(branch=branch)
     home = _lock_branch(run, call, repository.identity(url), branch).folder
+    if checkout and checkout.root:  # On a large site this takes as long as the reset.
+        status = afterwards.enter_context(ThreadPoolExecutor(1)).submit(checkout.status)
+        afterwards.callback(lambda: _note_checkout(run, status.result(), call))
+    else:
+        _note_checkout(run, None, call)
     if checkout:
         own = clone.for_checkout(git, home, url, checkout)
     else:
@@ -165,15 +178,14 @@ def _recover_worktree(
     run.workspace.worktree = worktree = Worktree(own, checkout)
     if cleared := worktree.recover(run.id):
         call.decide(f"Cleared {listed(cleared)} from our worktree", "An earlier run left it.")
-    run.set_scope(worktree=str(worktree.root), checkout=_note_checkout(checkout, call))
+    run.set_scope(worktree=str(worktree.root))
     return worktree
 
 
-def _note_checkout(checkout: Checkout | None, call: Call) -> str:
-    if not (checkout and checkout.root):
+def _note_checkout(run: RunContext, status: Status | None, call: Call) -> None:
+    if status is None:
         call.decide("Draft in an isolated worktree", "There is no checkout to disturb.")
-        return "none"
-    status = checkout.status()
+        return
     state, paths = "dirty" if status.entries else "clean", list(status.entries)
     call.read(
         "checkout",
@@ -185,7 +197,7 @@ def _note_checkout(checkout: Checkout | None, call: Call) -> str:
         if paths
         else "The checkout is clean, and nothing is ever drafted in it.",
     )
-    return state
+    run.set_scope(checkout=state)
 
 
 def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = None) -> Site:

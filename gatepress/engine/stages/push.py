@@ -1,28 +1,23 @@
 """The push: once, by compare-and-swap, with the remote as the judge of what happened."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from gatepress.engine import forge, reconcile, steps
+from gatepress.engine import forge, reconcile
 from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.errors import Fault
-from gatepress.git.checkout import Checkout
 from gatepress.git.remote import NoBranch, Push, RemoteBranch
 from gatepress.kinds.base import Verdict
-from gatepress.text.wording import listed
 from gatepress.trace import events
 from gatepress.trace.events import PushRole
-from gatepress.trace.model import Effect
 from gatepress.trace.recorder import Call
 
 _MAX_LOST_RACES = 5
-_FAST_FORWARD = "fast_forward"
 Evidence = dict[str, Any]
 
 
@@ -138,64 +133,3 @@ def not_pushed(run: RunContext, branch: RemoteBranch, attempt: Push, evidence: E
         evidence,
         remedy=f"The next run asks the remote first. To do so now: gatepress resume {run.id}",
     )
-
-
-def confirm(run: RunContext) -> Transition:
-    """Ask the remote whether it has the commit, and fast-forward the user's checkout to it."""
-    state, call = run.state, run.last_call
-    is_confirmed = any(finished.phase == "push" for finished in state.finished.values())
-    if not is_confirmed and (end := steps.run_builtin_gates(run, "after_push")):
-        return end
-    if not (state.effect(_FAST_FORWARD) in ("done", "failed") or state.ended_after_push):
-        update_checkout(run, call)
-    return Next()
-
-
-def update_checkout(run: RunContext, call: Call) -> None:
-    remote, commit, checkout = run.remote, str(run.site.commit), run.site.draft.worktree.checkout
-    if not (checkout and checkout.root):
-        return
-    try:
-        reason = _why_not_fast_forward(run, checkout, commit)
-    except Fault as fault:
-        reason = fault.message.rstrip(".")
-    if reason is None:
-        effect = Effect(_FAST_FORWARD, str(checkout.root), "unknown")
-        run.recorder.effect(_FAST_FORWARD, effect)
-        reason = checkout.fast_forward(remote.repository, remote.remote, remote.branch, commit)
-        run.recorder.effect(_FAST_FORWARD, replace(effect, status="failed" if reason else "done"))
-        if reason:
-            _warn_if_half_done(run, checkout, reason)
-    if reason:
-        call.decide("Did not fast-forward the checkout", f"{reason[0].upper()}{reason[1:]}.")
-    else:
-        call.decide(
-            f"Fast-forwarded the checkout to {commit[:7]}", f"It was clean and on {remote.branch}."
-        )
-
-
-def _why_not_fast_forward(run: RunContext, checkout: Checkout, commit: str) -> str | None:
-    repo, branch = run.plan.repo, run.remote.branch
-    if not (repo and repo.update):
-        return "repo.update is false"
-    if run.state.header.scope.checkout == "dirty" or (status := checkout.status()).entries:
-        return "it has unfinished work"
-    if status.branch != branch:
-        return f"it is on {status.branch or 'a detached HEAD'}, not {branch}"
-    is_behind = status.head in (run.site.draft.base, "(initial)")
-    if not (is_behind or run.remote.repository.contains(commit, status.head)):
-        return "it has commits that ours lacks"
-    return None
-
-
-def _warn_if_half_done(run: RunContext, checkout: Checkout, reason: str) -> None:
-    """It was clean a moment ago, so what differs now is git's work, as when the disk has filled."""
-    with suppress(Fault):
-        if paths := list(checkout.status().entries):
-            command = ["git", "-C", str(checkout.root), "reset", "--hard", str(run.site.commit)]
-            message = (
-                f"The checkout's fast-forward stopped half-way ({reason}), and {listed(paths)} may "
-                f"be cut short. It had no work of yours. To restore it: {shlex.join(command)}"
-            )
-            verdict = Verdict("warn", message, {"half_written": paths[:100]})
-            run.builtin_step("push", "The checkout was clean.", lambda _: verdict, _FAST_FORWARD)

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gatepress.engine import reconcile, steps
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import deploy, draft, isolate, push
+from gatepress.engine.stages import confirm, deploy, draft, isolate, push
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import commits
@@ -99,7 +99,7 @@ def _push(run: RunContext, call: Call) -> Verdict:
 def await_deploy(run: RunContext) -> Transition:
     if end := steps.run_builtin_gates(run, "after_push"):
         return end
-    push.update_checkout(run, run.last_call)
+    confirm.update_checkout(run, run.last_call)
     return steps.run_phase(run, "deploy") or Next()
 
 
