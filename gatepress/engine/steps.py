@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import groupby
 from typing import Any
@@ -66,8 +67,6 @@ def run_group(run: RunContext, phase: Phase, group: list[Step]) -> list[StepResu
     run.stop.check()
     if len(group) == 1:
         return [_run_step(run, phase, group[0], alone=True)]
-    from concurrent.futures import ThreadPoolExecutor
-
     if run.workspace.site:
         run.site.draft.watch_drafted()
     with ThreadPoolExecutor(len(group)) as pool:

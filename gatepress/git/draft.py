@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,14 +70,16 @@ class Draft:
 
     def capture(self) -> bool:
         """Take what has changed into the draft. Ignored files come too, for `scope` to find."""
-        status = self._status(keep_index=True)
+        with ThreadPoolExecutor(1) as pool:  # Each walks the whole site.
+            listing = pool.submit(self._ignored_in_scope)
+            status = self._status(keep_index=True)
         staged = [
             p for p, e in status.entries.items() if e.staged and self.leftovers.is_unchanged(p)
         ]
         if staged:  # A step's `git add -A` must not turn setup's leftovers into the draft.
             self._on_paths(staged, "reset", "-q", self.tree)
         self._not_ignored = {path for path, entry in status.entries.items() if entry.untracked}
-        touched = self._touched(status)
+        touched = self._touched(status, self._ignored_in_scope() if staged else listing.result())
         self.dirty_submodules = [
             path
             for path in touched
@@ -98,7 +101,7 @@ class Draft:
         """Revert whatever has changed since the last capture."""
         status = self._status()
         restore = []
-        for path in self._touched(status):
+        for path in self._touched(status, self._ignored_in_scope()):
             entry = status.entries.get(path)
             if entry and not entry.untracked:
                 restore.append(path)
@@ -283,9 +286,9 @@ class Draft:
         staged = {path: entry.staged for path, entry in status.entries.items() if entry.staged}
         return staged == {c.path: f"{c.mode} {c.new_blob}" for c in self.changes}
 
-    def _touched(self, status: Status) -> list[str]:
+    def _touched(self, status: Status, ignored_paths: list[str]) -> list[str]:
         paths = [path for path in _unstaged(status) if not self.leftovers.is_unchanged(path)]
-        ignored = self._fingerprints(self._ignored_in_scope())
+        ignored = self._fingerprints(ignored_paths)
         return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
 
     def _ignored_in_scope(self) -> list[str]:

@@ -9,6 +9,7 @@ from gatepress.engine import steps
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import Next, Transition
 from gatepress.errors import Fault
+from gatepress.git.changes import changed_paths
 from gatepress.git.checkout import Checkout
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import listed
@@ -74,9 +75,13 @@ def _may_fast_forward(run: RunContext, checkout: Checkout, commit: str) -> tuple
 
 
 def _warn_if_half_done(run: RunContext, checkout: Checkout, reason: str) -> None:
-    """It was clean a moment ago, so what differs now is git's work, as when the disk has filled."""
+    """As when the disk has filled. The advice would destroy work that the user has begun in the
+    last moment, so it is given only if git did not speak of any, and all that differs is ours."""
     with suppress(Fault):
-        if paths := list(checkout.status().entries):
+        status, source = checkout.status(), run.remote.repository.git
+        ours, paths = changed_paths(source, status.head, str(run.site.commit)), list(status.entries)
+        are_ours = all(any(each.startswith(path) for each in ours) for path in paths)
+        if paths and are_ours and "would be overwritten" not in reason:
             command = ["git", "-C", str(checkout.root), "reset", "--hard", str(run.site.commit)]
             message = (
                 f"The checkout's fast-forward stopped half-way ({reason}), and {listed(paths)} may "

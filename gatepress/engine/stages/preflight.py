@@ -3,6 +3,7 @@
 import re
 import threading
 from contextlib import suppress
+from importlib import import_module
 
 from gatepress.engine import outcome, steps
 from gatepress.engine.context import RunContext
@@ -114,6 +115,7 @@ def _warm_up(run: RunContext) -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
             for kind in kinds:
                 kind.warm_up()
+            import_module("psutil")  # For ending what the steps leave running.
 
     threading.Thread(target=load, daemon=True).start()
 
