@@ -194,7 +194,7 @@ class RetryLoop(Struct):
         site, done = self.run.workspace.site, Verdict("pass", "The worktree is in order.")
         if not (site and self.run.plan.kind_of(self.step, self.phase).writes_files):
             return done
-        if self.phase == "draft" and site.draft.worktree.index_version != index_before:
+        if self.phase in ("setup", "draft") and site.draft.worktree.index_version != index_before:
             site.draft.worktree.clear_index_flags()
         if undo and self._may_undo():
             site.draft.undo()

@@ -1,5 +1,6 @@
 """Tells the masker of secrets that the workflow file does not name, before they reach the trace."""
 
+import os
 import re
 from contextlib import suppress
 from itertools import islice
@@ -12,11 +13,19 @@ from gatepress.text import secret_values
 from gatepress.text.decoding import decode
 
 _DOTENV = re.compile(r"\.env(\..*)?|.*\.env|\.envrc|\.dev\.vars|\.npmrc")
-_MAX_FILES, _MAX_SIZE = 200, 65536
+_MAX_FILES, _MAX_SIZE, _SHORTEST_KEY = 200, 65536, 16
 
 
-def mask_copied(run: RunContext, copied: Path, commit: str) -> None:
-    """The secrets in what `repo.copy` brought. What the site already holds is no secret."""
+def mask_environment(run: RunContext) -> None:
+    """Steps inherit it. Only what looks random counts, since much of it is not the site's."""
+    for name, value in os.environ.items():
+        for secret in secret_values.secrets_in(name, value):
+            if len(secret) >= _SHORTEST_KEY and secret_values.looks_random(secret):
+                run.recorder.masker.add_undeclared(name, secret)
+
+
+def mask_copied(run: RunContext, copied: Path) -> None:
+    """The secrets in what `repo.copy` brought."""
     found: dict[str, str] = {}
     for file in islice(copied.rglob("*"), _MAX_FILES) if copied.is_dir() else [copied]:
         if file.is_file() and file.stat().st_size <= _MAX_SIZE:
@@ -25,17 +34,17 @@ def mask_copied(run: RunContext, copied: Path, commit: str) -> None:
             found |= {value: name for name, value in settings}
             if file == copied and len(text.split()) == 1 and secret_values.looks_random(text):
                 found.setdefault(text, file.name)
-    worktree = run.workspace.worktree
-    assert worktree
-    for value in found.keys() - worktree.repository.texts_in(commit, list(found)):
-        run.recorder.masker.add_unique(found[value], value)
+    for value, name in found.items():
+        run.recorder.masker.add_undeclared(name, value)
 
 
-def mask_credentials(run: RunContext) -> None:
-    """If they cannot be looked for, the `secrets` gate says so."""
-    site = run.site
+def mask_credentials(run: RunContext) -> set[str]:
+    """Gives the files that have one. If none can be looked for, the `secrets` gate says so."""
+    site, paths = run.site, set()
     drafted = [each for each in site.draft.changes if each.action != "delete"]
     with suppress(Fault, OSError):
         texts = {each.path: added_text(site.draft, each) for each in drafted}
-        for _, credential in site.credentials_in(texts):
-            run.recorder.masker.add_unique(credential.rule, credential.value, is_declared=False)
+        for path, credential in site.credentials_in(texts):
+            run.recorder.masker.add_undeclared(credential.rule, credential.value)
+            paths.add(path)
+    return paths

@@ -11,7 +11,8 @@ from gatepress.git.draft import Draft
 from gatepress.text.prose import PROSE_SUFFIXES
 
 _REFERENCE = re.compile(
-    r"""(?i)(?<![^\s"'(<=\[,])[^\s"'()<>=\[\],:]{1,500}"""
+    r"(?i)(?:(?<=\]\(<)[^<>\n:]{1,500}|"
+    r"""(?<![^\s"'(<=\[,])(?:[^\s"'()<>=\[\],:]|(?<!\])\(\w{1,20}\)){1,500})"""
     r"\.(?:png|jpe?g|gif|webp|avif|svg|pdf|mp3|mp4|webm|ogg|zip)\b"
 )
 

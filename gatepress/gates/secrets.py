@@ -1,7 +1,7 @@
 """No secret's value goes into the commit."""
 
 from gatepress.kinds.base import Kind, Verdict
-from gatepress.kinds.context import StepContext
+from gatepress.kinds.context import Site, StepContext
 from gatepress.kinds.credentials import added_text
 from gatepress.text.secret_values import as_read
 from gatepress.text.wording import listed
@@ -21,21 +21,30 @@ class Secrets(Kind):
         drafted = [each for each in site.draft.changes if each.action != "delete"]
         texts |= {each.path: added_text(site.draft, each) for each in drafted}
         credentials = site.credentials_in(texts)
-        leaks = [
-            f"{name} in {place}"
-            for place, text in (texts.items() if masker.declared else ())
-            for name in masker.found_in(f"{text}\n{as_read(text)}")
-            if name in masker.declared
-        ]
         shapes = list(dict.fromkeys(f"{each.rule} in {place}" for place, each in credentials))
-        evidence = {"tree": site.draft.tree, "looked_for": masker.declared}
+        declared = [name for name in masker.names if name not in masker.undeclared]
+        leaks, is_certain = [], False
+        for place, text in texts.items() if masker.names else ():
+            for name in masker.found_in(f"{text}\n{as_read(text)}"):
+                if name in declared or not _is_excused(site, masker.undeclared[name], place):
+                    leaks.append(f"{name} in {place}")
+                    is_certain |= name in declared
+        evidence = {"tree": site.draft.tree, "looked_for": masker.names}
         evidence |= {"found": leaks, "credentials": shapes}
-        if leaks:
-            return Verdict("fail", f"Found the value of {listed(leaks)}.", evidence, remedy=_ROTATE)
-        if shapes:
-            remedy = f"{_ROTATE} If it is only an example, add it to commit.allow_credentials."
+        remedy = _ROTATE + " If it is public, add it to commit.allow_credentials." * (
+            not is_certain
+        )
+        if shapes and not is_certain:
             return Verdict(
                 "fail", f"Found a credential: {listed(shapes)}.", evidence, remedy=remedy
             )
-        values = f" No value of {listed(masker.declared)} is in it." * bool(masker.declared)
+        if leaks:
+            return Verdict("fail", f"Found the value of {listed(leaks)}.", evidence, remedy=remedy)
+        values = f" No value of {listed(declared)} is in it." * bool(declared)
         return Verdict("pass", f"The change has no credential of a known shape.{values}", evidence)
+
+
+def _is_excused(site: Site, value: str, place: str) -> bool:
+    """What the repository holds already is no secret."""
+    repository = site.draft.worktree.repository
+    return site.allows(value, place) or bool(repository.texts_in(site.draft.base, [value]))

@@ -32,6 +32,8 @@ _NOT_INHERITED = re.compile(
     r"(extensions|include|includeif|maintenance)\..*|lfs\.storage|index\.sparse"
     r"|core\.(repositoryformatversion|bare|worktree|sparsecheckout(cone)?|fsmonitor|ignorestat)"
 )
+# Where transcrypt and git-crypt keep their scripts and keys.
+_FILTERS_FOLDERS = ("crypt", "git-crypt")
 _ALWAYS = {
     "core.bare": "true",
     "core.logAllRefUpdates": "true",
@@ -63,10 +65,18 @@ def for_checkout(git: Git, home: Path, url: str, checkout: Checkout) -> Reposito
     # A conditional include may hold for the checkout and not for us, or the other way round.
     is_conditional = any(key.startswith("includeif.") for key in checkout.config)
     seen = read_settings(clone.git) if is_conditional else checkout.settings
-    _configure(clone, _inherited(checkout, [s for s in seen if s.scope in ("system", "global")]))
+    entries = list(_inherited(checkout, [s for s in seen if s.scope in ("system", "global")]))
+    hooks = Path(checkout.config.get("core.hookspath", ""))
+    if hooks.is_relative_to(checkout.common_dir):  # An installer would write there.
+        entries.append(("core.hooksPath", str(clone.common_dir / "hooks")))
+    else:
+        hooks = checkout.common_dir / "hooks"
+    _configure(clone, entries)
     clone.config = {k: v for k, v in checkout.config.items() if not _NOT_INHERITED.fullmatch(k)}
     clone.config |= {k: checkout.absolute(v) for k, v in clone.config.items() if _is_url(k)}
-    _copy_hooks(checkout.common_dir / "hooks", clone.common_dir / "hooks")
+    _copy_hooks(hooks, clone.common_dir / "hooks")
+    for name in (name for name in _FILTERS_FOLDERS if (checkout.common_dir / name).is_dir()):
+        shutil.copytree(checkout.common_dir / name, clone.common_dir / name)
     for name in ("info/exclude", "info/attributes"):
         if (source := checkout.common_dir / name).is_file():
             _write(clone.common_dir / name, source.read_bytes())
@@ -118,6 +128,8 @@ def close(clone: Repository) -> None:
     """The checkout's configuration may hold credentials, which we do not keep."""
     with suppress(OSError):
         _configure(clone, ())
+        for name in _FILTERS_FOLDERS:
+            files.remove(clone.common_dir / name)
 
 
 def _cleaned(git: Git, home: Path, url: str, object_format: Callable[[], str]) -> Repository:
@@ -149,11 +161,15 @@ def _cleaned(git: Git, home: Path, url: str, object_format: Callable[[], str]) -
     return Repository(git.at(folder).configured({"safe.bareRepository": "all"}), folder, {})
 
 
+def is_ours(worktree: Path) -> bool:
+    return bool(re.fullmatch("gatepress-[0-9a-f]{12}", worktree.name))
+
+
 def _added_worktrees(folder: Path) -> list[Path]:
     """Those that steps made: their records, and their files if they are in our folder."""
     found = []
     for admin in folder.glob("worktrees/*"):
-        if not re.fullmatch("gatepress-[0-9a-f]{12}", admin.name):
+        if not is_ours(admin):
             with suppress(OSError):
                 root = (admin / (admin / "gitdir").read_text().strip()).resolve().parent
                 found += [root] * (folder.parent in root.parents)
@@ -173,6 +189,8 @@ def _inherited(checkout: Checkout, seen: list[Setting]) -> Iterator[tuple[str, s
         for each in settings:
             if each.scope != "command" and not _NOT_INHERITED.fullmatch(each.key):
                 values[each.key].append(each.value)
+    # A setting cannot be unset, but a switch can be turned off again.
+    yield from ((key, "false") for key in ours.keys() - theirs.keys() if ours[key][-1] == "true")
     for key, wanted in theirs.items():
         # Some keys add up, so a value that we already have must not come twice.
         shared = len(ours[key]) if wanted[: len(ours[key])] == ours[key] else 0
@@ -181,7 +199,11 @@ def _inherited(checkout: Checkout, seen: list[Setting]) -> Iterator[tuple[str, s
 
 def _configure(clone: Repository, entries: Entries) -> None:
     first = (clone.common_dir / _FIRST_CONFIG).read_bytes()
-    content = first + config_text([*entries, *_ALWAYS.items()])
+    entries = [*entries, *_ALWAYS.items()]
+    if any(clone.common_dir.glob("objects/pack/*.promisor")):  # A step's fetch left objects out.
+        remotes = [key for key, _ in entries if key.startswith("remote.") and key.endswith(".url")]
+        entries += [(key.removesuffix("url") + "promisor", "true") for key in remotes]
+    content = first + config_text(entries)
     files.replace_atomically(clone.common_dir / "config", content)
 
 

@@ -125,7 +125,12 @@ class Git(Struct, frozen=True):
         return result
 
     def run(
-        self, *args: str, stdin: bytes = b"", grace: float = 0, log: Sink | None = None
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        grace: float = 0,
+        log: Sink | None = None,
+        confine: bool = False,
     ) -> GitResult:
         out, err = bytearray(), bytearray()
 
@@ -142,6 +147,7 @@ class Git(Struct, frozen=True):
             stderr=keep_error,
             stdin=stdin,
             grace=grace,
+            confine=confine,
         )
         shown = shlex.join(["git", *args])
         return GitResult(

@@ -43,6 +43,7 @@ def commit(draft: Draft, message: str, author: str | None, log: Sink) -> Commit:
         *("commit", "-q", "--cleanup=whitespace", "--file=-"),
         stdin=message.encode(errors="replace"),
         log=log,
+        confine=not signs,  # What a hook leaves running is ended, but a key's agent is not.
     )
     if result.code != 0:
         raise _failure(result, signs)

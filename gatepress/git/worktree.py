@@ -12,7 +12,7 @@ from gatepress.errors import Fault
 from gatepress.git import diagnosis
 from gatepress.git.changes import nul_joined
 from gatepress.git.checkout import Checkout
-from gatepress.git.clone import config_text
+from gatepress.git.clone import config_text, is_ours
 from gatepress.git.command import NO_HOOKS, Git
 from gatepress.git.repository import Repository
 
@@ -27,10 +27,14 @@ _FULL_CHECKOUT = dict.fromkeys(
     ("core.sparseCheckout", "index.sparse", "core.ignoreStat", "submodule.recurse"), "false"
 )
 _UNFINISHED_OPERATIONS = ("rebase-merge", "rebase-apply", "sequencer")
+_HOOKS = ("pre-commit", "commit-msg", "pre-push")
 _NO_PUSH = "/only-gatepress-pushes-after-the-checks"
 # The first names the run that last had the worktree. The second is its index before any step.
 _READY, _CLEAN_INDEX = "gatepress-ready", "gatepress-index"
-_KEPT = ("HEAD", "commondir", "gitdir", "modules", "index", _READY, _CLEAN_INDEX)
+# A hash of the submodules' settings, as we left them.
+_MODULES = "gatepress-modules"
+_KEPT = ("HEAD", "commondir", "gitdir", "modules", "index", _READY, _CLEAN_INDEX, _MODULES)
+
 # Marks our own commit in the reflog.
 OUR_COMMIT = {"GIT_REFLOG_ACTION": "gatepress"}
 _NEW_COMMIT = re.compile(
@@ -87,6 +91,9 @@ class Worktree:
         """
         self._run_id = run_id
         if self.checkout and self.checkout.forget_worktree(self.name):  # An earlier release's.
+            self._discard()
+        settings = self._admin / _MODULES
+        if settings.exists() and settings.read_text() != self._submodule_settings():
             self._discard()
         if not self._is_intact():
             existed = self._admin.exists() or self.root.exists()
@@ -150,16 +157,18 @@ class Worktree:
         them installed, as `npm ci` does with husky, stay on."""
         if self._config.read_bytes() != self._kept_config:
             hooks = self.git.run("config", "--local", "core.hooksPath").text
-            if hooks and (self.root / hooks).is_dir():
+            if hooks and any(os.access(self.root / hooks / name, os.X_OK) for name in _HOOKS):
                 self._kept_config += config_text([("core.hooksPath", hooks)])
             files.replace_atomically(self._config, self._kept_config)
 
     def commits_of_steps(self) -> list[str]:
         """Those that this run's steps have made here, newest first."""
-        with suppress(OSError):
-            found = _NEW_COMMIT.findall((self._admin / "logs/HEAD").read_bytes())
-            return [each.decode() for each in reversed(found)]
-        return []
+        clone, found = self.repository.common_dir, []
+        added = (log for log in clone.glob("worktrees/*/logs/HEAD") if not is_ours(log.parents[1]))
+        for log in (self._admin / "logs/HEAD", *added, *clone.glob("logs/refs/heads/**/*")):
+            with suppress(OSError):
+                found += reversed(_NEW_COMMIT.findall(log.read_bytes()))
+        return [each.decode() for each in dict.fromkeys(found)]
 
     def copy_ignored(self, relative: str) -> bool:
         """Copy an ignored file or folder from the checkout. A link would let tools write back."""
@@ -185,7 +194,7 @@ class Worktree:
         return True
 
     def push_guard(self) -> dict[str, str]:
-        """Settings under which a push from this worktree fails, and any other repository's works.
+        """Settings under which a push from our clone fails, and any other repository's works.
 
         An agent or a hook that pushes by habit would publish what no gate has judged.
         """
@@ -199,7 +208,7 @@ class Worktree:
                     lines.append(f"{'pushInsteadOf' if fetches else 'insteadOf'} = {quoted}")
             guard.write_bytes(os.fsencode("\n".join([*lines, ""])))
             self._guard_written = True
-        return {f"includeIf.gitdir:**/worktrees/{self.name}.path": str(guard)}
+        return {f"includeIf.gitdir:**/{self.repository.common_dir.name}/**.path": str(guard)}
 
     def upload_lfs_objects(self, remote: str, url: str, commit: str) -> None:
         """LFS's own pre-push hook cannot be relied on: husky's hooks and a new clone lack it."""
@@ -248,6 +257,12 @@ class Worktree:
         if result.code != 0:
             raise diagnosis.remote_fault(result, "fetch the submodules of", "the site")
         git.check("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
+        (self._admin / _MODULES).write_text(self._submodule_settings())
+
+    def _submodule_settings(self) -> str:
+        found = [self._admin.glob(f"modules/**/{name}") for name in ("config*", "sparse-checkout")]
+        paths = sorted(path for each in found for path in each if path.is_file())
+        return files.short_hash(*((path, path.read_bytes()) for path in paths))
 
     def _local_submodules(self) -> dict[str, str]:
         """Settings that take submodules from the checkout's copies, and not from the network."""

@@ -30,6 +30,7 @@ _MISPLACED_FRONT_MATTER = re.compile(
     r"""[ \t]*["']?[\w-]+["']?[ \t]*[:=]"""
     r"(?s:.*?)\n[ \t]*[-+\u2013\u2014.][-+\u2013\u2014. \t]*(?:\n|\Z)"
 )
+_AFTER_A_NOTE = re.compile(r"(?:.*\n){1,5}?(---)[ \t]*\n(?:[\w-]+:.*\n(?:[ -].*\n)*?){2,}?---")
 
 
 class _Draft(Struct):
@@ -130,7 +131,9 @@ class Queue(Kind, kw_only=True):
                 step.call.decide(f"Passed over {path}", "It is empty.")
                 return None
             post = parse_post(text)
-            if not post.head and (meant := _MISPLACED_FRONT_MATTER.match(text)):
+            if not post.head and (
+                meant := _MISPLACED_FRONT_MATTER.match(text) or _AFTER_A_NOTE.match(text)
+            ):
                 raise BadValue(
                     "this looks like front matter, but no generator would read it or its date.",
                     'Begin the file with a line of exactly "---".',

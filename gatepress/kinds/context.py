@@ -50,13 +50,18 @@ class Site(Struct):
     commit: str | None = None
     changed_by_hook: bool = False
 
+    def allows(self, value: str, path: str) -> bool:
+        return any(
+            value in each or globs.matches(path, [each]) for each in self.allowed_credentials
+        )
+
     def credentials_in(self, texts: Mapping[str, str]) -> list[tuple[str, Credential]]:
         """By path, less the examples that are allowed, or that the file already had."""
-        repository, allowed = self.draft.worktree.repository, self.allowed_credentials
+        repository = self.draft.worktree.repository
         return [
             (path, each)
             for path, each in self.scanner.scan(texts)
-            if not any(each.value in entry or globs.matches(path, [entry]) for entry in allowed)
+            if not self.allows(each.value, path)
             and not repository.texts_in(self.draft.base, [each.value], path)
         ]
 

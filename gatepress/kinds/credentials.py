@@ -15,13 +15,15 @@ from gatepress.git.changes import Change
 from gatepress.git.draft import Draft
 from gatepress.process.children import Children
 from gatepress.text.decoding import decode
-from gatepress.text.secret_values import as_read
+from gatepress.text.secret_values import as_read, secrets_in
 from gatepress.text.wording import printable, shortened
 
 # The scanner takes most of a second to start, so prose with nothing like a key is spared it.
 _KEY_LIKE = re.compile(r"[\w+/=-]{20,}", re.ASCII)
-# Tutorials are full of these. They count only if the value is in our own environment.
-_VAGUE_RULES = re.compile("generic|curl-|jwt")
+# Tutorials are full of these, and the last two are meant for browsers. They count only if the
+# value is in our own environment.
+_VAGUE_RULES = re.compile("generic|curl-|jwt|.*connection-string|mongodb|mapbox|posthog-project")
+_PLACEHOLDER = re.compile(r"(\w)\1{7}")
 _ARGUMENTS = (
     *("scan", "--no-validate", "--no-update-check"),  # So nothing leaves the machine.
     *("--no-ignore", "--no-dedup", "--quiet", "--jobs=1", "--format=jsonl", "--confidence=medium"),
@@ -104,6 +106,7 @@ class Scanner:
         for line in msgspec.json.Decoder(_Line).decode_lines(report):
             if line.rule and (finding := line.finding):
                 is_sure = finding.confidence == "high" and not _VAGUE_RULES.match(line.rule.name)
+                is_sure &= not _PLACEHOLDER.search(finding.snippet)
                 if is_sure or (len(finding.snippet) >= 16 and _is_ours(finding.snippet)):
                     found[Path(finding.path).name][Credential(line.rule.name, finding.snippet)] = (
                         None
@@ -117,4 +120,4 @@ def _has_key_like(text: str) -> bool:
 
 
 def _is_ours(value: str) -> bool:
-    return any(value in each for each in os.environ.values())
+    return any(value in secret for each in os.environ.items() for secret in secrets_in(*each))

@@ -11,8 +11,11 @@ from gatepress.text.decoding import unescape_html
 # A shorter value would match ordinary text.
 SHORTEST = 8
 _SECRET_NAME = re.compile(
-    r"(?i)(?:secret|token|passw(?:or)?d|pwd|_pass|_auth|signature|credentials?|[a-z][_-]?key)$"
+    r"(?i)secret|(?:token|passw(?:or)?d|pwd|_pass|_auth|signature|credentials?|[a-z][_-]?key)$"
 )
+_SECRET_URL_NAME = re.compile("(?i)secret|token|hook|dsn")
+_PUBLIC_NAME = re.compile("(?i)(?:^|_)(?:public|publishable)(?:_|$)")
+_NAME_OF_AN_ID = re.compile("(?i)(?:id|hash|sha|commit|model|name|path|dir)$")
 _SETTING = re.compile(
     r"""([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))"""
 )
@@ -44,18 +47,29 @@ def settings_in(text: str, *, is_dotenv: bool) -> Iterator[tuple[str, str]]:
     """Each secret's name and value. Outside `.env` the name must tell, since data has ids too."""
     for name, *spellings in _SETTING.findall(text):
         value = _unescape_json("".join(spellings))
-        if "://" in value:
-            if is_dotenv and "PUBLIC" not in name.upper():
-                yield from ((name, part) for part in parts_of_url(value))
-        elif "PUBLIC" not in name.upper() and (
-            _is_secret(name, value) or (is_dotenv and looks_random(value))
-        ):
-            yield name, value
+        is_long = re.fullmatch(r"[\w+=-]{24,}", value) and not _NAME_OF_AN_ID.search(name)
+        is_key = is_dotenv and (name.upper() == "KEY" or (is_long and looks_random(value)))
+        yield from ((name, each) for each in secrets_in(name + "_key" * bool(is_key), value))
+
+
+def secrets_in(name: str, value: str) -> Iterator[str]:
+    """Of one setting or variable."""
+    if _PUBLIC_NAME.search(name):
+        return
+    if "://" not in value:
+        yield from [value] * _is_secret(name, value)
+    elif _SECRET_URL_NAME.search(name):
+        yield from parts_of_url(value)
+    elif found := re.search("://[^/:@]*:([^/]*)@", value):
+        yield from secrets_in("password", unquote(found[1]))
 
 
 def _is_secret(name: str, value: str) -> bool:
-    is_a_word = re.fullmatch("[A-Z]?[a-z_-]{,15}", value)
-    return len(value) >= SHORTEST and bool(_SECRET_NAME.search(name)) and not is_a_word
+    is_a_word = re.fullmatch("[A-Za-z_-]{,15}", value) and not looks_random(value)
+    is_a_path = value.startswith(("/", "./", "~/", "$"))
+    return (
+        len(value) >= SHORTEST and bool(_SECRET_NAME.search(name)) and not (is_a_word or is_a_path)
+    )
 
 
 def as_read(text: str) -> str:

@@ -76,25 +76,23 @@ class Masker:
         self._cut: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
         self._unset = set(unset)
-        # All names but those of credentials that were only found by their shape.
-        self.declared: list[str] = []
+        # The values that we take for secrets, though the workflow file does not name them.
+        self.undeclared: dict[str, str] = {}
         for name, value in secrets.items():
             self.add(name, value)
 
-    def add_unique(self, name: str, value: str, *, is_declared: bool = True) -> None:
-        """For a value that no variable names. Each has a label of its own, to be restored by."""
-        if value not in self._values.values():
-            label = re.sub(r"\W+", "_", name).strip("_").upper()
-            labels = (label + f"_{number}" * (number > 1) for number in itertools.count(1))
-            self.add(
-                next(x for x in labels if x not in self._values), value, is_declared=is_declared
-            )
+    def add_undeclared(self, name: str, value: str) -> None:
+        """Each value has a label of its own, to be restored by."""
+        if value not in self._names:
+            stem = re.sub(r"\W+", "_", name).strip("_").upper()
+            labels = (stem + f"_{number}" * (number > 1) for number in itertools.count(1))
+            self.add(label := next(each for each in labels if each not in self._values), value)
+            self.undeclared[label] = value
 
-    def add(self, name: str, value: str, *, is_declared: bool = True) -> None:
+    def add(self, name: str, value: str) -> None:
         if not value.strip():
             return
         self._values[name] = value
-        self.declared = sorted({*self.declared, *[name] * is_declared})
         for each in (*parts_of_url(value), value):
             self._names |= dict.fromkeys([each, *_encodings(each)], name)
         # Our own sentences shorten long text between words, which may be inside a secret.

@@ -205,6 +205,7 @@ LATER = "title: A post\ndate: 2999-01-01\n"
     "saved",
     [
         f"<!-- Check the facts\nfirst -->\n---\n{LATER}---\nWords.\n",
+        f"TODO proofread\n---\n{LATER}---\nWords.\n",
         f"----\n{LATER}----\nWords.\n",
         f"--\n{LATER}--\nWords.\n",
         f"\u2014\n{LATER}\u2014\nWords.\n",  # As an editor's smart dashes leave it.

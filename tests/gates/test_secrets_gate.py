@@ -64,9 +64,11 @@ def test_a_tutorials_placeholders_pass_unless_the_value_is_ours(site):
     tutorial = f"""
         export GH_TOKEN=ghp_{"x" * 36} AWS_ACCESS_KEY_ID=AKIAIOSFODNN7EXAMPLE
         postgres://user:password@localhost/db, in commit {_dice.randbytes(20).hex()}
+        https://hooks.slack.com/services/T00000000/B00000000/{"X" * 24}
+        mongodb+srv://admin:S3cretPassw0rd@cluster.example/db
         curl -H "Authorization: Bearer {token}" https://api.example.com/
     """.strip()
-    posting(site, tutorial, env={"API": token}).failed_at("secrets")
+    posting(site, tutorial, env={"API_TOKEN": token}).failed_at("secrets")
     posting(site, tutorial).ended("success")
 
 
@@ -128,8 +130,11 @@ SITE_URL=https://example.com/blog
 TITLE="Notes from the shore"
 NODE_ENV=production
 PUBLIC_SEARCH_KEY=9f8e7d6c5b4a
-SORT_KEY=published_at
-export CMS_TOKEN='swordfish-42'
+SORT_KEY=publishedAt
+CDN_URL=https://images.example/Zx81Kq2Lm9Pw7Rt4Yv6Bn3
+CHANNEL_ID=UC8x1Kq2Lm9Pw7Rt4Yv6Bn3aa
+MODEL=TheBloke/TinyLlama-1.1B-Chat-v1.0-GGUF
+export PUBLICATION_TOKEN='swordfish-42'
 DATABASE_URL=postgres://app:s3a-s1de-pw@db/site # the live one
 """
 
@@ -140,7 +145,10 @@ def test_a_copied_files_secrets_are_not_published_and_its_settings_are(site, sav
     write(site.checkout, {".env": saved})
     repo = {"path": "../site", "copy": [".env"]}
     run = posting(site, DOTENV, repo=repo).failed_at("secrets")
-    assert run.evidence("secrets")["found"] == [f"CMS_TOKEN in {POST}", f"DATABASE_URL in {POST}"]
+    assert run.evidence("secrets")["found"] == [
+        f"DATABASE_URL in {POST}",
+        f"PUBLICATION_TOKEN in {POST}",
+    ]
     assert ("swordfish" in stored(run), "s1de" in stored(run)) == (False, False)
     posting(site, DOTENV.partition("export")[0].strip(), repo=repo).ended("success")
 
@@ -154,3 +162,12 @@ def test_a_copied_value_that_the_site_already_shows_is_no_secret(site):
     site.commit({".gitignore": ".env\n", "content/index.md": "Maps key: 9f8e7d6c5b4a\n"})
     write(site.checkout, {".env": "MAPS_KEY=9f8e7d6c5b4a\n"})
     posting(site, "9f8e7d6c5b4a", repo={"path": "../site", "copy": [".env"]}).ended("success")
+
+
+def test_a_key_in_the_environment_is_refused_and_masked_whatever_its_shape(site):
+    env = {"AWS_SECRET_ACCESS_KEY": noise(40)}
+    draft = [step("write", f'echo "$AWS_SECRET_ACCESS_KEY" | tee {POST}')]
+    run = site.workflow(draft=draft).run(env=env).failed_at("secrets")
+    assert env["AWS_SECRET_ACCESS_KEY"] not in stored(run) + run.out + run.err
+    commit = {"paths": ["content/**"], "allow_credentials": [POST]}
+    site.workflow(draft=draft, commit=commit).run(env=env).ended("success")

@@ -12,6 +12,7 @@ from harness.sites import (
     WRITE_POST,
     Site,
     git,
+    is_alive,
     script,
     step,
     worktree_of,
@@ -85,6 +86,7 @@ def test_no_git_command_of_a_step_reaches_the_owner_or_the_next_run(site, seed, 
         "git checkout main",
         "git checkout -B main",
         "git reset --hard origin/main",
+        "git config core.hooksPath content",
         "git config core.hooksPath /dev/null; git config user.name Agent",
         "git remote set-url origin ../elsewhere.git",
     ],
@@ -307,3 +309,45 @@ def test_two_checkouts_of_one_remote_share_no_setting(site):
     site.workflow(draft=NEXT_DAY).run("--repo", other).ended("success")
     site.run().ended("success")
     assert git(site.remote, "log", "-2", "--format=%an").split("\n") == ["Site Owner", "Other"]
+
+
+@pytest.mark.parametrize(("to", "code"), [("origin", 1), ("file://{0}", 3)])
+def test_a_push_from_a_worktree_that_a_step_added_is_stopped_or_noticed(site, to, code):
+    agent = f"git worktree add -qb agent ../agent && cd ../agent && {WRITE_POST} && git add -A"
+    push = f"git commit -qm Mine && git push -q {to.format(site.remote)} HEAD:main"
+    run = site.workflow(draft=[step("agent", f"{agent} && {push}")]).run()
+    assert (run.code, site.subjects) == (code, ["Mine"] * (code == 3))
+
+
+def test_a_steps_partial_fetch_leaves_the_next_run_whole(site):
+    git(site.remote, "config", "uploadpack.allowFilter", "true")
+    fetch = (
+        f"{site.rival('echo x > content/x.md')} && git fetch -q --filter=blob:none origin; false"
+    )
+    site.workflow(draft=[step("fetch", fetch)]).run().failed_at("fetch")
+    site.workflow(checks=[step("whole", "grep x content/x.md")]).run().ended("success")
+
+
+def test_what_a_step_configures_in_a_submodule_ends_with_the_run(site):
+    (theme := Site(site.root / "theme")).commit({"a/one": "1", "b/two": "2"})
+    git(site.checkout, "submodule", "add", "-q", theme.remote, "theme")
+    site.commit({})
+    for check in ("git -C theme sparse-checkout set a", "test -e theme/b/two"):
+        site.workflow(draft=NEXT_DAY, checks=[step("theme", check)]).run().ended("success")
+
+
+def test_an_installer_does_not_follow_a_hooks_path_into_the_checkout(site):
+    site.hook("pre-commit", f"touch {site.root}/hooked")
+    git(site.checkout, "config", "core.hooksPath", site.checkout / ".git/hooks")
+    before = every_byte(site.checkout)
+    install = step("install", 'touch "$(git rev-parse --git-path hooks)/post-merge"')
+    site.workflow(setup=[install]).run("--dry-run").ended("dry_run")
+    assert (every_byte(site.checkout) == before, (site.root / "hooked").exists()) == (True, True)
+
+
+def test_what_a_commit_hook_leaves_running_ends_with_the_run(site):
+    pid = site.root / "pid"
+    start = f"setsid sh -c 'echo $$ > {pid}; exec sleep 60' >/dev/null 2>&1 &"
+    site.hook("post-commit", f"{start} until test -s {pid}; do :; done")
+    site.workflow().run().ended("success")
+    assert not is_alive(int(pid.read_text()))

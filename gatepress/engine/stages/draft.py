@@ -1,6 +1,7 @@
 """The workflow's `draft` steps, with a checkpoint in git after each."""
 
 import os
+from collections.abc import Collection
 
 from gatepress.engine import steps, undeclared
 from gatepress.engine.context import RunContext
@@ -73,9 +74,12 @@ def save_artifacts(run: RunContext) -> None:
     site = run.workspace.site
     if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:
         return
-    undeclared.mask_credentials(run)
-    run.last_call.save("patch", "draft.patch", patch_to_save(run), judged_by="checks")
-    for post in run.values.posts(site)[:_MAX_POSTS_KEPT]:
+    # A credential may have a second half, which masking does not know.
+    unsafe = undeclared.mask_credentials(run)
+    run.last_call.save("patch", "draft.patch", patch_to_save(run, unsafe), judged_by="checks")
+    for post in [each for each in run.values.posts(site) if each["path"] not in unsafe][
+        :_MAX_POSTS_KEPT
+    ]:
         file = run.root / post["path"]
         if (
             file.is_file()
@@ -85,8 +89,9 @@ def save_artifacts(run: RunContext) -> None:
             run.last_call.save("draft", file.name, file.read_bytes(), judged_by="checks")
 
 
-def patch_to_save(run: RunContext) -> bytes:
-    return b"".join(c.patch for c in run.site.draft.changes if not _hides_secret(run, c))
+def patch_to_save(run: RunContext, unsafe: Collection[str] = ()) -> bytes:
+    changes = (each for each in run.site.draft.changes if each.path not in unsafe)
+    return b"".join(each.patch for each in changes if not _hides_secret(run, each))
 
 
 def _hides_secret(run: RunContext, change: Change) -> bool:

@@ -60,6 +60,7 @@ def note_set_aside(run: RunContext, call: Call) -> None:
 
 def _isolate(run: RunContext, repo: Repo, call: Call) -> Verdict:
     note_set_aside(run, call)
+    undeclared.mask_environment(run)
     with ExitStack() as afterwards:
         _open(run, repo, call, afterwards)
         return _make_ready(run, call)
@@ -213,7 +214,7 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     for path in repo.copy:
         if not workspace.worktree.copy_ignored(path):
             call.decide(f"Did not copy {path}", "repo.copy names it, but the checkout lacks it.")
-        undeclared.mask_copied(run, workspace.worktree.root / path, commit)
+        undeclared.mask_copied(run, workspace.worktree.root / path)
     workspace.site = site = Site(
         Draft(workspace.worktree, base or commit, globs), workspace.remote, workspace.scanner
     )
