@@ -49,7 +49,11 @@ def _machine_fault(
         )
     by_git = str(verdict.evidence.get("command")).startswith("git ")
     said = str(verdict.evidence.get("output_tail")) if by_git else ""
-    if (lock := diagnosis.blocking_lock(said)) and worktree and worktree.name in Path(lock).parts:
+    if (
+        (lock := diagnosis.blocking_lock(said))
+        and worktree
+        and Path(lock).is_relative_to(worktree.root.parent)
+    ):
         return (
             f"A git that was killed or is still at work left {lock}.",
             "Leave the lock, which Gatepress clears by itself, and run again.",

@@ -1,6 +1,6 @@
 """Verifies a run against whichever repository has its commit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from gatepress.errors import Fault, UsageError
 from gatepress.git import locations
 from gatepress.git.command import Git, standalone_git
-from gatepress.git.repository import fetch_commits, locate
+from gatepress.git.repository import Repository, fetch_commits, locate
 from gatepress.history.verify import Check, Verification, probe_again
 from gatepress.process.stop import Stop
 from gatepress.service.queries import Queries
@@ -28,7 +28,11 @@ def verify(
             remedy = "Name the folder that holds .git."
             raise UsageError(f"--repo: {repo} is not a git repository.", remedy)
         if trace := verification.trace:
-            own = named or locations.repositories(git, trace.scope.repo, trace.scope.worktree)
+            own: Iterable[Repository] = named or locations.repositories(
+                git, trace.scope.repo, trace.scope.worktree
+            )
+            if repo and str(repo.resolve()) == trace.scope.repo:  # It may not have fetched yet.
+                own = chain(named, locations.repositories(git, None, trace.scope.worktree))
             here = (each.git for each in (*own, *locations.opened(git, queries.project)))
             remote = () if repo else _from_the_remote(trace, queries, git.at(Path(scratch)))
             verification.compare_with(chain(here, remote), must_have_it=bool(repo))

@@ -216,12 +216,12 @@ def test_a_remote_with_no_room_is_not_blamed_on_rights(site):
     assert run.classes == ("external_service", "safe_to_retry", "committed_not_pushed")
 
 
-def test_a_lock_that_stops_the_fetch_is_not_blamed_on_the_network(site):
+def test_a_lock_in_the_checkout_does_not_stop_the_fetch(site):
     site.commit({"content/old.md": "# Old\n"})
     git(site.checkout, "fetch", "-q", "--depth=1", f"file://{site.remote}")
     (lock := site.checkout / ".git/shallow.lock").touch()
-    run = site.workflow().gatepress(*ASK).failed_at("isolate")
-    assert run.failure["next"] == f"Remove {lock} unless a git is at work there, and run again."
+    site.workflow().gatepress(*ASK).ended("success")
+    assert lock.exists()
 
 
 @pytest.mark.parametrize(
@@ -231,7 +231,7 @@ def test_a_lock_that_stops_the_fetch_is_not_blamed_on_the_network(site):
 def test_the_disk_and_not_a_checks_words_says_whether_it_is_full(site, full, classes):
     """Gatepress's own writes still fit, as they do in a block that is half used."""
     said = "echo No space left on device; false"
-    fill = f"ln -s {site.root / 'site'} {site.root / 'full'}; " if full else ""
+    fill = f"ln -s {site.root / 'state'} {site.root / 'full'}; " if full else ""
     site.workflow(checks=[step("build", fill + said)])
     run = site.run(env=meddling(TEST_FULL=str(site.root / "full"))).failed_at("build")
     assert (run.classes[:2], ROOM in run.failure["next"]) == (classes, full)

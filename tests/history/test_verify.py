@@ -124,6 +124,7 @@ def test_the_trailer_exposes_a_forged_check_but_not_a_forged_probe(site, run):
 
 def test_a_trace_from_another_machine_is_checked_in_the_repository_named(site, run):
     shutil.rmtree(site.checkout)
+    shutil.rmtree(site.root / "state")
     assert verified(site)["commit"] == "skipped"
     git(site.root, "clone", "-q", site.remote, "mine")
     assert verified(site, "--repo", site.root / "mine")["commit"] == "pass"

@@ -52,7 +52,7 @@ def test_a_push_that_lands_while_the_resumed_run_checks_is_adopted(site):
     site.workflow(checks=[step("check", f"test ! -e {late} || sh {late}")], deploy={"run": "true"})
     site.die_at("effect push unknown")
     first = site.gatepress("show", "last", "--json").json["scope"]["commit"]
-    late.write_text(f"git -C {site.checkout} push -q origin {first}:main")
+    late.write_text(f"git -C {site.clones[0]} push -q file://{site.remote} {first}:main")
     run = site.run().ended("success")
     assert (site.tip, run.trace["scope"]["commit"], site.subjects) == (first, first, ["Add a post"])
     assert [e["status"] for e in run.trace["effects"] if e["kind"] == "push"] == [

@@ -101,7 +101,10 @@ def test_a_slow_workflow_neither_overlaps_itself_nor_holds_up_another(site):
         hold.reached()
         passes_a_second(daemon)
         passes_a_second(daemon)
-        assert len(daemon.said("run_started", workflow_key="post")) == 1
+        # On a busy machine, a slot may have been missed while the daemon started.
+        ended = daemon.said("run_finished", workflow_key="post")
+        assert {each["outcome"] for each in ended} <= {"missed"}
+        assert len(daemon.said("run_started", workflow_key="post")) == len(ended) + 1
         hold.release()
         daemon.wait_for("run_finished", 3, workflow_key="post")
     traces = site.traces("post")

@@ -137,7 +137,10 @@ def _open(run: RunContext, repo: Repo, call: Call, afterwards: ExitStack) -> Non
 def _take_over_pin(run: RunContext, own: Repository, checkout: Checkout) -> None:
     """Earlier releases pinned a run's draft in the checkout."""
     if run.state.is_pinned and checkout.resolve(ref := draft.pin_ref(run)):
+        # The pin may be a step ahead of the journal's checkpoint.
         own.fetch_from(checkout, f"+{ref}:{ref}")
+        if (checkpoint := run.state.checkpoint) and checkpoint.commit:
+            own.fetch_from(checkout, f"+{checkpoint.commit}:{ref}")
         if own.resolve(ref):
             checkout.unpin(ref)
 

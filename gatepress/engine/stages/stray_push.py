@@ -26,7 +26,7 @@ def run(run: RunContext) -> Transition:
 
 def after(run: RunContext, end: End) -> End:
     """For a run that ends with no push of its own, and would say that nothing was pushed."""
-    if run.state.is_pushed or run.state.status.may_have_pushed:
+    if run.state.is_pushed or run.state.status.may_have_pushed or run.plan.replay:
         return end
     is_undone = end.outcome != "skipped" and not run.state.pushes("push")
     return _report(run, _find(run, by_content=is_undone), end) or end
@@ -42,7 +42,7 @@ def _find(run: RunContext, *, by_content: bool) -> tuple[RemoteBranch, str] | No
         return None
     git = replace(remote.repository.git, timeout=min(remote.repository.git.timeout, _TIMEOUT))
     remote = replace(remote, repository=replace(remote.repository, git=git))
-    with suppress(Fault):
+    with suppress(Fault, OSError):
         tip = remote.fetch()
         for commit in made:
             if remote.repository.contains(tip, commit):
