@@ -15,7 +15,7 @@ from gatepress.git.changes import Change
 from gatepress.git.draft import Draft
 from gatepress.process.children import Children
 from gatepress.text.decoding import decode
-from gatepress.text.secret_values import as_read, secrets_in
+from gatepress.text.secret_values import as_read, looks_random, secrets_in
 from gatepress.text.wording import printable, shortened
 
 # The scanner takes most of a second to start, so prose with nothing like a key is spared it.
@@ -72,7 +72,7 @@ class Scanner:
         hashes = {place: files.short_hash(ascii(text)) for place, text in texts.items()}
         new = {hashes[p]: text for p, text in texts.items() if hashes[p] not in self._known}
         readings = {name: f"{text}\n{as_read(text)}\n" for name, text in new.items()}
-        suspects = {name: text for name, text in readings.items() if _has_key_like(text)}
+        suspects = {name: text for name, text in readings.items() if has_key_like(text)}
         self._known |= {name: [] for name in new} | (self._run(suspects) if suspects else {})
         return [(place, each) for place, name in hashes.items() for each in self._known[name]]
 
@@ -114,9 +114,13 @@ class Scanner:
         return {key: list(each) for key, each in found.items()}
 
 
-def _has_key_like(text: str) -> bool:
-    has_run = any(re.search(r"\d|[A-Z].*[A-Z]", run) for run in _KEY_LIKE.findall(text))
-    return has_run or "PRIVATE KEY" in text
+def has_key_like(text: str) -> bool:
+    """A dated slug or a run's id is long and has digits, but only in short, lower-case words."""
+    return "PRIVATE KEY" in text or any(
+        (looks_random(run) and not run.islower())
+        or any(re.search(r"\d|[A-Z].*[A-Z]", word) for word in re.findall(r"[^\W_]{12,}", run))
+        for run in _KEY_LIKE.findall(text)
+    )
 
 
 def _is_ours(value: str) -> bool:

@@ -6,6 +6,7 @@ import string
 import pytest
 from harness.sites import POST, step, write
 
+from gatepress.kinds.credentials import has_key_like
 from gatepress.text.secret_values import parts_of_url, settings_in
 
 _dice = random.Random(7)
@@ -171,3 +172,8 @@ def test_a_key_in_the_environment_is_refused_and_masked_whatever_its_shape(site)
     assert env["AWS_SECRET_ACCESS_KEY"] not in stored(run) + run.out + run.err
     commit = {"paths": ["content/**"], "allow_credentials": [POST]}
     site.workflow(draft=draft, commit=commit).run(env=env).ended("success")
+
+
+def test_ordinary_names_are_spared_the_scanner_and_keys_are_not():
+    assert not has_key_like("_posts/2026-12-26-top-10-herons.md of run 20261226-114500-6a0b4e1e9")
+    assert all(map(has_key_like, [*KEYS.values(), f"glpat-{noise(7)}-{noise(5)}_A1b2C3"]))
