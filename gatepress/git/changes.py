@@ -148,9 +148,12 @@ class StatusEntry(Struct):
 
 
 class Status(Struct):
+    """`ignored` has the files and folders that an ignore rule names, if they were asked for."""
+
     head: str = ""
     branch: str | None = None
     entries: dict[str, StatusEntry] = {}
+    ignored: list[str] = []
 
 
 def read_status(git: Git, *options: str) -> Status:
@@ -165,6 +168,8 @@ def read_status(git: Git, *options: str) -> Status:
             status.head = line.split()[2]
         elif line.startswith("# branch.head ") and not line.endswith(" (detached)"):
             status.branch = line.split(" ", 2)[2]
+        elif line.startswith("! "):
+            status.ignored.append(line[2:])
         elif line.startswith("? "):
             status.entries.setdefault(line[2:], StatusEntry()).untracked = True
         elif line.startswith("1 "):

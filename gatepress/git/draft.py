@@ -4,7 +4,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,13 +12,13 @@ from gatepress.errors import Fault
 from gatepress.git.changes import (
     Change,
     Status,
-    as_pathspecs,
     changed_paths,
     nul_joined,
     read_changes,
     read_status,
 )
 from gatepress.git.worktree import WHOLE_SITE, Worktree
+from gatepress.text.globs import may_reach
 from gatepress.text.wording import listed
 
 _OUR_IDENTITY = {
@@ -65,21 +64,22 @@ class Draft:
         )
         return new
 
-    def record_ignored(self) -> None:
-        self._ignored = self._fingerprints(self._ignored_in_scope())
+    def record_ignored(self, paths: list[str] | None = None) -> None:
+        self._ignored = self._fingerprints(
+            self.worktree.ignored_in(self.globs) if paths is None else paths
+        )
 
     def capture(self) -> bool:
         """Take what has changed into the draft. Ignored files come too, for `scope` to find."""
-        with ThreadPoolExecutor(1) as pool:  # Each walks the whole site.
-            listing = pool.submit(self._ignored_in_scope)
-            status = self._status(keep_index=True)
+        status = self._status(keep_index=True)
         staged = [
             p for p, e in status.entries.items() if e.staged and self.leftovers.is_unchanged(p)
         ]
         if staged:  # A step's `git add -A` must not turn setup's leftovers into the draft.
             self._on_paths(staged, "reset", "-q", self.tree)
         self._not_ignored = {path for path, entry in status.entries.items() if entry.untracked}
-        touched = self._touched(status, self._ignored_in_scope() if staged else listing.result())
+        ignored = self.worktree.ignored_in(self.globs) if staged else self._ignored_in_scope(status)
+        touched = self._touched(status, ignored)
         self.dirty_submodules = [
             path
             for path in touched
@@ -101,7 +101,7 @@ class Draft:
         """Revert whatever has changed since the last capture."""
         status = self._status()
         restore = []
-        for path in self._touched(status, self._ignored_in_scope()):
+        for path in self._touched(status, self._ignored_in_scope(status)):
             entry = status.entries.get(path)
             if entry and not entry.untracked:
                 restore.append(path)
@@ -150,6 +150,7 @@ class Draft:
             elif path in drafted:
                 self._check_out([path])
         self.record_leftovers()
+        self.record_ignored()
         self.staged_leftovers = []
 
     def drop(self, paths: Collection[str]) -> None:
@@ -272,14 +273,14 @@ class Draft:
 
     def _status(self, *, keep_index: bool = False) -> Status:
         """The status, after undoing any commit, branch switch or staging by a step."""
-        git = self.worktree.plumbing
-        status = read_status(git, "--untracked-files=all")
+        git, options = self.worktree.plumbing, ("--untracked-files=all", "--ignored=matching")
+        status = read_status(git, *options)
         if status.head != self.base or status.branch:
             self.set_head(self.base)
-            status = read_status(git, "--untracked-files=all")
+            status = read_status(git, *options)
         if not keep_index and not self._index_is_draft(status):
             git.check("read-tree", "--reset", self.tree)
-            status = read_status(git, "--untracked-files=all")
+            status = read_status(git, *options)
         return status
 
     def _index_is_draft(self, status: Status) -> bool:
@@ -291,11 +292,10 @@ class Draft:
         ignored = self._fingerprints(ignored_paths)
         return paths + [path for path, now in ignored.items() if self._ignored.get(path) != now]
 
-    def _ignored_in_scope(self) -> list[str]:
-        if not self.globs:
-            return []
-        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
-        return self.worktree.git.check(*listing, *as_pathspecs(self.globs)).fields
+    def _ignored_in_scope(self, status: Status) -> list[str]:
+        """Listing them walks the site again, and most sites ignore nothing near their content."""
+        is_near = any(may_reach(path, self.globs) for path in status.ignored)
+        return self.worktree.ignored_in(self.globs) if is_near else []
 
     def _fingerprints(self, paths: Iterable[str]) -> dict[str, Fingerprint]:
         return fingerprints(self.worktree.root, paths)

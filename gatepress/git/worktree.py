@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from gatepress import files
 from gatepress.errors import Fault
 from gatepress.git import diagnosis
-from gatepress.git.changes import nul_joined
+from gatepress.git.changes import as_pathspecs, nul_joined
 from gatepress.git.checkout import Checkout
 from gatepress.git.clone import config_text, is_ours
 from gatepress.git.command import NO_HOOKS, Git
@@ -109,10 +110,11 @@ class Worktree:
         files.replace_atomically(self._admin / _READY, run_id.encode())
         return [path.name for path in stale]
 
-    def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> None:
+    def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> list[str]:
         """Make the files those of `commit`, plus whatever git ignores outside `globs`.
 
         Among the content, an ignored file could let a build pass that the host's would not.
+        Gives those that stayed inside them.
         """
         self._in_use = False
         self._require_lfs(commit)
@@ -132,9 +134,16 @@ class Worktree:
         except OSError:  # Some file systems have no hard links.
             shutil.copy2(index, clean)
         self._in_use = True
-        self.plumbing.check("clean", "-q", "-ffd", *_clean_excludes(globs))
+        with ThreadPoolExecutor(1) as pool:  # Each walks the whole site.
+            ignored = pool.submit(self.ignored_in, globs)
+            self.plumbing.check("clean", "-q", "-ffd", *_clean_excludes(globs))
         if (self.root / ".gitmodules").exists():
             self._update_submodules(offline)
+        return [path for path in ignored.result() if os.path.lexists(self.root / path)]
+
+    def ignored_in(self, globs: Sequence[str]) -> list[str]:
+        listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+        return self.git.check(*listing, *as_pathspecs(globs)).fields if globs else []
 
     def clear_index_flags(self) -> None:
         """`skip-worktree` and `assume-unchanged` would hide a step's edit from the draft."""

@@ -2,12 +2,19 @@
 
 import fnmatch
 import functools
+import posixpath
 import re
 from collections.abc import Iterable
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(_compiled(pattern).fullmatch(path) for pattern in patterns)
+
+
+def may_reach(path: str, patterns: Iterable[str]) -> bool:
+    """False only if no pattern can match this file, or anything in this folder."""
+    roots = (posixpath.normpath(root_of(pattern)) for pattern in patterns)
+    return any(r == "." or "\\" in r or path.startswith(r) or r.startswith(path) for r in roots)
 
 
 def root_of(pattern: str) -> str:

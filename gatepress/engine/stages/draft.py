@@ -19,7 +19,6 @@ def run(run: RunContext) -> Transition:
     remaining = [step for step in run.workflow.draft if step.name not in run.state.finished]
     site = run.workspace.site
     if site and remaining:
-        site.draft.record_ignored()
         site.drafting_began = run.workspace.file_times.now()
     for step in remaining:
         [result] = steps.run_group(run, "draft", [step])

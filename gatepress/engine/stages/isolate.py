@@ -211,7 +211,7 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     assert workspace.worktree
     workspace.site = None  # Its files are about to go, and expressions must not see them.
     globs = rendering.setting(policy, "paths", run.names()) if policy else []
-    workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
+    ignored = workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
     if branch := workspace.remote:
         clone.set_branch(branch.repository, branch.remote, branch.branch, commit)
     for path in repo.copy:
@@ -221,6 +221,7 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     workspace.site = site = Site(
         Draft(workspace.worktree, base or commit, globs), workspace.remote, workspace.scanner
     )
+    site.draft.record_ignored(ignored)
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
         site.allowed_credentials = policy.allow_credentials

@@ -10,6 +10,8 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate, report
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import BadValue, Fault
+from gatepress.git.command import load_library
+from gatepress.kinds import registry
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.registry import AFTER_PUSH, PHASES, Phase
@@ -105,15 +107,17 @@ def _broken_plugin(run: RunContext) -> End | None:
 
 
 def _warm_up(run: RunContext) -> None:
-    """The imports of deploy gates and probes cost as much as thirty git calls, and can be done
-    while git works."""
+    """The imports of the steps cost as much as thirty git calls, and can be done while git
+    works."""
     if run.plan.dry_run or not run.plan.repo:
         return
     kinds = [run.plan.kind_of(s, phase) for phase in AFTER_PUSH for s in run.workflow.steps(phase)]
+    gates = [address for each in registry.AUTOMATIC.values() for address in each.values()]
 
     def load() -> None:
         with suppress(Exception):  # The step meets the error again, and reports it.
-            for kind in kinds:
+            load_library()  # No git works until this is there.
+            for kind in (*map(registry.load, gates), *kinds):
                 kind.warm_up()
             import_module("psutil")  # For ending what the steps leave running.
 

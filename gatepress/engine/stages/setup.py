@@ -9,9 +9,13 @@ from gatepress.text.wording import listed
 def run(run: RunContext) -> Transition:
     if end := steps.run_phase(run, "setup"):
         return end
-    if repo := run.plan.repo:
-        run.site.draft.worktree.keep_config()
-    if repo and (run.workflow.setup or repo.copy) and (left := run.site.draft.record_leftovers()):
+    if not (repo := run.plan.repo):
+        return Next()
+    run.site.draft.worktree.keep_config()
+    if not (run.workflow.setup or repo.copy):
+        return Next()
+    run.site.draft.record_ignored()
+    if left := run.site.draft.record_leftovers():
         run.last_call.read("left by setup", left[:100])
         run.last_call.decide(f"Left out of the commit: {listed(left)}", "Setup left it.")
     return Next()
