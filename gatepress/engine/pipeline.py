@@ -182,7 +182,7 @@ def _run_until_stopped(run: RunContext) -> End:
             end = outcome.stopped(run.state, None)
         return stray_push.after(run, end)
     except Stopped as stopped:
-        return outcome.stopped(run.state, stopped.signal)
+        return stray_push.after_stop(run, outcome.stopped(run.state, stopped.signal))
     finally:
         run.stop.cancel_file = None
 

@@ -34,8 +34,8 @@ _NOT_INHERITED = re.compile(
 )
 # Where transcrypt and git-crypt keep their scripts and keys.
 _FILTERS_FOLDERS = ("crypt", "git-crypt")
+# Without `core.bare`, which a step's `extensions.worktreeConfig` would apply to the worktree.
 _ALWAYS = {
-    "core.bare": "true",
     "core.logAllRefUpdates": "true",
     "core.splitIndex": "false",
     "gc.auto": "0",
@@ -48,12 +48,14 @@ def for_url(git: Git, home: Path, url: str, object_format: Callable[[], str]) ->
     stored = without_credentials(url)
     clone = _cleaned(git, home, stored, object_format)
     refspec = "+refs/heads/*:refs/remotes/origin/*"
-    _configure(clone, {"remote.origin.url": stored, "remote.origin.fetch": refspec}.items())
+    origin = {"remote.origin.url": stored, "remote.origin.fetch": refspec}
+    _configure(clone, origin.items())
     if stored != url:
         clone.git = clone.git.configured({f"url.{url}.insteadOf": stored})
     clone.config = read_config(clone.git)
     if "init.templatedir" in clone.config or "GIT_TEMPLATE_DIR" in git.env:
         clone.git.check("init", "-q", "--bare")  # For the template's hooks.
+        _configure(clone, origin.items())
     return clone
 
 
@@ -200,10 +202,14 @@ def _inherited(checkout: Checkout, seen: list[Setting]) -> Iterator[tuple[str, s
 def _configure(clone: Repository, entries: Entries) -> None:
     first = (clone.common_dir / _FIRST_CONFIG).read_bytes()
     entries = [*entries, *_ALWAYS.items()]
-    if any(clone.common_dir.glob("objects/pack/*.promisor")):  # A step's fetch left objects out.
-        remotes = [key for key, _ in entries if key.startswith("remote.") and key.endswith(".url")]
-        entries += [(key.removesuffix("url") + "promisor", "true") for key in remotes]
-    content = first + config_text(entries)
+    write_config(clone, first + config_text(entries), dict(entries))
+
+
+def write_config(clone: Repository, content: bytes, keys: Iterable[str]) -> None:
+    """If a step's fetch left objects out, the remotes among `keys` are told to supply them."""
+    if any(clone.common_dir.glob("objects/pack/*.promisor")):
+        remotes = [key for key in keys if key.startswith("remote.") and key.endswith(".url")]
+        content += config_text((key.removesuffix("url") + "promisor", "true") for key in remotes)
     files.replace_atomically(clone.common_dir / "config", content)
 
 

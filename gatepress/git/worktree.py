@@ -13,7 +13,7 @@ from gatepress.errors import Fault
 from gatepress.git import diagnosis
 from gatepress.git.changes import as_pathspecs, nul_joined
 from gatepress.git.checkout import Checkout
-from gatepress.git.clone import config_text, is_ours
+from gatepress.git.clone import config_text, is_ours, write_config
 from gatepress.git.command import NO_HOOKS, Git
 from gatepress.git.repository import Repository
 
@@ -120,7 +120,7 @@ class Worktree:
         self._require_lfs(commit)
         switch = ("checkout", "-q", "--force", "--detach", commit, "--")
         self._kept_config = self._first_config
-        files.replace_atomically(self._config, self._kept_config)
+        write_config(self.repository, self._kept_config, self.repository.config)
         # git never writes an index in place, so a second name keeps the one without steps' flags.
         index, clean = self._admin / "index", self._admin / _CLEAN_INDEX
         with suppress(FileNotFoundError):
@@ -168,7 +168,7 @@ class Worktree:
             hooks = self.git.run("config", "--local", "core.hooksPath").text
             if hooks and any(os.access(self.root / hooks / name, os.X_OK) for name in _HOOKS):
                 self._kept_config += config_text([("core.hooksPath", hooks)])
-            files.replace_atomically(self._config, self._kept_config)
+            write_config(self.repository, self._kept_config, self.repository.config)
 
     def commits_of_steps(self) -> list[str]:
         """Those that this run's steps have made here, newest first."""

@@ -23,6 +23,8 @@ _KEY_LIKE = re.compile(r"[\w+/=-]{20,}", re.ASCII)
 # Tutorials are full of these, and the last two are meant for browsers. They count only if the
 # value is in our own environment.
 _VAGUE_RULES = re.compile("generic|curl-|jwt|.*connection-string|mongodb|mapbox|posthog-project")
+# The rules that Kingfisher takes from Veles all have medium confidence, and hide surer ones.
+_VELES, _PREFIXED_KEY = "secrets/", re.compile(r"[A-Za-z]{2,9}[_.-][\w.-]*?[^\W_]{12}")
 _PLACEHOLDER = re.compile(r"(\w)\1{7}")
 _ARGUMENTS = (
     *("scan", "--no-validate", "--no-update-check"),  # So nothing leaves the machine.
@@ -105,12 +107,10 @@ class Scanner:
         found: dict[str, dict[Credential, None]] = {key: {} for key in texts}
         for line in msgspec.json.Decoder(_Line).decode_lines(report):
             if line.rule and (finding := line.finding):
-                is_sure = finding.confidence == "high" and not _VAGUE_RULES.match(line.rule.name)
-                is_sure &= not _PLACEHOLDER.search(finding.snippet)
-                if is_sure or (len(finding.snippet) >= 16 and _is_ours(finding.snippet)):
-                    found[Path(finding.path).name][Credential(line.rule.name, finding.snippet)] = (
-                        None
-                    )
+                name, value = line.rule.name, finding.snippet
+                if _is_sure(name, finding) or (len(value) >= 16 and _is_ours(value)):
+                    credential = Credential(name.removeprefix(_VELES), value)
+                    found[Path(finding.path).name][credential] = None
         return {key: list(each) for key, each in found.items()}
 
 
@@ -121,6 +121,14 @@ def has_key_like(text: str) -> bool:
         or any(re.search(r"\d|[A-Z].*[A-Z]", word) for word in re.findall(r"[^\W_]{12,}", run))
         for run in _KEY_LIKE.findall(text)
     )
+
+
+def _is_sure(rule: str, finding: _Finding) -> bool:
+    if _PLACEHOLDER.search(finding.snippet):
+        return False
+    if rule.startswith(_VELES):
+        return bool(_PREFIXED_KEY.match(finding.snippet))
+    return finding.confidence == "high" and not _VAGUE_RULES.match(rule)
 
 
 def _is_ours(value: str) -> bool:

@@ -74,14 +74,20 @@ class Run(Struct, tag=True):
         return next((trace.run_id for _, trace in found if isinstance(trace, Trace)), None)
 
     def _differing(self, trace: Trace) -> list[str]:
-        """The variables that we were given, and that this run had otherwise."""
+        """The variables that either was given, and that the other had otherwise.
+
+        Who asks for a slot and gives none wants only that the slot is published.
+        """
         plan, masker = self.plan, Environment(self.plan.secret_names).masker()
-        return [
-            name
-            for name, value in plan.variables.items()
-            if (name in self.variables_given or value != plan.workflow.vars.get(name))
-            and masker.data(value) != trace.intent.inputs.get(masker.data(name))
+        own, ours = plan.workflow.vars, masker.data(plan.variables)
+        given = [
+            n for n, v in plan.variables.items() if n in self.variables_given or v != own.get(n)
         ]
+        names = masker.data(given)
+        if not trace.trigger.slot:
+            start = store.load_state(store.Store(plan.project).find(trace.run_id)).start
+            names += given_variables(start)
+        return [n for n in dict.fromkeys(names) if ours.get(n) != trace.intent.inputs.get(n)]
 
     def _run(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> list[Trace]:
         resumed = [] if self.dry_run else _finish_earlier_runs(lock, self.plan, stop)

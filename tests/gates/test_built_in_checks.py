@@ -273,3 +273,21 @@ def test_the_lines_are_counted_in_the_scope_the_summary_and_expressions(site):
         True,
         "3 187 extra",
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "link"),
+    [
+        ("a b.png", "<a b.png>"),
+        ("a b.png", "a%20b.png"),
+        ("a(1).png", "a(1).png"),
+        ("a[1].png", "a%5B1%5D.png"),
+    ],
+)
+def test_an_image_that_would_not_be_pushed_is_seen_whatever_its_name(site, name, link):
+    site.commit({".gitignore": "*.png\n"})
+    site.workflow(
+        draft=[step("write", f"echo '![A heron]({link})' > {POST}")],
+        checks=[step("cover", f"touch 'content/{name}'")],
+    )
+    assert f"content/{name}" in site.run().failed_at("scope").failure["message"]

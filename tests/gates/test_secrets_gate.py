@@ -21,6 +21,8 @@ KEYS = {
     "github-pat": f"ghp_{noise(36)}",
     "anthropic-api-key": f"sk-ant-api03-{noise(93)}AA",
     "stripe-access-token": f"sk_live_{noise(24)}",
+    "npmjsaccesstoken": f"npm_{noise(36)}",
+    "sendgrid": f"SG.{noise(22)}.{noise(43)}",
 }
 SAY = [step("write", f'printf "# A post\\n\\n%s\\n" "$(cat "$GATEPRESS_PROJECT/text")" > {POST}')]
 
@@ -66,6 +68,7 @@ def test_a_tutorials_placeholders_pass_unless_the_value_is_ours(site):
         export GH_TOKEN=ghp_{"x" * 36} AWS_ACCESS_KEY_ID=AKIAIOSFODNN7EXAMPLE
         postgres://user:password@localhost/db, in commit {_dice.randbytes(20).hex()}
         https://hooks.slack.com/services/T00000000/B00000000/{"X" * 24}
+        sk-or-v1-put-your-own-api-key-here, from https://repo.packagist.com/acme2024company/
         mongodb+srv://admin:S3cretPassw0rd@cluster.example/db
         curl -H "Authorization: Bearer {token}" https://api.example.com/
     """.strip()
@@ -102,7 +105,7 @@ def test_a_secret_that_our_own_filter_escaped_is_found(site):
 
 
 def test_the_token_of_a_secret_url_is_secret_and_its_other_words_are_not(site):
-    env = {"HOOK": f"https://chat.example.com/services/newsletter2026/{(token := noise(12))}"}
+    env = {"HOOK": f"https://chat.example.com/services/newsletter2026/{(token := noise(24))}"}
     run = posting(site, f"Call /services/newsletter2026/{token}", env=env, secrets=["HOOK"])
     assert token not in stored(run.failed_at("secrets"))
     posting(site, "chat.example.com/services/newsletter2026", env=env, secrets=["HOOK"]).ended(

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from harness.sites import (
     POST,
     PROSE,
     WRITE_POST,
+    Hold,
     Site,
     git,
     is_alive,
@@ -87,6 +89,7 @@ def test_no_git_command_of_a_step_reaches_the_owner_or_the_next_run(site, seed, 
         "git checkout -B main",
         "git reset --hard origin/main",
         "git config core.hooksPath content",
+        "git config extensions.worktreeConfig true; git config --worktree user.name Agent",
         "git config core.hooksPath /dev/null; git config user.name Agent",
         "git remote set-url origin ../elsewhere.git",
     ],
@@ -110,6 +113,12 @@ def test_no_flag_in_the_index_hides_an_edit(site, flag, in_an_earlier_run):
     site.workflow(draft=[step("edit", edit if in_an_earlier_run else f"{hide}; {edit}")])
     site.run().ended("success")
     assert site.published("content/index.md") == "# Home\nMore"
+
+
+def test_no_flag_that_setup_sets_hides_an_edit(site):
+    setup = [step("hide", "git update-index --skip-worktree content/index.md")]
+    site.workflow(setup=setup, draft=[step("edit", "echo More >> content/index.md")])
+    assert site.run().ended("success").trace["scope"]["files"] == ["content/index.md"]
 
 
 def test_a_steps_sparse_checkout_hides_nothing_from_any_check(site):
@@ -159,6 +168,16 @@ def test_a_steps_push_is_noticed_after_a_crash(site):
     assert "did not push it" in site.run().ended("failed", 3).trace["summary"]
 
 
+@pytest.mark.parametrize("how", ["signal", "cancel"])
+def test_a_steps_push_is_noticed_when_the_run_is_stopped(site, how):
+    hold, push = Hold(site), f"git commit -qm Mine; git push -q file://{site.remote} HEAD:main"
+    site.workflow(draft=[step("agent", f"{WRITE_POST}; git add -A; {push}; {hold.shell}")])
+    started = site.start("run", "post", "--json")
+    hold.reached()
+    started.signal(signal.SIGTERM) if how == "signal" else site.gatepress("cancel", "last")
+    assert "did not push it" in started.finish().ended("failed", 3).trace["summary"]
+
+
 def test_a_colleagues_push_is_not_taken_for_a_steps(site):
     rival = site.rival("echo x > content/x.md")
     agent = f"{WRITE_POST}; git add -A; git commit -qm Mine; {rival}; git fetch -q"
@@ -182,6 +201,25 @@ def test_an_identity_by_folder_applies_and_no_setting_comes_twice(site, home):
     theirs = git(site.checkout, "config", "--get-regexp", r"^a\.")
     assert run.ended("success").evidence("read")["output_tail"] == theirs
     assert git(site.remote, "log", "-1", "--format=%an %ce") == "At Work work@example.com"
+
+
+def test_a_switch_that_holds_only_for_our_folder_is_off(site, home):
+    write(home, {"signing": "[commit]\ngpgsign = true\n[gpg]\nprogram = false\n"})
+    git(home, "config", "--global", f"includeIf.gitdir:{site.root}/state/.path", home / "signing")
+    site.workflow().run().ended("success")
+
+
+def test_a_filter_finds_its_key_in_the_git_folder_which_is_not_kept(site):
+    """As transcrypt's does."""
+    script(site.checkout / ".git/crypt/rot", "exec tr a-z n-za-m")
+    for way in ("clean", "smudge"):
+        command = '"$(git rev-parse --git-common-dir)/crypt/rot"'
+        git(site.checkout, "config", f"filter.crypt.{way}", command)
+    git(site.checkout, "config", "filter.crypt.required", "true")
+    site.commit({".gitattributes": "*.txt filter=crypt\n"})
+    site.workflow(draft=[step("write", "echo heron > content/a.txt")]).run().ended("success")
+    assert site.published("content/a.txt") == "ureba"
+    assert not (site.clones[0] / "crypt").exists()
 
 
 def test_hooks_that_find_files_by_their_own_place_run_and_an_installer_changes_none(site):
@@ -326,6 +364,13 @@ def test_a_steps_partial_fetch_leaves_the_next_run_whole(site):
     )
     site.workflow(draft=[step("fetch", fetch)]).run().failed_at("fetch")
     site.workflow(checks=[step("whole", "grep x content/x.md")]).run().ended("success")
+
+
+def test_a_steps_partial_fetch_does_not_stop_its_own_run(site):
+    git(site.remote, "config", "uploadpack.allowFilter", "true")
+    fetch = f"{site.rival('echo x > content/x.md')} && git fetch -q --filter=blob:none origin"
+    site.workflow(draft=[step("write", f"{fetch} && {WRITE_POST}")]).run().ended("success")
+    assert site.subjects == ["Add a post", "Rival"]
 
 
 def test_what_a_step_configures_in_a_submodule_ends_with_the_run(site):

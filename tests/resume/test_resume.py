@@ -340,13 +340,14 @@ def test_a_run_that_is_resumed_heeds_a_review_that_was_added_since(site, stricte
     site.workflow().gatepress("approve", run_id, "--json").ended("success")
 
 
-@pytest.mark.parametrize(("topic", "posts"), [("wrong", 1), ("right", 2), ("usual", 2)])
+@pytest.mark.parametrize(("topic", "posts"), [("wrong", 1), ("right", 2), ("usual", 2), ("", 2)])
 def test_a_resumed_run_stands_only_for_a_request_with_its_variables(site, topic, posts):
     draft = [step("write", 'echo A > "content/$TO.md"', env={"TO": "{{ vars.topic }}"})]
     site.workflow(draft=draft, vars={"topic": "usual"})
     site.die_at(IN_CHECKS, "run", "post", "--var", "topic=wrong")
-    run = site.run("--var", f"topic={topic}").ended("success")
-    assert (run.trace["scope"]["files"], len(site.subjects)) == ([f"content/{topic}.md"], posts)
+    run = site.run(*["--var", f"topic={topic}"] * bool(topic)).ended("success")
+    assert run.trace["scope"]["files"] == [f"content/{topic or 'usual'}.md"]
+    assert len(site.subjects) == posts
 
 
 def test_a_slot_that_other_variables_have_taken_is_refused(site):

@@ -7,16 +7,17 @@ from msgspec.structs import replace
 from gatepress.engine import reconcile
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import End, Next, Transition
-from gatepress.errors import Fault
+from gatepress.errors import Fault, Stopped
 from gatepress.git.changes import read_changes
 from gatepress.git.remote import RemoteBranch
 from gatepress.kinds.base import Verdict
+from gatepress.process.stop import GracePeriod
 from gatepress.text.wording import shortened
 from gatepress.trace.model import Result
 from gatepress.trace.recorder import Call
 
 # The run may have failed because the remote hangs.
-_TIMEOUT = 30.0
+_TIMEOUT, _AFTER_A_SIGNAL = 30.0, 3.0
 
 
 def run(run: RunContext) -> Transition:
@@ -30,6 +31,18 @@ def after(run: RunContext, end: End) -> End:
         return end
     is_undone = end.outcome != "skipped" and not run.state.pushes("push")
     return _report(run, _find(run, by_content=is_undone), end) or end
+
+
+def after_stop(run: RunContext, end: End) -> End:
+    """The same for a run that was stopped at work. A signal leaves the remote a few seconds."""
+    if run.state.status.may_have_pushed:
+        return end
+    children, found = run.workspace.children, None
+    children.stop = GracePeriod(run.stop, _AFTER_A_SIGNAL)
+    with suppress(Stopped):
+        found = _find(run, by_content=False)
+    children.stop = run.stop
+    return _report(run, found, end) or end
 
 
 def _find(run: RunContext, *, by_content: bool) -> tuple[RemoteBranch, str] | None:
