@@ -21,6 +21,11 @@ def state_home() -> Path:
     return platformdirs.user_state_path("gatepress").resolve()
 
 
+def agent_homes(run_id: str) -> Path:
+    """Where a run's confined agents keep their conversations, until it is over."""
+    return state_home() / "agents" / run_id
+
+
 def short_hash(*parts: object) -> str:
     return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:12]
 
@@ -66,9 +71,20 @@ def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         import shutil
 
-        shutil.rmtree(path)
+        try:
+            shutil.rmtree(path)
+        except PermissionError:  # Go, for one, makes its cache's folders read-only.
+            _make_writable(path)
+            shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def _make_writable(folder: Path) -> None:
+    folder.chmod(0o700)
+    for entry in os.scandir(folder):
+        if entry.is_dir(follow_symlinks=False):
+            _make_writable(Path(entry))
 
 
 def describe(error: OSError) -> str:

@@ -14,7 +14,7 @@ from gatepress.engine.notices import Progress
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
 from gatepress.trace import events
-from gatepress.trace.model import Trace
+from gatepress.trace.model import ToolCall, Trace
 
 _SPINNER = "|/-\\"
 
@@ -57,6 +57,10 @@ class LiveProgress(PlainProgress):
     def waiting(self, call: events.CallStarted, message: str) -> None:
         name, began, _ = self._rows[call.call_id]
         self._rows[call.call_id] = (name, began, message)
+
+    def tool_call(self, call: events.CallStarted, tool: ToolCall) -> None:
+        self.waiting(call, "" if tool.is_over else tool.in_words)
+        super().tool_call(call, tool)
 
     def _draw(self) -> Group:
         now, lines = time.monotonic(), []

@@ -14,7 +14,7 @@ from gatepress.engine.notices import Ended, Listener, Notice, Progress
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import printable, shortened
 from gatepress.trace import events
-from gatepress.trace.model import Trace
+from gatepress.trace.model import ToolCall, Trace
 from gatepress.trace.store import Store
 
 NAME_WIDTH = 14
@@ -28,6 +28,7 @@ class PlainProgress:
     def __init__(self, on_end: Callable[[Trace], None]) -> None:
         self._on_end = on_end
         self._running: dict[str, events.CallStarted] = {}
+        self._shown: set[str] = set()
 
     def print(self, styled: str) -> None:
         output.emit(styled, to_stderr=True)
@@ -39,6 +40,7 @@ class PlainProgress:
             case Ended(trace):
                 self._on_end(trace)
             case events.RunStarted():
+                self._shown.clear()
                 kind = "dry run" if progress.dry_run else "run"
                 self(Notice(f"{progress.workflow_key}: {kind} {progress.run_id}"))
             case events.RunResumed():
@@ -49,11 +51,21 @@ class PlainProgress:
                 self._running[progress.call_id] = progress
             case events.CallWaiting():
                 self.waiting(self._running[progress.call_id], progress.message)
+            case events.ToolCallChanged():
+                self.tool_call(self._running[progress.call_id], progress.tool_call)
+            case events.PlanChanged():
+                self._line("plan", self._running[progress.call_id], "", progress.in_words)
             case events.CallFinished():
                 self.finished(self._running.pop(progress.call_id), progress)
 
     def waiting(self, call: events.CallStarted, message: str) -> None:
         self._line("waiting", call, "", message)
+
+    def tool_call(self, call: events.CallStarted, tool: ToolCall) -> None:
+        """Once for each, when it is over."""
+        if tool.is_over and tool.call_id not in self._shown:
+            self._shown.add(tool.call_id)
+            self._line(tool.outcome, call, format_duration(tool.duration_ms / 1000), tool.in_words)
 
     def finished(self, call: events.CallStarted, end: events.CallFinished) -> None:
         took = "" if end.result == "skipped" else format_duration(end.duration_ms / 1000)

@@ -160,7 +160,13 @@ class _Visit:
             self._env(step), self._git.children.stop, self._url, branch
         )
         where.tip = self._head.commit if self._head else None
-        where.tip_of = self._tip_of
+        where.tip_of, where.children, where.scratch = (
+            self._tip_of,
+            self._git.children,
+            self._git.cwd,
+        )
+        where.declared_env = self._environment.confined(step.secrets if step else [])
+        where.declared_env |= {"PATH": where.env["PATH"]}
         return where
 
     def _secrets(self) -> str | None:

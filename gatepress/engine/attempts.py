@@ -19,7 +19,7 @@ from gatepress.kinds.registry import Phase
 from gatepress.process.polling import pause_after, retry
 from gatepress.text.durations import format_duration
 from gatepress.text.schedules import zone_named
-from gatepress.text.wording import counted, listed
+from gatepress.text.wording import counted, listed, sentence
 from gatepress.trace import events
 from gatepress.trace.model import Failure
 from gatepress.trace.recorder import Call
@@ -70,6 +70,7 @@ def step_context(
         rules=run.values.rules,
         now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
         feedback=_feedback(run),
+        declared_env=run.confined_env(step),
     )
 
 
@@ -80,8 +81,10 @@ def _feedback(run: RunContext) -> str:
     return repair.feedback if repair.failure else str(run.recorder.masker.unmask(repair.feedback))
 
 
-def state_before(run: RunContext, phase: str) -> str:
+def state_before(run: RunContext, phase: str, step: Step) -> str:
     site = run.workspace.site
+    if step.reason:
+        return sentence(f"Not yet known: {step.reason}")
     if site is None:
         return "The step had not run."
     draft = site.draft
@@ -128,7 +131,7 @@ class RetryLoop(Struct):
         """The verdict, and the pause before another attempt if there is to be one."""
         run, step = self.run, self.step
         index = self.item.index if self.item else None
-        before = state_before(run, self.phase)
+        before = state_before(run, self.phase, step)
         call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
         began, worktree = run.workspace.file_times.now(), run.workspace.worktree
         index_before = worktree and worktree.index_version

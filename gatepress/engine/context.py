@@ -1,6 +1,7 @@
 """What every stage is given: the plan, the recorder with the run's state, and the workspace."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -40,6 +41,7 @@ from gatepress.workflow.rendering import Nulls
 
 # With these, a drafting agent could approve its own draft.
 OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
+_HARMLESS = re.compile("PATH|LANG|LC_[A-Z]+|TZ|USER|LOGNAME|CI")
 if TYPE_CHECKING:
     from gatepress.engine.spans import Spans
 
@@ -72,6 +74,13 @@ class Environment:
         """What `env` holds in an expression."""
         asked = {name: self.secrets[name] for name in secret_names if name in self.secrets}
         return self.declared | asked
+
+    def confined(self, secret_names: list[str]) -> dict[str, str]:
+        """What a confined step sees. It must ask for a secret by itself, also for one in `env`."""
+        basic = {k: v for k, v in self._inherited.items() if _HARMLESS.fullmatch(k)}
+        secrets = [value for name, value in self.secrets.items() if name not in secret_names]
+        visible = self.visible(secret_names).items()
+        return basic | {k: v for k, v in visible if not any(each in v for each in secrets)}
 
     def whole(self, secret_names: Iterable[str]) -> dict[str, str]:
         return self._inherited | self.visible(secret_names)
@@ -235,10 +244,16 @@ class RunContext(Struct, frozen=True):
         }
 
     def env(self, step: Step | None = None) -> dict[str, str]:
-        return self.environment.whole(self._secrets_of(step)) | {
+        project = {"GATEPRESS_PROJECT": str(self.plan.project)}
+        return self.environment.whole(self._secrets_of(step)) | self._facts() | project
+
+    def confined_env(self, step: Step) -> dict[str, str]:
+        return self.environment.confined(step.secrets) | self._facts()
+
+    def _facts(self) -> dict[str, str]:
+        return {
             "GATEPRESS_RUN_ID": self.id,
             "GATEPRESS_DATE": self.plan.time[:10],
-            "GATEPRESS_PROJECT": str(self.plan.project),
             "GATEPRESS_DRY_RUN": "1" if self.plan.dry_run else "",
             "GATEPRESS_COMMIT": (self.workspace.site and self.site.commit) or "",
         }

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepress import files
 from gatepress.engine import forge, pipeline, recovery
 from gatepress.engine.context import Environment, RunContext, Values, Workspace
 from gatepress.engine.notices import Busy, Ended, Listener, Notice
@@ -226,6 +227,8 @@ class WorkflowLock:
             self._folder.ledger.end_survivors()
         if run.recorder.has_ending and not run.state.status.is_unfinished:
             self._recent.unmark(run.id)
+            with suppress(OSError):
+                files.remove(files.agent_homes(run.id))
         if run.state.pull_request:
             self._recent.flag_awaiting_merge(trace.outcome == "waiting")
         self.traces.append(trace)

@@ -68,6 +68,8 @@ def _needs_push(run: RunContext) -> bool:
 
 
 def _needs_review(run: RunContext) -> bool:
+    if run.workflow.review_if:  # A dry run says how it comes out.
+        return _unpushed(run) and run.workflow.commit is not None
     return _needs_push(run) and run.workflow.review == "manual"
 
 
@@ -99,7 +101,7 @@ _START = (
 PUBLISH = (
     *_START,
     Stage("setup", "setup", setup.run, _unpushed),
-    Stage("draft", "draft", draft.run, _unpushed),
+    Stage("draft", "draft", draft.run, _unpushed, back_to="setup"),  # An agent touched the tools.
     Stage("rebase", "draft", rebase.run, _branch_moved, back_to="setup"),
     Stage("message", "commit", commit.write_message, _needs_commit),
     Stage("checks", "checks", checks.run, _needs_checks, back_to="draft"),  # A repair.

@@ -81,6 +81,8 @@ def with_todays_review(plan: Plan, state: RunState) -> Plan:
         today = loader.load(Path(plan.file)).workflow(plan.key)
         is_proposed = today.commit is not None and today.commit.via == "pull_request"
         is_wanted |= today.review == "manual" or (is_proposed and not plan.uses_pull_request)
+        # A new condition may name steps that this run lacks.
+        is_wanted |= today.review_if not in (None, own.review_if)
     return replace(plan, workflow=replace(own, review="manual")) if is_wanted else plan
 
 

@@ -162,7 +162,7 @@ def why_not(run: RunContext, step: Step, item: Item | None = None) -> str | None
 def record_without_running(
     run: RunContext, phase: str, step: Step, verdict: Verdict, item: Item | None = None
 ) -> StepResult:
-    before = attempts.state_before(run, phase)
+    before = attempts.state_before(run, phase, step)
     index = item.index if item else None
     call = Call(run.recorder, step.name, phase, step.uses, before, reason=step.reason, item=index)
     call.finish(verdict.result, verdict.message, verdict.evidence)
@@ -263,7 +263,7 @@ def run_builtin_gates(
         if only not in (None, name):
             continue
         step = Step(name=name, uses=name)
-        call = run.begin_call(name, phase, name, attempts.state_before(run, phase))
+        call = run.begin_call(name, phase, name, attempts.state_before(run, phase, step))
         timeout = timeout_of(step, phase)
         context = attempts.step_context(run, call, step, {}, timeout, time.monotonic() + timeout)
         verdict = run.verdict_of(call, partial(registry.load(address)().run, context))

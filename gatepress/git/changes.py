@@ -13,6 +13,7 @@ from gatepress.git.command import Git
 
 Action = Literal["add", "modify", "delete"]
 _ACTIONS: dict[str, Action] = {"A": "add", "D": "delete"}
+_GITLINK = "160000"
 _HUNK = re.compile(rb"@@ -\S+ \+(\d+)")
 
 
@@ -173,11 +174,12 @@ def read_status(git: Git, *options: str) -> Status:
         elif line.startswith("? "):
             status.entries.setdefault(line[2:], StatusEntry()).untracked = True
         elif line.startswith("1 "):
-            _, change, submodule, _, mode, _, _, blob, path = line.split(" ", 8)
+            _, change, submodule, _, mode, on_disk, _, blob, path = line.split(" ", 8)
             entry = status.entries.setdefault(path, StatusEntry())
             entry.unstaged = change[1] != "."
             entry.staged = f"{mode} {blob}" if change[0] != "." else None
-            entry.dirty_submodule = submodule[2:] != ".."
+            # As a gitlink, a repository in a file's place would have git run what it configures.
+            entry.dirty_submodule = submodule[2:] != ".." or on_disk == _GITLINK != mode
         elif line.startswith("u "):
             status.entries[line.split(" ", 10)[10]] = StatusEntry(unstaged=True, staged="unmerged")
     return status

@@ -86,7 +86,7 @@ class Draft:
             if path.endswith("/")
             or (path in status.entries and status.entries[path].dirty_submodule)
         ]
-        touched = [path for path in touched if not path.endswith("/")]
+        touched = [path for path in touched if not self._is_new_repository(path)]
         if touched:
             args = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             self.worktree.plumbing.check(*args, stdin=nul_joined(touched))
@@ -96,6 +96,11 @@ class Draft:
         before = self.tree
         self.set_tree(self.worktree.plumbing.check("write-tree").text)
         return self.tree != before
+
+    def touched(self) -> list[str]:
+        """What has changed since the last capture."""
+        status = self._status()
+        return self._touched(status, self._ignored_in_scope(status))
 
     def undo(self) -> None:
         """Revert whatever has changed since the last capture."""
@@ -159,6 +164,12 @@ class Draft:
             self._on_paths(drafted, "restore", "-SW", f"--source={self.base}")
             self._not_ignored = set()
             self.set_tree(self.worktree.plumbing.check("write-tree").text)
+
+    def drop_what_could_run(self) -> None:
+        """Take out of the draft its links, and its files that are ignored or outside the globs."""
+        inside = changed_paths(self.worktree.git, self.base, self.tree, self.globs)
+        inside -= self.ignore_rules().keys()
+        self.drop({c.path for c in self.changes if c.path not in inside or c.mode == "120000"})
 
     def uncommit(self, tree: str) -> None:
         """Undo a commit, leaving its `tree` staged and its files as committed."""
@@ -282,6 +293,13 @@ class Draft:
             git.check("read-tree", "--reset", self.tree)
             status = read_status(git, *options)
         return status
+
+    def _is_new_repository(self, path: str) -> bool:
+        if path.endswith("/"):
+            return True
+        listing = ("ls-files", "--stage", "--", f":(literal){path}")
+        is_dirty = path in self.dirty_submodules
+        return is_dirty and not self.worktree.git.check(*listing).text.startswith("160000")
 
     def _index_is_draft(self, status: Status) -> bool:
         staged = {path: entry.staged for path, entry in status.entries.items() if entry.staged}

@@ -42,6 +42,9 @@ _NEW_COMMIT = re.compile(
     rb"(?m)^\w+ (\w+) [^\t\n]*\t(?:commit|cherry-pick|revert|am:|.*\(pick\)|.*: Merge made)"
 )
 WHOLE_SITE = ("**", "**/*", ".")
+INSTALLS = ("node_modules", ".venv")
+# Begins the name of a file that is there while a step may be changing the tools.
+UNTRUSTED = "gatepress-untrusted"
 
 
 class Worktree:
@@ -51,7 +54,7 @@ class Worktree:
         self.name = f"gatepress-{files.short_hash((checkout or repository).common_dir, folder)}"
         self.root = folder / self.name
         self.uses_lfs = self._guard_written = self._in_use = False
-        self._admin = repository.common_dir / "worktrees" / self.name
+        self.git_dir = repository.common_dir / "worktrees" / self.name
         self._config = repository.common_dir / "config"
         self._first_config = self._kept_config = self._config.read_bytes()
         self._run_id = ""
@@ -75,7 +78,7 @@ class Worktree:
     @property
     def index_version(self) -> object:
         with suppress(OSError):
-            found = (self._admin / "index").stat()
+            found = (self.git_dir / "index").stat()
             return found.st_ino, found.st_mtime_ns
         return None
 
@@ -93,21 +96,24 @@ class Worktree:
         self._run_id = run_id
         if self.checkout and self.checkout.forget_worktree(self.name):  # An earlier release's.
             self._discard()
-        settings = self._admin / _MODULES
+        settings = self.git_dir / _MODULES
         if settings.exists() and settings.read_text() != self._submodule_settings():
             self._discard()
+        if any(self.git_dir.glob(f"{UNTRUSTED}*")):
+            self._discard()
+            return ["all that an interrupted step could have changed"]
         if not self._is_intact():
-            existed = self._admin.exists() or self.root.exists()
+            existed = self.git_dir.exists() or self.root.exists()
             self._discard()
             return ["a broken worktree"] if existed else []
-        stale = [*self._admin.glob("*.lock"), *self._admin.glob("modules/**/index.lock")]
-        stale += [path for name in _UNFINISHED_OPERATIONS if (path := self._admin / name).exists()]
+        stale = [*self.git_dir.glob("*.lock"), *self.git_dir.glob("modules/**/index.lock")]
+        stale += [path for name in _UNFINISHED_OPERATIONS if (path := self.git_dir / name).exists()]
         # A resumed run must still know what its steps committed.
-        kept = _KEPT + ("logs",) * ((self._admin / _READY).read_bytes() == run_id.encode())
-        others = [self._admin / name for name in files.names_in(self._admin) if name not in kept]
+        kept = _KEPT + ("logs",) * ((self.git_dir / _READY).read_bytes() == run_id.encode())
+        others = [self.git_dir / name for name in files.names_in(self.git_dir) if name not in kept]
         for path in (*stale, *others):
             files.remove(path)
-        files.replace_atomically(self._admin / _READY, run_id.encode())
+        files.replace_atomically(self.git_dir / _READY, run_id.encode())
         return [path.name for path in stale]
 
     def reset(self, commit: str, globs: Sequence[str] = (), *, offline: bool = False) -> list[str]:
@@ -122,7 +128,7 @@ class Worktree:
         self._kept_config = self._first_config
         write_config(self.repository, self._kept_config, self.repository.config)
         # git never writes an index in place, so a second name keeps the one without steps' flags.
-        index, clean = self._admin / "index", self._admin / _CLEAN_INDEX
+        index, clean = self.git_dir / "index", self.git_dir / _CLEAN_INDEX
         with suppress(FileNotFoundError):
             clean.replace(index)
         if not self._is_intact() or self.with_lfs_objects.run(*switch).code != 0:
@@ -174,7 +180,7 @@ class Worktree:
         """Those that this run's steps have made here, newest first."""
         clone, found = self.repository.common_dir, []
         added = (log for log in clone.glob("worktrees/*/logs/HEAD") if not is_ours(log.parents[1]))
-        for log in (self._admin / "logs/HEAD", *added, *clone.glob("logs/refs/heads/**/*")):
+        for log in (self.git_dir / "logs/HEAD", *added, *clone.glob("logs/refs/heads/**/*")):
             with suppress(OSError):
                 found += reversed(_NEW_COMMIT.findall(log.read_bytes()))
         return [each.decode() for each in dict.fromkeys(found)]
@@ -207,7 +213,7 @@ class Worktree:
 
         An agent or a hook that pushes by habit would publish what no gate has judged.
         """
-        guard = self._admin / "gatepress-no-push"
+        guard = self.git_dir / "gatepress-no-push"
         if not self._guard_written:
             lines = [f'[url "{_NO_PUSH}"]']
             for key, url in self.repository.config.items():
@@ -229,15 +235,15 @@ class Worktree:
         try:
             link = (self.root / ".git").read_text().removeprefix("gitdir:").strip()
             whole = all(
-                (self._admin / name).stat().st_size for name in ("HEAD", "commondir", _READY)
+                (self.git_dir / name).stat().st_size for name in ("HEAD", "commondir", _READY)
             )
-            return whole and (self.root / link).resolve() == self._admin.resolve()
+            return whole and (self.root / link).resolve() == self.git_dir.resolve()
         except (OSError, ValueError):
             return False
 
     def _discard(self) -> None:
         self._guard_written = False
-        files.remove(self._admin)
+        files.remove(self.git_dir)
         files.remove(self.root)
 
     def _create(self, commit: str) -> None:
@@ -245,7 +251,7 @@ class Worktree:
         self.repository.git.configured(_FULL_CHECKOUT | NO_HOOKS).check(
             "worktree", "add", "-q", "--detach", "--no-checkout", str(self.root), commit
         )
-        (self._admin / _READY).write_text(self._run_id)
+        (self.git_dir / _READY).write_text(self._run_id)
 
     def _require_lfs(self, commit: str) -> None:
         search = ("grep", "-q", "-E", "^[^#].*filter=lfs", commit, "--", ":(glob)**/.gitattributes")
@@ -266,10 +272,10 @@ class Worktree:
         if result.code != 0:
             raise diagnosis.remote_fault(result, "fetch the submodules of", "the site")
         git.check("submodule", "-q", "foreach", "--recursive", "git clean -q -ffd")
-        (self._admin / _MODULES).write_text(self._submodule_settings())
+        (self.git_dir / _MODULES).write_text(self._submodule_settings())
 
     def _submodule_settings(self) -> str:
-        found = [self._admin.glob(f"modules/**/{name}") for name in ("config*", "sparse-checkout")]
+        found = [self.git_dir.glob(f"modules/**/{name}") for name in ("config*", "sparse-checkout")]
         paths = sorted(path for each in found for path in each if path.is_file())
         return files.short_hash(*((path, path.read_bytes()) for path in paths))
 
@@ -293,4 +299,4 @@ def _clean_excludes(globs: Sequence[str]) -> Iterator[str]:
             if not {*"*?["} & {*glob}:  # It may name a folder.
                 yield f"--exclude=!/{glob}/**"
     # Installs stay, also under a glob such as `site/**`.
-    yield from (f"--exclude=**/{name}/" for name in ("node_modules", ".venv"))
+    yield from (f"--exclude=**/{name}/" for name in INSTALLS)

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -16,14 +17,17 @@ from gatepress import files
 from gatepress.errors import BadValue, Fault
 from gatepress.files import MIB
 from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.confinement import HIDDEN_TOOL, Sandbox, on_trial, sandbox_of, untrusted
 from gatepress.kinds.context import OUTPUT_LIMIT, PreflightContext, StepContext
-from gatepress.kinds.options import Argument, Environment, ShellCommand, SitePath, TemplateFile, doc
+from gatepress.kinds.options import CommandLine, Environment, SitePath, TemplateFile, argv_of, doc
+from gatepress.sandbox.runtime import Limits
 from gatepress.text.decoding import decode
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, shortened
 from gatepress.text.yaml_nodes import is_too_deep
 from gatepress.trace.model import ArtifactKind, Decision, Result, Source
 from gatepress.trace.recorder import Log
+from gatepress.trace.usage import read_usage
 
 # The shell uses codes from here up for a command that could not start, or was killed.
 _CANNOT_RUN = 126
@@ -48,7 +52,7 @@ class Command(Kind, kw_only=True):
     """Runs a program, with no stdin, in a process group of its own. Exit code 0 passes."""
 
     command: Annotated[
-        ShellCommand | Annotated[list[Argument], doc("", min_length=1)],
+        CommandLine,
         doc(
             "A string goes to `/bin/sh` as written and is never templated. A list is an argument "
             "vector, templated item by item; an item that gives a list is spread."
@@ -60,6 +64,7 @@ class Command(Kind, kw_only=True):
         TemplateFile | None, doc("Rendered into the file that `$GATEPRESS_PROMPT` names.")
     ] = None
     inconclusive_on: Annotated[list[int], doc("Exit codes that mean `inconclusive`.")] = []
+    sandbox: Annotated[bool | Sandbox, doc("[Confines it](agents.md#the-sandbox).")] = False
 
     judges_reverts: ClassVar[bool] = True
     repairs: ClassVar[bool] = True
@@ -76,7 +81,20 @@ class Command(Kind, kw_only=True):
         for tool in tools:
             if not _on_path(tool, env):
                 raise _missing_tool(tool, env)
-        return f"Found {listed(tools)}." if tools else None
+        found = [f"Found {listed(tools)}."] * bool(tools)
+        if (sandbox := sandbox_of(self.sandbox)) and where.children and where.scratch:
+            said, limits = bytearray(), Limits(home=where.scratch / "trial")
+            script = 'for tool; do command -v "$tool" >/dev/null || echo "$tool"; done'
+            argv, env = ["/bin/sh", "-c", script, "sh", *tools], {**where.declared_env, **self.env}
+            with on_trial(sandbox, argv, env, limits) as launch:
+                where.children.run(
+                    launch.argv, cwd=launch.cwd, env=launch.env, timeout=30, sink=said.extend
+                )
+                launch.require_started(output := said.decode(errors="replace"))
+            for tool in (tool for tool in tools if tool in output.split()):
+                raise Fault(f'"{tool}" cannot be read in the sandbox.', HIDDEN_TOOL)
+            found.append("The sandbox starts.")
+        return " ".join(found) or None
 
     @classmethod
     def option_errors(
@@ -105,8 +123,11 @@ class Command(Kind, kw_only=True):
         }
         exchange = step.scratch / step.call.id
         try:
-            env = {**step.env, **self.env, **self._exchange_files(step, exchange)}
-            evidence["exit_code"] = code = self._start(step, env, log)
+            env = {**(step.declared_env if self.sandbox else step.env), **self.env}
+            env |= self._exchange_files(step, exchange)
+            start = partial(self._start_confined, exchange) if self.sandbox else self._start
+            evidence |= {"sandbox": True} if self.sandbox else {}
+            evidence["exit_code"] = code = start(step, env, log)
             log.flush()
             evidence["output_tail"] = log.tail()
             if code == 0:
@@ -140,11 +161,27 @@ class Command(Kind, kw_only=True):
             "GATEPRESS_OUTPUT": str(folder / "output.json"),
         }
 
-    def _start(self, step: StepContext, env: dict[str, str], log: Log) -> int | None:
-        cwd = step.path(self.cwd)
-        if not cwd.is_dir():
+    def _folder(self, step: StepContext) -> Path:
+        if not (cwd := step.path(self.cwd)).is_dir():
             raise BadValue(f'The folder "{self.cwd}" does not exist in the site.', "Correct `cwd`.")
-        argv = ["/bin/sh", "-c", self.command] if isinstance(self.command, str) else self.command
+        return cwd
+
+    def _start_confined(
+        self, exchange: Path, step: StepContext, env: dict[str, str], log: Log
+    ) -> int | None:
+        limits = Limits(home=exchange / "home", write=[exchange])
+        sandbox, argv = sandbox_of(self.sandbox), argv_of(self.command)
+        with untrusted(step, sandbox, argv, self._folder(step), env, limits) as launch:
+            code = step.children.run(
+                launch.argv, cwd=launch.cwd, env=launch.env, timeout=step.time_left, sink=log.write
+            )
+            log.flush()
+            if code is not None:
+                launch.require_started(log.tail())
+            return -signal.SIGTERM if code == 0 and launch.was_cut_short else code
+
+    def _start(self, step: StepContext, env: dict[str, str], log: Log) -> int | None:
+        cwd, argv = self._folder(step), argv_of(self.command)
         try:
             return step.children.run(
                 argv,
@@ -181,6 +218,9 @@ class Command(Kind, kw_only=True):
                 recoverability="safe_to_retry",
             )
         if code == 127 and code not in self.inconclusive_on and (tools := _NOT_FOUND.findall(tail)):
+            if self.sandbox and (_on_path(tools[-1], env) or os.path.isabs(tools[-1])):
+                hidden = f'"{tools[-1]}" was not found in the sandbox.'
+                raise Fault(hidden, HIDDEN_TOOL, point="dependency_install")
             raise _missing_tool(tools[-1], env)
         ending = f"exited {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
         cause = shortened(log.error_line())
@@ -244,6 +284,7 @@ def _read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
     verdict.outputs = outputs
     if reported.usage:
         verdict.evidence["usage"] = reported.usage
+        step.call.spent(read_usage(reported.usage))
     if reported.result or reported.reason:
         verdict.result = reported.result or "pass"
         verdict.message = reported.reason or f'The command reported "{reported.result}".'
@@ -257,7 +298,7 @@ def _read_output(path: Path, verdict: Verdict, step: StepContext) -> Verdict:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    if not path.is_file():
+    if path.is_symlink() or not path.is_file():  # A link could lead out of a sandbox.
         return {}
     if path.stat().st_size > OUTPUT_LIMIT:
         raise BadValue(

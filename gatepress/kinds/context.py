@@ -35,6 +35,9 @@ class Site(Struct):
     """`remote` is None in a dry run from `--base`, which needs none.
 
     `drafting_began` is a file's change time from before the draft steps, if this process ran any.
+    `sources` are the checkout and a remote on this machine. `has_setup` counts `repo.copy` too.
+    After a draft step that is not trusted, the draft `is_unjudged` until `scope` has passed, and
+    `needs_setup` if it took away what setup had made.
     """
 
     draft: Draft
@@ -49,6 +52,11 @@ class Site(Struct):
     author: str | None = None
     commit: str | None = None
     changed_by_hook: bool = False
+    sources: Sequence[Path] = ()
+    copied: Sequence[str] = ()
+    has_setup: bool = False
+    is_unjudged: bool = False
+    needs_setup: bool = False
 
     def allows(self, value: str, path: str) -> bool:
         return any(
@@ -74,7 +82,10 @@ class Site(Struct):
 
 
 class PreflightContext(Struct):
-    """`env` is the step's own. `tip` is the branch's commit from before any push of ours."""
+    """`env` is the step's own. `tip` is the branch's commit from before any push of ours.
+
+    `doctor` also gives what it takes to start a program.
+    """
 
     env: Mapping[str, str]
     stop: Stop
@@ -83,6 +94,9 @@ class PreflightContext(Struct):
     branch: str | None = None
     tip: str | None = None
     tip_of: Callable[[str], str] | None = None
+    children: Children | None = None
+    scratch: Path | None = None
+    declared_env: Mapping[str, str] = {}
 
     @classmethod
     def with_timeout(
@@ -130,6 +144,7 @@ class StepContext(NetworkContext):
 
     `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
     `now` is the clock, or in a replay the time at which the draft was first judged.
+    `declared_env` is the part of `env` that a confined step sees.
     """
 
     call: Call
@@ -144,6 +159,7 @@ class StepContext(NetworkContext):
     feedback: str
     rules: Sequence[LoadedRule]
     now: Callable[[], datetime]
+    declared_env: Mapping[str, str]
 
     @property
     def house_rules(self) -> str:

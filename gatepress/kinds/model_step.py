@@ -12,6 +12,7 @@ from gatepress.models.dialects import BASE_URLS, Answer, Model, Provider
 from gatepress.net.client import load_libraries
 from gatepress.text.wording import quoted
 from gatepress.trace.messages import Message, Role
+from gatepress.trace.model import Usage
 
 
 class ModelStep(Kind, kw_only=True):
@@ -87,13 +88,15 @@ class ModelStep(Kind, kw_only=True):
             stop=step.children.stop,
             on_wait=step.call.waiting,
         )
+        step.call.spent(answer.usage)
+        usage = _counts(answer.usage)
         text, name = answers.strip_wrapping(answer.text), answer.model or self.model
         kept = step.call.say(
             "assistant",
             answer.text,
             thread[-1],
             model=name,
-            usage=answer.usage,
+            usage=usage,
             latency_ms=answer.latency_ms,
             complete=answer.ending == "complete" and bool(text),
         )
@@ -102,7 +105,7 @@ class ModelStep(Kind, kw_only=True):
             "url": model.url,
             "model": name,
             "stop_reason": answer.stop_reason,
-            "usage": answer.usage,
+            "usage": usage,
             "latency_ms": answer.latency_ms,
             "requests": answer.requests,
             "message": kept.id,
@@ -131,3 +134,10 @@ class ModelStep(Kind, kw_only=True):
             f"The answer of {self.model} is empty.",
             "Change the prompt, or give the step `retries`.",
         )
+
+
+def _counts(usage: Usage) -> dict[str, int]:
+    if usage.tokens is None:
+        return {}
+    counts = {"input_tokens": usage.input_tokens or 0, "output_tokens": usage.output_tokens or 0}
+    return counts | {"total_tokens": usage.tokens}

@@ -113,6 +113,10 @@ def _without_nul(text: str) -> str:
     return text
 
 
+def argv_of(command: str | list[str]) -> list[str]:
+    return ["/bin/sh", "-c", command] if isinstance(command, str) else command
+
+
 PROJECT_FILE = "template file"
 SHELL = "shell command"
 URL = "URL"
@@ -141,6 +145,7 @@ VariableName = Annotated[str, matching("variable name", *_VARIABLE, echo=False)]
 # An option of this type makes its variable one of the step's secrets.
 SecretName = Annotated[str, matching(SECRET, *_VARIABLE, echo=False)]
 Argument = Annotated[str, formatted("text", _without_nul)]
+CommandLine = ShellCommand | Annotated[list[Argument], doc("", min_length=1)]
 Environment = dict[VariableName, Argument]
 Headers = dict[
     Annotated[str, matching("header name", r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "Remove the spaces.")],

@@ -29,6 +29,8 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("fetch", ("draft",), "gatepress.jobs.fetch:Fetch"),
     ("feed", ("draft",), "gatepress.jobs.feed:Feed"),
     ("llm", ("draft",), "gatepress.jobs.llm:Llm"),
+    ("agent", ("draft",), "gatepress.jobs.agent:Agent"),
+    ("changes", ("checks",), "gatepress.gates.changes:Changes"),
     ("output", ("checks",), "gatepress.gates.output:Output"),
     ("front_matter", ("checks",), "gatepress.gates.content.front_matter:FrontMatter"),
     ("links", ("checks",), "gatepress.gates.content.links:Links"),

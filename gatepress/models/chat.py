@@ -89,14 +89,14 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             recoverability="safe_to_retry",
         ) from None
     if response.status >= 300:
-        raise _fault_from(response)
+        raise fault_from(response)
     try:
         return read_answer(model.provider, response)
     except api.ApiError as error:
         raise Fault(error.message, _REMEDIES["malformed"], point="external_service") from None
 
 
-def _fault_from(response: client.Response) -> Fault:
+def fault_from(response: client.Response) -> Fault:
     error, status = api.error_from(response), response.status
     unpaid = status == 402 or any(
         _BILLING_CODES.fullmatch(code) for code in _error_codes(response.body)

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from gatepress.net import api
 from gatepress.net.client import Response
+from gatepress.trace.model import Usage
+from gatepress.trace.usage import read_usage
 
 Provider = Literal["openai", "anthropic", "ollama"]
 FinishReason = Literal["complete", "truncated", "refused", "unfinished"]
@@ -80,7 +82,7 @@ class Answer(Struct):
     ending: FinishReason
     stop_reason: str | None
     model: str | None
-    usage: dict[str, int]
+    usage: Usage
     latency_ms: int = 0
     requests: int = 1
 
@@ -116,17 +118,15 @@ class _AnthropicMessage(Struct):
 def read_answer(provider: Provider, response: Response) -> Answer:
     if provider == "anthropic":
         own = api.decode_json(response, _AnthropicMessage)
-        read = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        usage = _usage(own.usage, read, "output_tokens")
         return Answer(
             _text(own.content),
             _FINISH_REASONS.get(own.stop_reason, "unfinished"),
             own.stop_reason,
             own.model,
-            usage,
+            read_usage(own.usage),
         )
     completion = api.decode_json(response, _Completion)
-    usage = _usage(completion.usage, ("prompt_tokens",), "completion_tokens")
+    usage = read_usage(completion.usage)
     choice = completion.choices[0] if completion.choices else _Choice(_ChoiceMessage())
     refusal, reason = choice.message.refusal, choice.finish_reason
     ending = "refused" if refusal else _FINISH_REASONS.get(reason, "unfinished")
@@ -137,14 +137,3 @@ def _text(content: str | list[_Block] | None) -> str:
     if isinstance(content, list):
         return "".join(block.text for block in content if block.type == "text")
     return content or ""
-
-
-def _usage(given: dict[str, Any] | None, read: tuple[str, ...], written: str) -> dict[str, int]:
-    counts = {key: count for key, count in (given or {}).items() if isinstance(count, int)}
-    if not counts:
-        return {}
-    usage = {
-        "input_tokens": sum(counts.get(key, 0) for key in read),
-        "output_tokens": counts.get(written, 0),
-    }
-    return usage | {"total_tokens": sum(usage.values())}

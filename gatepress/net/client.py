@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ from gatepress.text.durations import format_duration
 
 if TYPE_CHECKING:
     import ssl
+    from http.cookiejar import CookieJar
 
     import httpx
 
@@ -146,17 +148,10 @@ def _request(
     until: float,
     wants_body: bool,
 ) -> Response:
-    import httpx
-
     sent = _HEADERS | {name.lower(): value for name, value in headers.items()}
     encoded = [(name.encode(), value.encode()) for name, value in sent.items()]
     with (
-        httpx.Client(
-            verify=_tls_context() if url.scheme == "https" else False,
-            trust_env=not is_loopback(str(url)),  # Proxy variables would apply to loopback too.
-            cookies=cookies.jar,
-            timeout=max(until - time.monotonic(), 0.01),
-        ) as client,
+        _client(url, until - time.monotonic(), cookies.jar) as client,
         client.stream(method, url, headers=encoded, content=content) as response,
     ):
         body = (
@@ -165,6 +160,38 @@ def _request(
             else b""
         )
         return Response(str(url), response.status_code, dict(response.headers), body)
+
+
+@contextmanager
+def streamed(
+    method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float
+) -> Iterator[tuple[Response, Iterator[bytes]]]:
+    """One request as it is given, with no redirect followed. The body comes in pieces."""
+    load_libraries()
+    import httpx
+
+    try:
+        with (
+            _client(httpx.URL(url), timeout) as client,
+            client.stream(method, url, headers=headers, content=body) as response,
+        ):
+            yield (
+                Response(url, response.status_code, dict(response.headers), b""),
+                response.iter_bytes(),
+            )
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise Unreachable(str(error) or type(error).__name__) from None
+
+
+def _client(url: "httpx.URL", timeout: float, jar: "CookieJar | None" = None) -> "httpx.Client":
+    import httpx
+
+    return httpx.Client(
+        verify=_tls_context() if url.scheme == "https" else False,
+        trust_env=not is_loopback(str(url)),  # Proxy variables would apply to loopback too.
+        cookies=jar,
+        timeout=max(timeout, 0.01),
+    )
 
 
 def _read_body(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:

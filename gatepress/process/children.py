@@ -6,8 +6,8 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -138,6 +138,31 @@ class Children:
             )
 
         return self.supervise(launch, timeout=timeout, stdout=sink, stderr=sink, confine=confine)
+
+    @contextmanager
+    def talking_to(
+        self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """A child with three pipes. It ends with the block, and so does all that it started."""
+        self.stop.check()
+        mark = self.ledger.starting(0, True)
+        with subprocess.Popen(
+            argv,
+            cwd=cwd,
+            env={**env, MARK_VARIABLE: mark},
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            bufsize=0,
+            start_new_session=True,
+        ) as child:
+            try:
+                self.ledger.started(mark, child.pid)
+                yield child
+            finally:
+                for group in (child.pid, *_groups_marked({mark}) - {child.pid, os.getpgrp()}):
+                    _end_group(group)
+        self.ledger.ended(mark)
 
     def supervise(
         self,

@@ -61,3 +61,7 @@ def as_markdown_text(text: str) -> str:
     line = " ".join(text.split())
     signs = r"[\\`*_\[\]<>{}&|~$#]|^[-+=:!]|(?<=\d)[.)](?= )|^(?=import |export )."
     return re.sub(signs, lambda found: f"&#{ord(found[0])};", line)
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.4f}"

@@ -19,7 +19,9 @@ from gatepress.trace.model import (
     Source,
     SourceRef,
     StateChange,
+    ToolCall,
     Trigger,
+    Usage,
 )
 
 # Why a commit is pushed: to publish it, as a pull request's branch, to revert another, or because
@@ -126,6 +128,37 @@ class CallStarted(Line, tag="call_started"):
 class CallWaiting(Line, tag="call_waiting"):
     call_id: Id
     message: str
+
+
+class ToolCallChanged(Line, tag="tool_call"):
+    """All that is known of it by now. `call_id` is the step's."""
+
+    call_id: Id
+    tool_call: ToolCall
+
+
+class PlanEntry(Struct):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+class PlanChanged(Line, tag="plan"):
+    """An agent's whole plan, which replaces its last."""
+
+    call_id: Id
+    entries: list[PlanEntry]
+
+    @property
+    def in_words(self) -> str:
+        marks = {"pending": "[ ]", "in_progress": "[>]", "completed": "[x]"}
+        return " ".join(f"{marks[each.status]} {each.content}" for each in self.entries)
+
+
+class UsageCounted(Line, tag="usage"):
+    """What was spent since the last such line."""
+
+    call_id: Id
+    usage: Usage
 
 
 class CallFinished(Line, tag="call_finished"):
@@ -258,6 +291,9 @@ Event = (
     | ScopeChanged
     | CallStarted
     | CallWaiting
+    | ToolCallChanged
+    | PlanChanged
+    | UsageCounted
     | CallFinished
     | StepFinished
     | RepairBegun

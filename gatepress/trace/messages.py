@@ -34,12 +34,17 @@ class Message(msgspec.Struct):
     from_run: Id | None = None
 
 
-def append(folder: Path, message: Message, number: int) -> str:
-    """Write it as line `number`, over any that a crash left unvouched for. Gives its hash."""
-    line = msgspec.json.encode(message)
+def keep_first(folder: Path, count: int) -> None:
+    """Drop any line after these, which a crash left unvouched for."""
     with (folder / FILE_NAME).open("a+b") as stream:
         stream.seek(0)
-        stream.truncate(sum(map(len, islice(stream, number - 1))))
+        stream.truncate(sum(map(len, islice(stream, count))))
+
+
+def append(folder: Path, message: Message) -> str:
+    """Gives the line's hash."""
+    line = msgspec.json.encode(message)
+    with (folder / FILE_NAME).open("ab") as stream:
         stream.write(line + b"\n")
         stream.flush()
         os.fsync(stream.fileno())
@@ -61,7 +66,16 @@ def conversation(folder: Path, step: str, item: int | None) -> list[Message]:
     every = read(folder)
     own = [each for each in every if (each.step, each.item) == (step, item) and not each.from_run]
     answers = [each for each in own if each.role == "assistant" and each.complete]
-    thread, by_id = answers[-1:], {each.id: each for each in every}
+    return _thread(every, answers[-1:])
+
+
+def thread_to(folder: Path, message_id: str) -> list[Message]:
+    every = read(folder)
+    return _thread(every, [each for each in every if each.id == message_id])
+
+
+def _thread(every: list[Message], thread: list[Message]) -> list[Message]:
+    by_id = {each.id: each for each in every}
     while thread and (parent := by_id.pop(thread[-1].parent or "", None)):
         thread.append(parent)
     return thread[::-1]

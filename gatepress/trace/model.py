@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import astuple
 
 from gatepress.errors import BlastRadius, FailurePoint, Recoverability
-from gatepress.text.wording import counted
+from gatepress.text.wording import counted, dollars
 
 FORMAT = 1
 
@@ -172,6 +173,69 @@ class Failure(Struct):
     blast_radius: Annotated[BlastRadius, _doc("How far the run had come.")]
 
 
+ToolKind = Literal["read", "edit", "delete", "move", "search", "execute", "fetch", "other"]
+ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
+
+
+class ToolCall(Struct):
+    """One use of a tool by an agent, as the agent reported it."""
+
+    call_id: Annotated[str, _doc("The agent's id for it, made unique in the run.")]
+    step: Annotated[Id, _doc("The name of the agent's step.")]
+    source_task: Annotated[Id, _doc("That step's `call_id`.")]
+    kind: Annotated[ToolKind, _doc("What the tool does.")] = "other"
+    title: Annotated[str, _doc("The agent's words for it.")] = ""
+    input: Annotated[Any, _doc("What the tool was given, with long text cut short.")] = None
+    status: Annotated[ToolStatus, _doc("The last that was reported.")] = "pending"
+    duration_ms: Annotated[int, _doc("From its first report to its end; 0 until then.")] = 0
+    decision: Annotated[
+        Literal["allowed", "denied", "unasked"], _doc("The answer, if the agent asked.")
+    ] = "unasked"
+    reason: Annotated[str | None, _doc("Why `policy` refused it, or would have.")] = None
+
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("completed", "failed")
+
+    @property
+    def outcome(self) -> str:
+        if self.decision == "denied":
+            return "denied"
+        return {"completed": "done", "failed": "error"}.get(self.status, "begun")
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.kind}: {self.title}" + (
+            f" ({self.reason.rstrip('.')})" if self.reason else ""
+        )
+
+
+class Usage(Struct, frozen=True):
+    """What the run spent on models. A figure that nobody reported is null."""
+
+    input_tokens: Annotated[int | None, _doc("Tokens read, cached ones too.")] = None
+    output_tokens: Annotated[int | None, _doc("Tokens written.")] = None
+    cost: Annotated[float | None, _doc("In US dollars, as an agent or a service gave it.")] = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        def total(first: Any, second: Any) -> Any:
+            return second if first is None else round(first + (second or 0), 8)
+
+        return Usage(*map(total, astuple(self), astuple(other)))
+
+    @property
+    def tokens(self) -> int | None:
+        known = [each for each in (self.input_tokens, self.output_tokens) if each is not None]
+        return sum(known) if known else None
+
+    @property
+    def in_words(self) -> str:
+        """Empty if nothing is known."""
+        tokens = f"{self.input_tokens or 0:,} tokens in, {self.output_tokens or 0:,} out"
+        cost = [] if self.cost is None else [dollars(self.cost)]
+        return ", ".join([tokens] * (self.tokens is not None) + cost)
+
+
 Category = Literal["preference", "prohibition", "routine", "context"]
 
 
@@ -228,6 +292,8 @@ class Trace(Struct, kw_only=True):
     rules: Annotated[list[LoadedRule], _doc("Rules loaded for this run.")] = []
     skills: Annotated[list[Any], _doc("Skills that an agent reported.")] = []
     lessons: Annotated[list[Lesson], _doc("Candidates for new rules that this run is behind.")] = []
+    tool_calls: Annotated[list[ToolCall], _doc("What agents did, in the order they began it.")] = []
+    usage: Annotated[Usage, _doc("Tokens and cost, over all steps and attempts.")] = Usage()
 
     def is_gate(self, attempt: Attempt) -> bool:
         """By its phase too, since a check may have the name of one of the engine's own steps."""

@@ -26,6 +26,7 @@ from gatepress.trace.model import (
     Source,
     StateChange,
     Trace,
+    Usage,
 )
 from gatepress.trace.state import RunState
 from gatepress.trace.store import Listing, writing
@@ -105,6 +106,7 @@ class Recorder:
         self.listeners = [listener]
         self._lock = threading.RLock()
         self._next_snapshot = 0.0
+        self._messages_are_whole = False
 
     @classmethod
     def begin(
@@ -195,8 +197,12 @@ class Recorder:
         with self._lock, store.writing(self.folder):
             number = self.state.message_count + 1
             message.id, message.time = f"m{number:03}", clock.stamp()
-            digest = messages.append(self.folder, self.masker.data(message), number)
+            if not self._messages_are_whole:
+                messages.keep_first(self.folder, number - 1)
+            self._messages_are_whole = False
+            digest = messages.append(self.folder, self.masker.data(message))
             self.emit(events.MessageKept(message.call_id, message.id, digest))
+            self._messages_are_whole = True
         return message
 
     def artifact_path(self, call_id: str, name: str) -> Path:
@@ -285,6 +291,10 @@ class Call:
 
     def used_skills(self, skills: list[Any]) -> None:
         self.recorder.emit(events.SkillsUsed(self.id, skills))
+
+    def spent(self, usage: Usage) -> None:
+        if usage != Usage():
+            self.recorder.emit(events.UsageCounted(self.id, usage))
 
     def waiting(self, message: str) -> None:
         if message != self._waiting_for:

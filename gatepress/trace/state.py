@@ -22,7 +22,9 @@ from gatepress.trace.model import (
     Outcome,
     Result,
     StateChange,
+    ToolCall,
     Trace,
+    Usage,
     worst,
 )
 
@@ -86,7 +88,7 @@ class RunState:
 
     def __init__(self, start: events.RunStarted) -> None:
         self.start = start
-        # The trace without its steps and artifacts, which `trace` adds at a cost.
+        # The trace without its steps, artifacts and tool calls, which `trace` adds at a cost.
         self.header = Trace(
             format=start.format,
             run_id=start.run_id,
@@ -104,6 +106,9 @@ class RunState:
         self.attempts: Counter[tuple[str, str, int | None]] = Counter()
         self.message_count = 0
         self._warned: dict[tuple[str, str, int | None], str] = {}
+        # Agents and models. `usage` is by step.
+        self.tool_calls: dict[str, ToolCall] = {}
+        self.usage: dict[str, Usage] = {}
         # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed.
         self.checkpoint: events.Checkpoint | None = None
         self.is_pinned = False
@@ -217,7 +222,8 @@ class RunState:
             self._sent_back.get(key) or self._artifact(saved)
             for key, saved in self._artifacts.items()
         ]
-        return replace(self.header, steps=steps, artifacts=artifacts)
+        tool_calls = list(self.tool_calls.values())
+        return replace(self.header, steps=steps, artifacts=artifacts, tool_calls=tool_calls)
 
     def apply(self, event: events.Event) -> None:
         trace = self.header
@@ -230,6 +236,12 @@ class RunState:
                 self._results.setdefault(event.call_id, event)
                 if call := self._calls.get(event.call_id):
                     self._note_warning(call, self._results[event.call_id].result)
+            case events.ToolCallChanged():
+                self.tool_calls[event.tool_call.call_id] = event.tool_call
+            case events.UsageCounted():
+                trace.usage += event.usage
+                if call := self._calls.get(event.call_id):
+                    self.usage[call.name] = self.usage.get(call.name, Usage()) + event.usage
             case events.StepFinished():
                 self._finish_step(event)
             case events.Read():

@@ -262,6 +262,10 @@ class Workflow(Struct, kw_only=True):
     review: Annotated[
         Literal["none", "manual"], doc("`manual` waits for [approval](review.md) before the push.")
     ] = "none"
+    review_if: Annotated[
+        Expression | None,
+        doc("Judged after the checks. True waits for approval, as `manual` does."),
+    ] = None
     deploy: Annotated[list[Step], doc("One gate, or several in order, that await the deploy.")] = []
     probes: Annotated[list[Step], doc("Gates that read the site back, after `deploy`.")] = []
     on_failure: Annotated[

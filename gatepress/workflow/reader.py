@@ -152,6 +152,9 @@ class FileReader:
             home = mention.key.split(".")[2]
             if home.startswith("notify"):
                 check(mention, len(steps.lines), shared, "trace")
+            elif home == "review_if":
+                checked = sum(len(list(step.with_fallbacks())) for step in workflow.checks)
+                check(mention, drafted + checked, shared)
             else:
                 check(
                     mention, drafted if late else 0, workflow.secrets if home == "env" else shared

@@ -42,13 +42,13 @@ def evaluate(step_key: str, source: str, names: Names) -> Any:
         raise BadValue(f"{step_key}: {error.message}", error.remedy) from None
 
 
-def holds(condition: str, names: Names) -> bool:
+def holds(condition: str, names: Names, key: str = "if") -> bool:
     from gatepress.workflow import expressions
 
     try:
         return expressions.holds(condition, names)
     except BadValue as error:
-        raise BadValue(f"if: {error.message}", error.remedy) from None
+        raise BadValue(f"{key}: {error.message}", error.remedy) from None
 
 
 def uses_item(source: str | None) -> bool:
@@ -101,7 +101,8 @@ def _render(value: Any, shape: Shape, names: Names, key: str) -> Any:
     shape = shape.member_for(is_list=isinstance(value, list))
     inner = shape.parts[-1] if shape.parts else shape
     if isinstance(value, dict):
-        return {name: _render(each, inner, names, key) for name, each in value.items()}
+        own = {k: f.shape for k, f in fields_of(shape.struct).items()} if shape.struct else {}
+        return {k: _render(each, own.get(k, inner), names, key) for k, each in value.items()}
     if isinstance(value, list):
         items = [_render(each, inner, names, key) for each in value]
         return [part for item in items for part in (item if isinstance(item, list) else [item])]

@@ -15,7 +15,7 @@ from gatepress.text.yaml_nodes import Mapping, Node, Scalar, Sequence
 from gatepress.workflow.convert import Converter, Mention
 from gatepress.workflow.loader import Problem
 from gatepress.workflow.model import Step
-from gatepress.workflow.shapes import fields_of, load_error_of
+from gatepress.workflow.shapes import Shape, fields_of, load_error_of
 
 Finder = Callable[[Phase, str], type[Kind] | None]
 
@@ -150,7 +150,7 @@ class StepReader:
             }
         valid = converter.fields(node, kind, key, templated=True, others=shared)
         options = {
-            name: converter.as_typed(node.values[name], name)
+            name: converter.as_typed(_without_empty_keys(node.values[name], field.shape), name)
             for name, field in fields_of(kind).items()
             if field.attribute in valid
         }
@@ -187,3 +187,17 @@ class StepReader:
                 key.endswith("_env") or (key in fields and fields[key].shape.format_name == SECRET)
             )
         ]
+
+
+def _without_empty_keys(node: Node, shape: Shape) -> Node:
+    """A key of a nested option that is typed as empty is unset, as a step's own key is."""
+    shape = shape.member_for(is_list=False)
+    if not isinstance(node, Mapping) or not (shape.struct or shape.form == "map"):
+        return node
+    own = {k: f.shape for k, f in fields_of(shape.struct).items()} if shape.struct else {}
+    values = {
+        name: _without_empty_keys(child, own.get(name) or shape.parts[-1])
+        for name, child in node.values.items()
+        if not (shape.struct and getattr(child, "null", False))
+    }
+    return Mapping(node.line, values, node.key_lines)

@@ -24,7 +24,7 @@ _MAX_EVIDENCE = 6000
 def run(run: RunContext) -> Transition:
     earlier = run.state.attempts.total()
     if isinstance(end := run_gates(run), End):
-        return _repair(run, end, earlier)
+        return repair(run, end, earlier)
     return Next()
 
 
@@ -33,7 +33,7 @@ def run_gates(run: RunContext) -> Next | End:
         return steps.run_phase(run, "checks") or Next()
     if any(phase == "checks" for phase, _ in run.state.started):
         run.recorder.emit(events.StageRestarted("checks"))
-    run.site.moved |= set(run.recorder.masker.unmask(run.state.moved))
+    allow_moves(run)
     end = steps.run_builtin_gates(run, "before_checks")
     if run.workflow.checks and not end:
         run.site.draft.begin_checks()
@@ -41,6 +41,10 @@ def run_gates(run: RunContext) -> Next | End:
         _clear_stale_files(run)
         end = steps.run_phase(run, "checks") or steps.run_builtin_gates(run, "after_checks")
     return end or Next()
+
+
+def allow_moves(run: RunContext) -> None:
+    run.site.moved |= set(run.recorder.masker.unmask(run.state.moved))
 
 
 def _clear_stale_files(run: RunContext) -> None:
@@ -62,7 +66,7 @@ def _clear_stale_files(run: RunContext) -> None:
                         files.remove(path)
 
 
-def _repair(run: RunContext, end: End, earlier: int) -> Back | End:
+def repair(run: RunContext, end: End, earlier: int) -> Back | End:
     """Only a verdict on the draft is worth sending back: not a missing tool, nor an outage."""
     failure, site = end.failure, run.workspace.site
     classes = failure and (failure.point, failure.recoverability)

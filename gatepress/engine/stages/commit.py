@@ -1,8 +1,7 @@
 """The commit, with the site's hooks. What was checked is what is committed."""
 
-from gatepress.engine import outcome, reconcile
+from gatepress.engine import checkpoints, outcome, reconcile
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import draft
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import commits
@@ -15,7 +14,7 @@ from gatepress.workflow.model import Commit
 
 def write_message(run: RunContext) -> Transition:
     """Before the checks, since the `secrets` gate reads the message too."""
-    draft.save_artifacts(run)
+    checkpoints.save_artifacts(run)
     if _is_empty(run):  # A dry run still tries its checks.
         return Next() if run.plan.dry_run and not run.state.repairs else _end_empty(run)
     run.site.message = rendering.setting(_policy(run), "message", run.names()) or _usual_message(
@@ -44,7 +43,7 @@ def run(run: RunContext) -> Transition:
     site.draft.uncommit(commit.tree)
     site.message, site.changed_by_hook = commit.message, True
     run.record_draft()
-    draft.save_artifacts(run)
+    checkpoints.save_artifacts(run)
     return Back() if site.draft.changes else _end_empty(run)
 
 

@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from gatepress.engine import forge, outcome, reconcile, steps, undeclared
+from gatepress.engine import checkpoints, forge, outcome, reconcile, steps, undeclared
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import draft
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import bundle, clone, remote, repository
@@ -136,7 +135,7 @@ def _open(run: RunContext, repo: Repo, call: Call, afterwards: ExitStack) -> Non
 
 def _take_over_pin(run: RunContext, own: Repository, checkout: Checkout) -> None:
     """Earlier releases pinned a run's draft in the checkout."""
-    if run.state.is_pinned and checkout.resolve(ref := draft.pin_ref(run)):
+    if run.state.is_pinned and checkout.resolve(ref := checkpoints.pin_ref(run)):
         # The pin may be a step ahead of the journal's checkpoint.
         own.fetch_from(checkout, f"+{ref}:{ref}")
         if (checkpoint := run.state.checkpoint) and checkpoint.commit:
@@ -222,10 +221,20 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
         Draft(workspace.worktree, base or commit, globs), workspace.remote, workspace.scanner
     )
     site.draft.record_ignored(ignored)
+    site.copied, site.has_setup = repo.copy, bool(run.workflow.setup or repo.copy)
+    places = (run.state.header.scope.repo, workspace.remote and workspace.remote.url)
+    local = (str(each).removeprefix("file://") for each in places)
+    site.sources = [Path(each) for each in local if os.path.isabs(each)]
     if policy:
         site.allowed, site.check_whitespace = policy.allow, policy.whitespace
         site.allowed_credentials = policy.allow_credentials
     return site
+
+
+def reset_to_draft(run: RunContext) -> None:
+    """Keep the draft and nothing else that steps have left, for `setup` to run again."""
+    base, tree = run.site.draft.base, run.site.draft.tree
+    reset_worktree(run, base, run.last_call).draft.restore(tree)
 
 
 def _check_out_draft(run: RunContext, call: Call) -> None:

@@ -1,7 +1,8 @@
 """Applies the draft to a branch that has moved. Setup and the checks then run again."""
 
+from gatepress.engine import checkpoints
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import draft, isolate
+from gatepress.engine.stages import isolate
 from gatepress.engine.transitions import Back, Transition
 from gatepress.kinds.base import Verdict
 from gatepress.trace.recorder import Call
@@ -21,5 +22,5 @@ def run(run: RunContext) -> Transition:
 
     if end := run.builtin_step("isolate", f"The draft stood on {checkpoint.base[:7]}.", move):
         return end
-    draft.finish(run)
+    checkpoints.finish_draft(run)
     return Back()

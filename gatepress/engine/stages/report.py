@@ -13,10 +13,9 @@ import msgspec
 from msgspec.structs import replace
 
 from gatepress import files
-from gatepress.engine import outcome, steps
+from gatepress.engine import checkpoints, outcome, steps
 from gatepress.engine.context import Environment, RunContext
 from gatepress.engine.plan import Plan
-from gatepress.engine.stages import draft
 from gatepress.engine.transitions import End
 from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopped
 from gatepress.history import lessons
@@ -42,7 +41,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
     state, status = run.state, run.state.status
     with suppress(OSError):
         if not state.is_pushed:
-            draft.save_artifacts(run)
+            checkpoints.save_artifacts(run)
     if run.recorder.last_call:
         run.last_call.link("trace", store.TRACE_FILE)
     is_paused = end.outcome in ("interrupted", "waiting")
@@ -55,7 +54,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
     elif (worktree := run.workspace.worktree) and end.outcome != "waiting":
         with suppress(Stopped, OSError):
             if state.is_pinned:
-                worktree.repository.unpin(draft.pin_ref(run))
+                worktree.repository.unpin(checkpoints.pin_ref(run))
             worktree.repository.gc()
     if state.is_pinned and not (is_paused or is_pending):
         backend.current.keep_draft(run.id, {})
@@ -70,7 +69,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
 
 def _with_kept_draft(run: RunContext, failure: Failure) -> Failure:
     folder = run.state.header.scope.worktree
-    command = shlex.join(["git", "-C", str(folder), "show", draft.pin_ref(run)])
+    command = shlex.join(["git", "-C", str(folder), "show", checkpoints.pin_ref(run)])
     if backend.current.worker:  # Its clone is on that machine alone.
         command = f"gatepress show {run.id} --export DIR"
     # A full stop after a command would be copied with it.

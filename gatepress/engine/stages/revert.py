@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from gatepress.engine import reconcile, steps
+from gatepress.engine import checkpoints, reconcile, steps
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import confirm, deploy, draft, isolate, push
+from gatepress.engine.stages import confirm, deploy, isolate, push
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import commits
@@ -42,7 +42,7 @@ def _stage(run: RunContext, call: Call) -> Verdict:
     # `scope` allows exactly this change, wherever it lies.
     site.allowed = ("add", "modify", "delete")
     site.draft.globs = [literal_glob(change.path) for change in site.draft.changes]
-    call.save("patch", "revert.patch", draft.patch_to_save(run))
+    call.save("patch", "revert.patch", checkpoints.patch_to_save(run))
     return Verdict("pass", f"Staged the inverse of {bad[:7]}.", evidence)
 
 

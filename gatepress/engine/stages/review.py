@@ -1,28 +1,47 @@
-"""`review: manual`: the run waits before its push, and an approval holds for one patch."""
+"""`review` and `review_if`: the run waits before its push, and an approval holds for one patch."""
 
-from gatepress.engine import steps
+from gatepress.engine import checkpoints, steps
 from gatepress.engine.context import RunContext
 from gatepress.engine.plan import Plan
-from gatepress.engine.stages import checks, draft
+from gatepress.engine.stages import checks
 from gatepress.engine.transitions import Next, Transition, Wait
 from gatepress.git.changes import patch_id
+from gatepress.text.wording import listed
 from gatepress.trace import events
+from gatepress.workflow import rendering
 
 
 def run(run: RunContext) -> Transition:
     site, state = run.site, run.state
     if (patch := patch_id(site.draft.changes)) in state.approved:
         return Next()
+    # Once a person has been asked, the next patch is theirs to read too.
+    was_asked = state.review or state.approved or state.rejected
+    if not (run.workflow.review == "manual" or was_asked or _condition_holds(run)):
+        return Next()
+    if run.plan.dry_run:
+        return Next()
     assert site.commit
-    site.draft.worktree.repository.pin(draft.pin_ref(run), site.commit)
-    draft.share(run, site.commit)
+    site.draft.worktree.repository.pin(checkpoints.pin_ref(run), site.commit)
+    checkpoints.share(run, site.commit)
     checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
     run.recorder.emit(events.ReviewRequested(patch, checked))
     again = ", which is not the one approved" if state.approved else ""
     if patch in state.rejected:
         again = ", which the repair did not change"
+    if run.workflow.review_if and state.warnings and not again:
+        again = f", since {listed(state.warnings)} warned" * ("warnings" in run.workflow.review_if)
     what = f"the patch {patch} ({state.header.scope.size}){again}"
     return Wait(f"Waiting for a review of {what}: see `gatepress show {run.id}`.")
+
+
+def _condition_holds(run: RunContext) -> bool:
+    condition = str(run.workflow.review_if)
+    holds = rendering.holds(condition, run.names(), "review_if")
+    what = "Wait for a review" if holds else "Go on without a review"
+    what = f"A real run would {what.lower()}" if run.plan.dry_run else what
+    run.last_call.decide(what, f"`{condition}` is {str(holds).lower()}.")
+    return holds
 
 
 def restore_commit(run: RunContext) -> Transition:

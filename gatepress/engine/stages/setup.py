@@ -9,10 +9,10 @@ from gatepress.text.wording import listed
 def run(run: RunContext) -> Transition:
     if end := steps.run_phase(run, "setup"):
         return end
-    if not (repo := run.plan.repo):
+    if not run.plan.repo:
         return Next()
     run.site.draft.worktree.keep_config()
-    if not (run.workflow.setup or repo.copy):
+    if not run.site.has_setup:
         return Next()
     run.site.draft.record_ignored()
     if left := run.site.draft.record_leftovers():

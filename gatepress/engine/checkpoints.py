@@ -1,0 +1,97 @@
+"""Keeps the draft: as a commit to resume from, and as artifacts to read."""
+
+import os
+from collections.abc import Collection, Iterator
+
+from gatepress.engine import undeclared
+from gatepress.engine.context import RunContext
+from gatepress.files import MIB, short_hash
+from gatepress.git import bundle
+from gatepress.git.changes import Change
+from gatepress.text.secret_values import as_read
+from gatepress.trace import backend, events
+
+_MAX_POSTS_KEPT = _MAX_IMAGES_KEPT = 20
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".svg")
+_LARGEST_IMAGE = 5 * MIB
+
+
+def finish_draft(run: RunContext) -> None:
+    run.recorder.emit(events.DraftFinished(take(run)))
+
+
+def pin_ref(run: RunContext) -> str:
+    return f"refs/gatepress/drafts/{run.id}"
+
+
+def take(run: RunContext) -> events.Checkpoint:
+    draft, checkpoint = run.site.draft, run.state.checkpoint
+    if not checkpoint or (checkpoint.base, checkpoint.tree) != (draft.base, draft.tree):
+        commit = None
+        if draft.changes and not run.plan.dry_run:
+            commit = draft.pin(pin_ref(run), short_hash(run.plan.project))
+            share(run, commit)
+        checkpoint = events.Checkpoint(draft.base, draft.tree, commit)
+    run.record_draft()
+    return checkpoint
+
+
+def share(run: RunContext, commit: str) -> None:
+    """So that another machine of a cluster can resume the run.
+
+    A pack cannot be masked, so a draft with a secret stays here, and would be drafted again.
+    """
+    if not backend.current.is_shared:
+        return
+    draft, masker = run.site.draft, run.recorder.masker
+    undeclared.mask_credentials(run)
+    blobs = bundle.contents(draft)
+    names = os.fsencode("\n".join(change.path for change in draft.changes))
+    has_secret = any(map(masker.found_in_file, [names, *blobs] if masker.names else []))
+    backend.current.keep_draft(run.id, {} if has_secret else bundle.pack(draft, commit, blobs))
+
+
+def save_artifacts(run: RunContext) -> None:
+    """Save the draft as a patch, and its posts and images as files, once for each tree."""
+    site = run.workspace.site
+    if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:
+        return
+    # A credential may have a second half, which masking does not know.
+    unsafe = undeclared.mask_credentials(run)
+    run.last_call.save("patch", "draft.patch", patch_to_save(run, unsafe), judged_by="checks")
+    posts = [each["path"] for each in run.values.posts(site) if each["path"] not in unsafe]
+    for name, content in _contents(run, posts[:_MAX_POSTS_KEPT], MIB):
+        if not _masking_misses(run, content):
+            run.last_call.save("draft", name, content, judged_by="checks")
+    drafted = (each.path for each in site.draft.changes if each.is_file and each.path not in unsafe)
+    images = [path for path in drafted if path.lower().endswith(_IMAGE_SUFFIXES)]
+    for name, content in _contents(run, images[:_MAX_IMAGES_KEPT], _LARGEST_IMAGE):
+        if not (run.recorder.masker.found_in_file(content) or _masking_misses(run, content)):
+            run.last_call.save("image", name, content, judged_by="checks")
+
+
+def _contents(run: RunContext, paths: list[str], largest: int) -> Iterator[tuple[str, bytes]]:
+    for file in (run.root / path for path in paths):
+        if file.is_file() and file.resolve() == file and file.stat().st_size <= largest:
+            yield file.name, file.read_bytes()
+
+
+def patch_to_save(run: RunContext, unsafe: Collection[str] = ()) -> bytes:
+    changes = (each for each in run.site.draft.changes if each.path not in unsafe)
+    return b"".join(each.patch for each in changes if not _hides_secret(run, each))
+
+
+def _hides_secret(run: RunContext, change: Change) -> bool:
+    """A binary patch is compressed, so masking cannot see into it."""
+    masker, file = run.recorder.masker, run.root / change.path
+    if not (change.is_binary and masker.names and file.is_file()):
+        return _masking_misses(run, change.patch)
+    return bool(masker.found_in_file(file.read_bytes()))
+
+
+def _masking_misses(run: RunContext, content: bytes) -> bool:
+    """Whether it has a secret that is escaped in a way which masking does not know."""
+    if not (masker := run.recorder.masker).names:
+        return False
+    masked = masker.text(content.decode(errors="replace"))
+    return bool({*masker.found_in(as_read(masked))} - {*masker.found_in(masked)})

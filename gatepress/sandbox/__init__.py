@@ -1,0 +1,1 @@
+"""Confines a program with Anthropic's sandbox-runtime."""
