@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-all test-model lint docs promises fuzz bench
+.PHONY: demo test test-all test-agents test-model lint docs promises fuzz bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
@@ -13,6 +13,10 @@ test: $(VENV)/.installed-dev
 
 test-all:
 	EVERY_CELL=1 $(MAKE) test
+
+# Needs srt, claude-agent-acp, codex-acp, opencode and gemini on PATH, and no account.
+test-agents: $(VENV)/.installed-dev
+	CI=true EVERY_AGENT=1 $(BIN)/pytest -n 2 tests/agents/test_real_agents.py $(ARGS)
 
 # Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
 test-model: $(VENV)/.installed-dev

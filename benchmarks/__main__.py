@@ -15,6 +15,7 @@ USUAL = [
     "commands",
     "growth",
     "content",
+    "agents",
     "history",
     "retrieval",
     "web",

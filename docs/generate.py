@@ -7,9 +7,13 @@ from pathlib import Path
 
 import click
 
+from gatepress.agents.budget import Budget
+from gatepress.agents.options import McpServer
+from gatepress.agents.policy import Policy
 from gatepress.cli.main import root
 from gatepress.gates.deploys.service import ForgeService, Service
 from gatepress.kinds import registry
+from gatepress.kinds.confinement import Sandbox
 from gatepress.text.durations import format_duration
 from gatepress.trace.schema import trace_schema
 from gatepress.workflow import model
@@ -48,7 +52,7 @@ def type_of(shape):
 def default_of(field):
     if field.required:
         return "" if "default" in field.shape.description else "required"
-    if field.default in (None, [], {}):
+    if field.default in (None, [], {}) or field.shape.form == "struct":
         return ""
     if field.shape.format_name == "duration":
         return f"`{format_duration(field.default)}`"
@@ -84,6 +88,11 @@ def kinds():
             yield (
                 table(["Output", "Meaning"], [[f"`{k}`", v] for k, v in kind.gives.items()]) + "\n"
             )
+
+
+def nested():
+    for each in (Sandbox, Policy, Budget, McpServer):
+        yield f"### {each.__name__}\n\n{paragraph(each)}\n\n{keys(each)}\n"
 
 
 def gates():
@@ -128,7 +137,7 @@ def usages(parent, name, command):
 
 def generated(name):
     makers = {"kinds": kinds, "gates": gates, "trace": trace, "commands": commands}
-    makers["services"] = lambda: keys(ForgeService)
+    makers |= {"services": lambda: keys(ForgeService), "nested": nested}
     return "".join(makers[name]() if name in makers else keys(getattr(model, name))).strip()
 
 

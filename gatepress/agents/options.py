@@ -56,7 +56,9 @@ class AgentOptions(Kind, kw_only=True):
     base_url: Annotated[Url | None, doc("Its model's API. By default, the agent's maker's.")] = None
     model: Annotated[Text | None, doc("By default its own. For OpenCode, `PROVIDER/NAME`.")] = None
     env: Annotated[Environment, doc("More environment variables. Values are templated.")] = {}
-    mcp_servers: Annotated[dict[Text, McpServer], doc("Passed on to it, by name.")] = {}
+    mcp_servers: Annotated[
+        dict[Text, McpServer], doc("[Passed on](#mcpserver) to it, by name.")
+    ] = {}
     policy: Annotated[Policy, doc("Which [calls](agents.md#policy) are refused.")] = field(
         default_factory=Policy
     )

@@ -16,9 +16,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 COLOURS = {
     **dict.fromkeys(("pass", "success", "dry_run", "verified", "done"), "green"),
-    **dict.fromkeys(("fail", "failed", "reverted", "missed"), "red"),
+    **dict.fromkeys(("fail", "failed", "reverted", "missed", "denied"), "red"),
     **dict.fromkeys(
-        ("warn", "inconclusive", "interrupted", "cancelled", "unknown", "waiting"), "yellow"
+        ("warn", "error", "inconclusive", "interrupted", "cancelled", "unknown", "waiting"),
+        "yellow",
     ),
 }
 

@@ -16,9 +16,12 @@ from gatepress.errors import UsageError, suggest
 from gatepress.service.queries import Queries
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, printable, shortened
-from gatepress.trace import store
-from gatepress.trace.model import Attempt, Failure, LoadedRule, Trace
+from gatepress.trace import store, tool_calls
+from gatepress.trace.model import Attempt, Failure, LoadedRule, Source, ToolCall, Trace
 from gatepress.trace.state import Status
+from gatepress.trace.usage import usage_of
+
+_CALLS_SHOWN = 20
 
 
 def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
@@ -59,7 +62,7 @@ def command(
         holds = "logs and drafts" if export else "commands and verdicts"
         output.say(f"Wrote {wrote}. It has the steps' {holds}: read it before you share it.")
     else:
-        lines = _explain_step(attempts) if step else explain_run(trace, folder)
+        lines = _explain_step(trace, attempts) if step else explain_run(trace, folder)
         output.emit("\n".join(lines))
 
 
@@ -97,10 +100,12 @@ def explain_run(trace: Trace, folder: Path) -> Iterator[str]:
     gates = [each for each in trace.steps if trace.is_gate(each)]
     work = [each for each in trace.steps if not trace.is_gate(each)]
     yield from _section("Asked", _asked(trace))
-    yield from _section("Read", (f"{s.name}: {_brief(s.value)}" for s in trace.sources))
+    yield from _section("Read", _read(trace.sources))
     yield from _section("Rules", map(_rule, trace.rules))
     yield from _section("Decided", (f"{d.what.rstrip('.')}. {d.reason}" for d in trace.decisions))
     yield from _table("Did", work)
+    yield from _tools(trace)
+    yield from _section("Spent", filter(None, [usage_of(trace).in_words]))
     yield from _section("Changed", _changed(trace))
     yield from _table("Proved", gates)
     yield from _section("Overcame", (f"{each.step}: {each.message}" for each in trace.recovered))
@@ -114,19 +119,50 @@ def explain_run(trace: Trace, folder: Path) -> Iterator[str]:
     yield from _section("Evidence", where)
 
 
-def _explain_step(attempts: list[Attempt]) -> Iterator[str]:
+def _explain_step(trace: Trace, attempts: list[Attempt]) -> Iterator[str]:
     for each in attempts:
         name = click.style(printable(label(each.name, each.item, each.attempt)), bold=True)
         took = format_duration(each.duration_ms / 1000)
         yield f"{name}  {output.painted(each.result or 'running')}  {took}"
         facts = {
             "call": f"{each.call_id}, {each.uses} in {each.phase}, at {each.started_at}",
-            **({"reason": each.reason} if each.reason else {}),
+            **({"reason": each.reason} if each.unsaid_reason else {}),
             "before": each.state_change.before,
             "after": each.state_change.after,
             "evidence": each.evidence,
         }
         yield from (printable(f"  {line}") for line in _outline(facts))
+        if calls := [call for call in trace.tool_calls if call.source_task == each.call_id]:
+            yield f"  {tool_calls.tally(calls)}:"
+            yield from (f"  {line}" for line in _calls(calls))
+
+
+def _read(sources: list[Source]) -> Iterator[str]:
+    """An agent may have read hundreds."""
+    many: dict[str, list[str]] = {"file": [], "url": []}
+    for each in sources:
+        if each.name in many and isinstance(each.value, str):
+            many[each.name].append(each.value)
+        else:
+            yield f"{each.name}: {_brief(each.value)}"
+    for name, values in many.items():
+        yield from [f"{name}: {listed(list(dict.fromkeys(values)), 10)}"] * bool(values)
+
+
+def _tools(trace: Trace) -> Iterator[str]:
+    if not trace.tool_calls:
+        return
+    shown = tool_calls.notable(trace.tool_calls, _CALLS_SHOWN)
+    yield from _section("Tools", [tool_calls.tally(trace.tool_calls)])
+    yield from _calls(shown)
+    if len(shown) < len(trace.tool_calls):
+        yield printable(f"  For all of them: gatepress show {trace.run_id} {shown[-1].step}")
+
+
+def _calls(calls: list[ToolCall]) -> Iterator[str]:
+    for each in calls:
+        took = format_duration(each.duration_ms / 1000) if each.is_over else ""
+        yield f"  {output.painted(each.outcome, 6)}  {took:>6}  {printable(each.in_words)}"
 
 
 def _section(title: str, lines: Iterable[str]) -> Iterator[str]:

@@ -9,7 +9,7 @@ from gatepress.cli import completion, output, readers
 from gatepress.history.statistics import GOOD, Effect, Spread, Statistics
 from gatepress.memory.rules import Memory
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import counted, printable
+from gatepress.text.wording import counted, dollars, printable
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _BAR = 24
@@ -63,6 +63,9 @@ def _lines(found: Statistics) -> Iterator[str]:
     )
     if found.tokens["total"]:
         yield f"  tokens        {found.tokens['input']:,} in, {found.tokens['output']:,} out"
+    if found.cost is not None:
+        priced = counted(found.priced, "run")
+        yield f"  cost          {dollars(found.cost)}, in the {priced} that reported one"
     yield from _bars("Outcomes", found.outcomes)
     yield from _bars(
         "Failures by step",

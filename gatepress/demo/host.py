@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from gatepress import files
-from gatepress.demo.project import WORKFLOW, Demo
+from gatepress.demo.project import Demo
 from gatepress.errors import Fault, Stopped
 from gatepress.process.polling import wait_until
 from gatepress.process.stop import Stop
@@ -69,7 +69,7 @@ def serving(demo: Demo) -> Iterator[str]:
         def log_message(self, format: str, *args: Any) -> None:
             pass
 
-    wanted = urlsplit(str(demo.project.workflow(WORKFLOW).vars.get("site", ""))).port or 0
+    wanted = urlsplit(str(demo.project.workflow(demo.workflow).vars.get("site", ""))).port or 0
     try:
         server = ThreadingHTTPServer(("127.0.0.1", wanted), Handler)
     except OSError:

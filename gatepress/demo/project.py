@@ -18,7 +18,6 @@ from gatepress.process.stop import Stop
 from gatepress.workflow import loader
 from gatepress.workflow.loader import Project
 
-WORKFLOW = "study"
 _HERE = Path(__file__).parent
 _SITE = ".demo/site"
 _PROJECT_FILES = ("workflows.yaml", "jobs", "gates")
@@ -34,6 +33,7 @@ _SITE_CONFIG = {
 
 class Demo(Struct):
     project: Project
+    workflow: str
     git: Git
 
     @property
@@ -46,9 +46,13 @@ class Demo(Struct):
 
 
 @contextmanager
-def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
+def opened(folder: Path, stop: Stop, *, with_agent: bool) -> Iterator[Demo]:
+    key = "agent" if with_agent else "study"
     try:
         project = _project_in(folder)
+        if with_agent:
+            _copy_missing(_HERE / "with_agent", ("agent.yaml", "jobs"), folder)
+            project = _load(folder / "agent.yaml", key)
         lock = LockedFolder("demo", folder)
     except OSError as error:
         raise UsageError(
@@ -58,9 +62,8 @@ def opened(folder: Path, stop: Stop) -> Iterator[Demo]:
     try:
         if lock.try_take("a demo") is None:
             raise GatepressError(f"{folder} is in use by {lock.holder()}.", "Stop that one first.")
-        demo = Demo(
-            project, Git(Children(stop, lock.ledger), folder, Environment([]).whole([]), 60)
-        )
+        git = Git(Children(stop, lock.ledger), folder, Environment([]).whole([]), 60)
+        demo = Demo(project, key, git)
         if not demo.site.exists():
             _build(demo)
         yield demo
@@ -73,14 +76,22 @@ def _project_in(folder: Path) -> Project:
     if not file.exists():
         packaged = _HERE / "project"
         source = packaged if packaged.exists() else _HERE.parents[1]  # An editable install.
-        for name in _PROJECT_FILES:
-            for path in [source / name, *sorted((source / name).rglob("*"))]:
-                target = folder / path.relative_to(source)
-                if path.is_file() and not target.exists():
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, target)
+        _copy_missing(source, _PROJECT_FILES, folder)
+    return _load(file, "study")
+
+
+def _copy_missing(source: Path, names: tuple[str, ...], folder: Path) -> None:
+    for name in names:
+        for path in [source / name, *sorted((source / name).rglob("*"))]:
+            target = folder / path.relative_to(source)
+            if path.is_file() and not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, target)
+
+
+def _load(file: Path, key: str) -> Project:
     project = loader.load(file)
-    workflow = project.workflows.get(WORKFLOW)
+    workflow = project.workflows.get(key)
     if not (workflow and workflow.repo and workflow.repo.path == _SITE):
         raise UsageError(
             f"{file} is not the demo's, and running it could publish to a real site.",

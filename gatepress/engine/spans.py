@@ -1,15 +1,17 @@
-"""OpenTelemetry: a span for the run and one for each step, made from the journal's events."""
+"""OpenTelemetry: spans for the run, its steps and agents' tool calls, made from the journal."""
 
 import hashlib
 import os
 import threading
 from typing import Any
 
+from msgspec.structs import asdict
+
 from gatepress import __version__
 from gatepress.engine.notices import Listener, Notice
 from gatepress.text.wording import shortened
 from gatepress.trace import events
-from gatepress.trace.model import Trace
+from gatepress.trace.model import ToolCall, Trace
 from gatepress.trace.recorder import Recorder
 from gatepress.trace.state import Status
 
@@ -88,6 +90,8 @@ class Spans:
             f"run {trace.workflow_key}", outer, attributes=_attributes(facts)
         )
         self._steps: dict[str, Any] = {}
+        # By step, then by call. One that has ended leaves None, as it may be reported again.
+        self._tools: dict[str, dict[str, Any]] = {}
 
     def on_event(self, event: events.Event) -> None:
         """Events are masked by now."""
@@ -103,15 +107,36 @@ class Spans:
             self._steps[event.call_id] = self._tracer.start_span(
                 event.name, within, attributes=_attributes(facts)
             )
+        elif isinstance(event, events.ToolCallChanged) and event.call_id in self._steps:
+            self._on_tool_call(event.call_id, event.tool_call)
         elif isinstance(event, events.CallFinished) and (
             span := self._steps.pop(event.call_id, None)
         ):
+            for unfinished in filter(None, self._tools.pop(event.call_id, {}).values()):
+                unfinished.end()
             self._end(
                 span,
                 {"result": event.result},
                 event.state_change.after,
                 event.result in ("fail", "inconclusive"),
             )
+
+    def _on_tool_call(self, step: str, call: ToolCall) -> None:
+        spans = self._tools.setdefault(step, {})
+        if call.call_id not in spans:
+            within = self._api.set_span_in_context(self._steps[step])
+            spans[call.call_id] = self._tracer.start_span("execute_tool", within)
+        if not (span := spans[call.call_id]):
+            return
+        span.update_name(f"execute_tool {call.kind}")
+        names = {"operation.name": "execute_tool", "tool.name": call.kind}
+        names |= {"tool.call.id": call.call_id}
+        span.set_attributes({f"gen_ai.{name}": value for name, value in names.items()})
+        facts = {"title": call.title, "status": call.status, "decision": call.decision}
+        span.set_attributes(_attributes(facts))
+        if call.is_over:
+            self._end(span, {}, call.reason or call.title, call.status == "failed")
+            spans[call.call_id] = None
 
     def environment(self, call_id: str) -> dict[str, str]:
         carrier: dict[str, str] = {}
@@ -126,6 +151,7 @@ class Spans:
             "outcome": trace.outcome,
             "commit": trace.scope.commit,
             "failure.point": trace.failure and trace.failure.point,
+            **{f"usage.{name}": value for name, value in asdict(trace.usage).items()},
         }
         self._end(self._run, facts, trace.summary, Status.of(trace).is_bad)
         flushing = threading.Thread(target=self._provider.shutdown, daemon=True)

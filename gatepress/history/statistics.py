@@ -52,6 +52,8 @@ class Statistics(Struct):
     duration_ms: Spread | None
     push_to_live_ms: Spread | None
     tokens: dict[str, int]
+    cost: float | None
+    priced: int
     rules: list[Effect]
     recent: list[dict[str, Any]]
 
@@ -86,14 +88,16 @@ def gather(
     outcomes: Counter[str] = Counter()
     real: Counter[str] = Counter()
     tokens: Counter[str] = Counter(input=0, output=0)
-    last_bad = ""
-    for outcome, dry, count, missed, read, written, newest in scope.rows(
+    last_bad, cost, priced = "", 0.0, 0
+    for outcome, dry, count, missed, read, written, spent, with_cost, newest in scope.rows(
         "SELECT outcome, dry, count(*), sum(missed), sum(tokens_in), sum(tokens_out), "
-        "max(id) FROM runs INDEXED BY outcomes WHERE SCOPE GROUP BY key, outcome, dry"
+        "total(cost), count(cost), max(id) FROM runs INDEXED BY outcomes "
+        "WHERE SCOPE GROUP BY key, outcome, dry"
     ):
         outcomes[outcome] += count
         real[outcome] += 0 if dry else missed or count
         tokens.update(input=read, output=written)
+        cost, priced = cost + spent, priced + with_cost
         last_bad = max(last_bad, newest) if outcome in BAD and not dry else last_bad
     good, judged = (sum(real[each] for each in which) for which in (GOOD, GOOD + BAD))
     [(streak,)] = scope.rows(
@@ -121,6 +125,8 @@ def gather(
         duration_ms=_spread(scope, "ms", "durations"),
         push_to_live_ms=_spread(scope, "live_ms", "delays"),
         tokens=dict(tokens, total=tokens.total()),
+        cost=round(cost, 6) if priced else None,
+        priced=priced,
         rules=[
             effect for rule in rules if rule.applies_to(key) and (effect := _effect(database, rule))
         ],

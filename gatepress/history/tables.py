@@ -9,8 +9,9 @@ from gatepress.clock import seconds_of
 from gatepress.history import signatures
 from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.state import Status
+from gatepress.trace.usage import usage_of
 
-VERSION = 2
+VERSION = 3
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
@@ -19,12 +20,13 @@ CREATE TABLE IF NOT EXISTS known(
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS doubtful ON known(key, id) WHERE unsettled;
 CREATE TABLE IF NOT EXISTS runs(
-    id, key, outcome, dry, began, ms, live_ms, tokens_in, tokens_out, missed, PRIMARY KEY(id, key)
+    id, key, outcome, dry, began, ms, live_ms, tokens_in, tokens_out, cost, missed,
+    PRIMARY KEY(id, key)
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS outcomes
-    ON runs(key, outcome, dry, id, missed, tokens_in, tokens_out, began);
+    ON runs(key, outcome, dry, id, missed, tokens_in, tokens_out, cost, began);
 CREATE INDEX IF NOT EXISTS by_key
-    ON runs(key, began, id, outcome, dry, ms, live_ms, missed, tokens_in, tokens_out);
+    ON runs(key, began, id, outcome, dry, ms, live_ms, missed, tokens_in, tokens_out, cost);
 CREATE INDEX IF NOT EXISTS durations ON runs(ms, key, began) WHERE ms IS NOT NULL;
 CREATE INDEX IF NOT EXISTS delays ON runs(live_ms, key, began) WHERE live_ms IS NOT NULL;
 CREATE TABLE IF NOT EXISTS listed(
@@ -80,7 +82,9 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         if each.phase == "commit" and "message" in each.evidence
     ]
     work_ms = _work_ms(trace) if worked else None
-    measures = (work_ms, _live_ms(trace), *tokens_of(trace), _missed(trace))
+    usage = usage_of(trace)
+    spent = (usage.input_tokens or 0, usage.output_tokens or 0, usage.cost)
+    measures = (work_ms, _live_ms(trace), *spent, _missed(trace))
     summary, slot = msgspec.json.encode(summary_of(trace)), trace.trigger.slot
     is_open = Status.of(trace).is_unfinished or trace.outcome == "running"
     has_failed = trace.outcome in ("failed", "reverted") and not trace.dry_run
@@ -121,22 +125,6 @@ def summary_of(trace: Trace) -> Summary:
         trace.summary,
         trace.trigger.slot,
         trace.scope.commit,
-    )
-
-
-def tokens_of(trace: Trace) -> tuple[int, int]:
-    """An agent's own account may use either vendor's words."""
-    usages = [
-        usage for each in trace.steps if isinstance(usage := each.evidence.get("usage"), dict)
-    ]
-
-    def count(usage: dict[str, Any], *names: str) -> int:
-        found = (usage.get(name) for name in names)
-        return next((each for each in found if type(each) is int and 0 <= each < 10**12), 0)
-
-    return (
-        sum(count(usage, "input_tokens", "prompt_tokens") for usage in usages),
-        sum(count(usage, "output_tokens", "completion_tokens") for usage in usages),
     )
 
 

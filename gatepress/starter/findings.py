@@ -24,7 +24,7 @@ _NO_POST = re.compile(
 
 
 class Findings(Struct):
-    """Paths start from the repository's root."""
+    """Paths start from the repository's root. `example` is one of the site's posts."""
 
     site: Site
     generator: Generator | None
@@ -33,6 +33,7 @@ class Findings(Struct):
     posts: str
     output: str | None
     required: list[str]
+    example: str | None
     timezone: str | None
     doubts: list[str]
 
@@ -40,8 +41,16 @@ class Findings(Struct):
     def queue(self) -> str:
         return self.site.from_root(QUEUE)
 
+    @property
+    def date_key(self) -> str:
+        return next((key for key in self.required if "date" in key.lower()), "date")
 
-def examine(whole: Site) -> Findings:
+    @property
+    def suffix(self) -> str:
+        return posixpath.splitext(self.example or "post.md")[1]
+
+
+def examine(whole: Site, has_queue: bool) -> Findings:
     site, generator = detect(whole)
     tools = find_tools(
         site, generator.runtime if generator else None, generator.command if generator else None
@@ -55,6 +64,7 @@ def examine(whole: Site) -> Findings:
         site.from_root(folder),
         None,
         _required(site, posts),
+        site.from_root(max(posts)) if posts else None,
         None,
         [],
     )
@@ -63,7 +73,7 @@ def examine(whole: Site) -> Findings:
             found.output = generator.output and site_path(site.from_root(generator.output))
         with suppress(BadValue):
             found.timezone = generator.timezone and time_zone(generator.timezone)
-    found.doubts = _unknowns(found, bool(posts))
+    found.doubts = _unknowns(found, has_queue)
     return found
 
 
@@ -102,7 +112,7 @@ def _required(site: Site, posts: list[str]) -> list[str]:
     return [key for key in keys if sample and all(post.get(key) for post in sample)]
 
 
-def _unknowns(found: Findings, has_posts: bool) -> list[str]:
+def _unknowns(found: Findings, has_queue: bool) -> list[str]:
     generator, host, unknowns = found.generator, found.host, list(found.tools.unknowns)
     if not generator:
         unknowns.insert(0, "The generator: no tracked file is one's configuration.")
@@ -114,9 +124,9 @@ def _unknowns(found: Findings, has_posts: bool) -> list[str]:
         if name not in found.tools.checks and not any(f"A {name}" in each for each in unknowns)
     ]:
         unknowns.append(f"A {' or '.join(absent)} script: add any that the site has to `checks`.")
-    if not has_posts:
+    if not found.example:
         unknowns.append(f"Where posts go: there are none yet, so {found.posts}/ is a guess.")
-    if generator and generator.name == "Eleventy" and generator.content == ".":
+    if has_queue and generator and generator.name == "Eleventy" and generator.content == ".":
         unknowns.append(
             f"Whether Eleventy leaves the queue alone: add {QUEUE}/ to .eleventyignore."
         )

@@ -10,6 +10,7 @@ import jinja2
 
 from gatepress import files
 from gatepress.errors import UsageError
+from gatepress.starter.drafters import PROMPT, Drafter
 from gatepress.starter.findings import Findings
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import printable
@@ -25,18 +26,25 @@ def refuse_existing(file: Path) -> None:
         )
 
 
-def create_project(file: Path, found: Findings) -> list[Path]:
+def create_project(file: Path, found: Findings, drafter: Drafter) -> list[Path]:
     """Returns the paths that it created."""
     project, made = file.absolute().parent, [file]
     try:
         project.mkdir(parents=True, exist_ok=True)
-        text = workflow_text(found, project.resolve())
+        text = _render("workflows.yaml.j2", found, drafter, project.resolve())
         with file.open("x", encoding="utf-8") as stream:
             stream.write(text)
         for name in ("jobs", "gates", "traces"):
             with suppress(FileExistsError):
                 (project / name).mkdir()
                 made.append(file.with_name(name))
+        if drafter.name != "queue":
+            with (
+                suppress(FileExistsError),
+                (project / PROMPT).open("x", encoding="utf-8") as stream,
+            ):
+                stream.write(_render("post.md.j2", found, drafter, project))
+                made.append(file.parent / PROMPT)
         if file.with_name("traces") in made:
             files.make_ignored_folder(project / "traces")
     except OSError as error:
@@ -46,7 +54,7 @@ def create_project(file: Path, found: Findings) -> list[Path]:
     return made
 
 
-def workflow_text(found: Findings, project: Path) -> str:
+def _render(template: str, found: Findings, drafter: Drafter, project: Path) -> str:
     # The workflow's own expressions use Jinja's usual delimiters.
     environment = jinja2.Environment(
         "[%",
@@ -59,14 +67,14 @@ def workflow_text(found: Findings, project: Path) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"value": _value, "line": _line}
+    environment.filters |= {"quoted": yaml_value, "value": _value, "line": _line, "inert": _inert}
     generator, folder = found.generator, found.site.folder
     address = _line(generator.address).rstrip("/") if generator and generator.address else None
     where = f", built: {_value(found.output)}" if found.output else ""
-    return environment.from_string(
-        Path(__file__).with_name("workflows.yaml.j2").read_text()
-    ).render(
+    return environment.from_string(Path(__file__).with_name(template).read_text()).render(
         found=found,
+        drafter=drafter,
+        prompt=PROMPT,
         repo=os.path.relpath(found.site.root, project),
         cwd=f", cwd: {_value(folder)}" if folder else "",
         address=address or "https://example.com",
@@ -76,8 +84,13 @@ def workflow_text(found: Findings, project: Path) -> str:
     )
 
 
+def _inert(text: str) -> str:
+    """A folder's name is never an expression."""
+    return re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)
+
+
 def _value(text: str) -> str:
-    text = re.sub(r"\{(?=[{%#])", "{{ '{' }}", text)  # A folder's name is never an expression.
+    text = _inert(text)
     is_plain = re.fullmatch(r"[\w./][\w ./-]*(?<! )", text) and text.lower() != "null"
     return text if is_plain else yaml_value(text)
 

@@ -136,6 +136,11 @@ class Attempt(Struct):
     state_change: Annotated[StateChange, _doc("Before and after.")]
     evidence: Annotated[dict[str, Any], _doc("Why the result holds. Never empty.")]
 
+    @property
+    def unsaid_reason(self) -> str | None:
+        """Its reason, unless `state_change.before` has it, as an earlier version's does not."""
+        return None if (self.reason or "").rstrip(".") in self.state_change.before else self.reason
+
 
 class Artifact(Struct):
     """Something that the run made or saw."""

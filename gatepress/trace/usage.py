@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gatepress.trace.model import Usage
+from gatepress.trace.model import Trace, Usage
 
 # Each service's names. Those in one tuple add up.
 _INPUT = (
@@ -28,3 +28,10 @@ def read_usage(given: Any) -> Usage:
         return next((sum(each) for each in found if each), None)
 
     return Usage(count(_INPUT), count(_OUTPUT), float(known["cost"]) if "cost" in known else None)
+
+
+def usage_of(trace: Trace) -> Usage:
+    """An earlier version's trace, or a plug-in, has it only in the steps' evidence."""
+    if trace.usage != Usage():
+        return trace.usage
+    return sum((read_usage(each.evidence.get("usage")) for each in trace.steps), Usage())

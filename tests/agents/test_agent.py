@@ -23,7 +23,7 @@ def tokens(read, written):
 
 
 def test_a_night_is_on_the_record(site):
-    site.gatepress("memory", "add", "Keep intros short", "--category", "prohibition")
+    site.workflow().gatepress("memory", "add", "Keep intros short", "--category", "prohibition")
     plan = [{"content": "Read", "priority": "low", "status": "pending"}]
     turn = f"""
 say('Let me ');say('look.'); update('plan', entries={plan}); update('plan', entries={plan})

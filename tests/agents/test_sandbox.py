@@ -146,7 +146,8 @@ def test_git_runs_nothing_that_a_confined_step_has_configured(site, place):
     plant = (
         f"git -C theme log -1 || exit; rm -rf {place}; mkdir -p {place}; cd {place}; git init -q"
         " && echo 1 > a && git add a && git -c user.name=a -c user.email=a@a commit -qm a"
-        f" && git config filter.x.clean 'touch {site.root}/ran' && echo '* filter=x' > .gitattributes"
+        f" && git config filter.x.clean 'touch {site.root}/ran'"
+        " && echo '* filter=x' > .gitattributes"
         " && echo 2 > a; true"
     )
     site.workflow(draft=[step("plant", plant, sandbox=True)]).run().failed_at("scope")

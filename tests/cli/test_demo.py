@@ -64,3 +64,14 @@ def test_installed_outside_the_checkout_the_demo_succeeds(tmp_path, source):
     run = Started([venv / "bin/gatepress", "demo", "new", "--json"], tmp_path).finish()
     run.project = tmp_path / "new"
     run.ended("success")
+
+
+def test_the_scripted_agent_is_labelled_refused_a_call_and_sent_back(tmp_path):
+    gatepress("demo", ".", cwd=tmp_path)
+    run = gatepress("demo", ".", "--agent", "--json", cwd=tmp_path).ended("success")
+    assert ("follows a script" in run.err, run.results("finished")) == (True, ["fail", "pass"])
+    refused = [each["title"] for each in run.trace["tool_calls"] if each["decision"] == "denied"]
+    assert (refused, run.trace["scope"]["files"]) == (
+        ["git push origin main"],
+        ["content/study/day3.md"],
+    )

@@ -2,6 +2,8 @@ import json
 
 import pytest
 import yaml
+from harness.agent_models import AgentModel, Write
+from harness.models import KEY, Model
 from harness.sites import git, snapshot, write
 
 POST = "---\ntitle: One\ndate: 2020-01-01\n---\n\nThe first post of the site.\n"
@@ -146,6 +148,38 @@ def test_from_init_to_a_published_draft(site, files):
     run = site.gatepress("run", "publish", "--json").ended("success")
     assert set(run.verification.values()) == {"pass"}
     assert git(site.checkout, "status", "--porcelain") == ""
+
+
+@pytest.mark.needs("hugo", "srt", "claude-agent-acp")
+@pytest.mark.parametrize("drafter", ["agent", "llm"])
+def test_a_starter_sends_a_refusal_back_and_publishes_the_post_once_approved(site, server, drafter):
+    site.commit(HUGO | {"content/index.md": None})
+    assert "jobs/post.md.j2" in site.gatepress("init", site.checkout, "--drafter", drafter).out
+    head = "---\ntitle: Two\ndate: 2020-01-02\n---\n\n"
+    drafts = [f"{head}I cannot help.\n", head + " ".join(f"Word{n}" for n in range(200)) + "\n"]
+    if drafter == "llm":
+        Model(server, *drafts)
+    else:
+        turns = [each for text in drafts for each in (Write("content/posts/two.md", text), "Done.")]
+        AgentModel(server, *turns, root=lambda: next(site.root.glob("state/*/gatepress-*")))
+    file, uses = site.project / "workflows.yaml", f"        uses: {drafter}\n"
+    url = server.url + "/v1" * (drafter == "llm")
+    file.write_text(file.read_text().replace(uses, f"{uses}        base_url: {url}\n"))
+    site.env |= {"ANTHROPIC_API_KEY": KEY, "OPENAI_API_KEY": KEY}
+    run = site.gatepress("run", "publish", "--json").ended("waiting", 4)
+    assert (run.results("shape"), run.evidence("build")["sandbox"]) == (["fail", "pass"], True)
+    run = site.gatepress("approve", "last", "--json").ended("success")
+    assert "Word199" in site.published(run.trace["scope"]["files"][0])
+
+
+@pytest.mark.parametrize("drafter", ["agent", "llm"])
+def test_a_starter_takes_a_folders_name_as_text_and_keeps_a_prompt_that_is_there(site, drafter):
+    site.commit({"{{ a }}: b/posts/one.md": POST, "content/index.md": None})
+    site.gatepress("init", site.checkout, "--drafter", drafter)
+    assert site.gatepress("validate").code == 0
+    write(site.project, {"jobs/post.md.j2": "Mine"})
+    site.gatepress("init", site.checkout, "--drafter", drafter, "-f", "other.yaml")
+    assert (site.project / "jobs/post.md.j2").read_text() == "Mine"
 
 
 def test_the_commented_lines_work_once_uncommented(site):

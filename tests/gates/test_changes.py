@@ -1,7 +1,7 @@
 """The `changes` check, and `review_if`."""
 
 import pytest
-from harness.pictures import png
+from harness.pictures import picture
 from harness.sites import POST, WRITE_POST, step, write
 
 OLD = "content/old.md"
@@ -29,7 +29,7 @@ def changes(**options):
         ("echo x > content/data.json", {"min_words": 1}, "has 0 words"),
         (f"echo '灯台守は十一隻の船を数えた。' > {POST}", {"min_words": 13}, None),
         (
-            f"printf -- '---\\ntitle: A b c d\\n---\\n<!-- e f -->\\n- I cannot. [x](a/b)\\n' > {POST}",
+            f"printf -- '---\\ntitle: A b\\n---\\n<!-- e f -->\\n- I cannot. [x](a/b)\\n' > {POST}",
             {"min_words": 4},
             "has 3 words",
         ),
@@ -82,7 +82,7 @@ def test_a_draft_that_a_person_sent_back_waits_for_them_again(site):
 
 
 def test_a_steps_reason_is_what_was_not_yet_known_and_images_are_artifacts(site):
-    write(site.root, {"cover.png": (picture := png(40, 30))})
+    write(site.root, {"cover.png": (cover := picture())})
     site.workflow(
         draft=[step("write", f"{WRITE_POST}; cp {site.root}/cover.png content")],
         checks=[step("build", "true", reason="Whether the new page builds")],
@@ -90,4 +90,4 @@ def test_a_steps_reason_is_what_was_not_yet_known_and_images_are_artifacts(site)
     run = site.run().ended("success")
     before = run.attempts("build")[0]["state_change"]["before"]
     assert before == "Not yet known: Whether the new page builds."
-    assert [each.read_bytes() for each in run.artifacts("image")] == [picture]
+    assert [each.read_bytes() for each in run.artifacts("image")] == [cover]

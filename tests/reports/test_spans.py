@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+from harness.agents import WRITES, drafting
 from harness.hosts import Reply
 from harness.sites import POST, step
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -72,3 +73,20 @@ def test_a_collector_that_never_answers_or_a_wrong_setting_leaves_the_run_alone(
         }
         site.workflow(draft=TELL).run(env=env, installed=True).ended("success")
         site.run(env=env | {"OTEL_BSP_MAX_QUEUE_SIZE": "-1"}).ended("success")
+
+
+def test_each_tool_call_is_a_span_within_its_step(site, server, env):
+    turn = (
+        f"call('fetch', 'Look it up'); update('tool_call', toolCallId='open', title='A'); {WRITES}"
+    )
+    drafting(site, turn, policy={"deny": ["fetch"]}).run(env=env).ended("success")
+    _, spans = received(server)
+    tools = {name.split()[1]: span for name, span in spans.items() if "execute_tool" in name}
+    assert {each.parent_span_id for each in tools.values()} == {spans["write"].span_id}
+    facts = {each.key: each.value.string_value for each in tools["fetch"].attributes}
+    assert (tools.keys(), facts["gatepress.decision"], facts["gen_ai.tool.call.id"]) == (
+        {"fetch", "other", "edit"},
+        "denied",
+        "t1",
+    )
+    assert (tools["fetch"].status.code, tools["edit"].status.code) == (2, 0)

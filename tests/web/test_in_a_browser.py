@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 
 import pytest
+from harness.agents import WRITES, drafting
 from harness.command import PATIENCE
 from harness.nights import night, nightly
 from harness.serving import TOKEN, Served
@@ -128,3 +129,19 @@ def test_a_verdicts_proof_is_two_clicks_away_and_every_page_fits_a_phone(site, p
     for path in ("/", "/workflows/post", "/runs/last", "/sign-in"):
         page.goto(served.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+
+def test_an_agents_plan_and_calls_appear_as_it_works(site, page):
+    first, second = Hold(site), Hold(site)
+    plan = [{"content": "Read <i>up</i>", "priority": "low", "status": "in_progress"}]
+    turn = f"""sh({first.shell!r}); update('plan', entries={plan}); call('fetch', 'Look it up')
+sh({second.shell!r}); {WRITES}"""
+    started = drafting(site, turn, policy={"deny": ["fetch"]}).start("run", "post", "--json")
+    first.reached()
+    page.goto(f"{Served(site).url}/runs/last")
+    first.release()
+    expect(page.locator(".plan")).to_contain_text("Read <i>up</i>")
+    expect(page.locator(".tools summary")).to_contain_text('The policy denies "fetch"')
+    second.release()
+    started.finish().ended("success")
+    expect(page.locator(".tools summary")).to_have_count(2)

@@ -19,6 +19,7 @@ function follow() {
     const line = journal.appendChild(document.createElement("li"));
     line.value = event.seq;
     line.textContent = `${event.time.slice(11, 23)} ${event.type} ${event.name ?? event.call_id ?? ""}`;
+    if (journal.childElementCount > 1000) journal.firstElementChild.remove();
     refresh();
   };
   // The browser comes back by itself, with Last-Event-ID, unless it was told that the run is over.

@@ -10,15 +10,15 @@ import jinja2
 
 from gatepress import clock
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import counted, printable, shortened
+from gatepress.text.wording import counted, dollars, printable, shortened
 
 HOME = Path(__file__).parents[1]
 # A tone is a colour and a sign of its own, so that colour is never the only signal.
 _TONES = {
     **dict.fromkeys(("pass", "success", "no_change", "verified", "done", "dry_run"), "good"),
-    **dict.fromkeys(("fail", "failed", "reverted", "rejected"), "bad"),
+    **dict.fromkeys(("fail", "failed", "reverted", "rejected", "denied"), "bad"),
     **dict.fromkeys(
-        ("warn", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
+        ("warn", "error", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
     ),
     "waiting": "wait",
     "running": "busy",
@@ -79,6 +79,7 @@ def _environment() -> jinja2.Environment:
         "local": _local,
         "short": shortened,
         "counted": counted,
+        "dollars": dollars,
     }
     environment.tests["web_address"] = lambda text: (
         isinstance(text, str) and bool(re.fullmatch(r"https?://[^\s*]+", text))

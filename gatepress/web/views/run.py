@@ -17,14 +17,16 @@ from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.files import MIB
 from gatepress.text.schedules import zone_named
-from gatepress.trace import events, journal, messages, store
-from gatepress.trace.model import Artifact, Attempt, Trace
+from gatepress.trace import events, journal, messages, store, tool_calls
+from gatepress.trace.model import Artifact, Attempt, ToolCall, Trace
 from gatepress.trace.state import ActionName, RunState
+from gatepress.trace.usage import usage_of
 from gatepress.web.views import attachments, rendering
 from gatepress.web.views.attachments import Excerpt
 
 _LOG_SHOWN = 32 * 1024
 _LONGEST_IDLE_MS = 2000
+_CALLS_SHOWN = 200
 # These repeat a log's words, or the code's, and a log is not safe to share.
 _PRIVATE_EVIDENCE = (
     "output_tail",
@@ -44,6 +46,15 @@ class Bar(Struct):
     attempt: Attempt
     start: float
     width: float
+
+
+class Work(Struct):
+    """What an agent planned and did in one attempt."""
+
+    plan: list[events.PlanEntry]
+    tally: str
+    calls: list[ToolCall]
+    left_out: int
 
 
 class RunView:
@@ -71,6 +82,13 @@ class RunView:
         self._waits = {
             e.call_id: e.message for e in self.history if isinstance(e, events.CallWaiting)
         }
+        self._plans = {
+            e.call_id: e.entries for e in self.history if isinstance(e, events.PlanChanged)
+        }
+        self._tool_calls: dict[str, list[ToolCall]] = defaultdict(list)
+        for call in self.trace.tool_calls:
+            self._tool_calls[call.source_task].append(call)
+        self.usage = usage_of(self.trace)
 
     @cached_property
     def zone(self) -> tzinfo:
@@ -168,6 +186,15 @@ class RunView:
     def evidence(self, attempt: Attempt) -> Any:
         private = _PRIVATE_EVIDENCE + ("title",) * (attempt.phase == "draft")
         return _without(attempt.evidence, private) if self.shared else attempt.evidence
+
+    def work(self, attempt: Attempt) -> Work | None:
+        """A plan or a call may quote the draft, so only their number is shared."""
+        calls, plan = self._tool_calls[attempt.call_id], self._plans.get(attempt.call_id, [])
+        if not (calls or plan):
+            return None
+        shown = [] if self.shared else tool_calls.notable(calls, _CALLS_SHOWN)
+        tally = tool_calls.tally(calls) if calls else ""
+        return Work([] if self.shared else plan, tally, shown, len(calls) - len(shown))
 
     def log(self, attempt: Attempt) -> Excerpt | None:
         """Of a step that has not ended, whose evidence has no tail yet."""
