@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from benchmarks.measuring import timed
 
 _CALLS = """
-for n in range({}): call('execute', f'grep -rn word{{n}} content', dict(command=f'grep -rn word{{n}}'))
+for n in range({}): call('execute', f'grep -rn word{{n}}', dict(command=f'grep -rn word{{n}}'))
 """
 
 

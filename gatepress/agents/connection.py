@@ -10,6 +10,7 @@ from typing import IO, Any, TypeVar
 
 import acp
 from acp import schema
+from acp.client import ClientSideConnection
 from pydantic import ValidationError
 
 from gatepress import __version__
@@ -60,6 +61,7 @@ class Connection:
         self._error: BaseException | None = None
         self._record: Record | None = None
         self._on_cost: Callable[[float], None] = lambda _: None
+        self._tokens = Usage()
         self.transports: list[asyncio.BaseTransport] = []
         self.session = ""
 
@@ -81,7 +83,7 @@ class Connection:
             (await self._loop.connect_read_pipe(self._protocol, stdout))[0],
             (await self._loop.connect_read_pipe(Logged, stderr))[0],
         ]
-        self._agent = acp.connect_to_agent(self, self)  # type: ignore[arg-type]
+        self._agent: ClientSideConnection = acp.connect_to_agent(self, self)  # type: ignore[arg-type]
 
     def _protocol(self) -> asyncio.StreamReaderProtocol:
         return asyncio.StreamReaderProtocol(self._reader)
@@ -124,17 +126,12 @@ class Connection:
     ) -> tuple[str, Usage]:
         """One turn: why it ended, and its tokens. What came before it, such as a loaded session's
         history, is not recorded."""
-        self._record, self._on_cost = record, on_cost
+        self._record, self._on_cost, self._tokens = record, on_cost, Usage()
         record.prompted(text)
         block = schema.TextContentBlock(type="text", text=text.encode(errors="replace").decode())
         answer = self._ask(self._agent.prompt(session_id=self.session, prompt=[block]))
         record.end_message()
-        if not (used := answer.usage):
-            return answer.stop_reason, Usage()
-        written = max(used.output_tokens, 0)
-        return answer.stop_reason, Usage(
-            max(used.total_tokens - written, used.input_tokens, 0), written
-        )
+        return answer.stop_reason, self._tokens
 
     def stop_recording(self) -> None:
         self._record = None
@@ -189,11 +186,19 @@ class Connection:
                 break
             with suppress(ValueError, RecursionError):
                 if isinstance(message := json.loads(line), dict):
+                    self._note_tokens(message)
                     return message
             if line.strip():
                 said = quoted(printable(line[:4096].decode(errors="replace")))
                 self._fail(Fault(f"The agent sent what is not a JSON message: {said}.", _NOT_ACP))
         return None
+
+    def _note_tokens(self, message: dict[str, Any]) -> None:
+        """Agents put a turn's total in their answer, which the library has no field for."""
+        match message:
+            case {"result": {"stopReason": _, "usage": dict(used)}}:
+                with suppress(ValidationError):
+                    self._tokens = _usage(schema.Usage.model_validate(used))
 
     async def send(self, message: dict[str, Any]) -> None:
         if self._stdin.get_write_buffer_size() > _LONGEST_LINE:
@@ -219,6 +224,8 @@ class Connection:
                     record.planned(
                         [PlanEntry(each.content, each.status) for each in update.entries]
                     )
+                case schema.SessionUpdateTokenUsage():
+                    self._tokens += _usage(update.usage)
                 case schema.UsageUpdate(cost=schema.Cost(currency="USD") as cost):
                     self._on_cost(cost.amount)
             record.check_limits()
@@ -274,6 +281,11 @@ def connected(
             connection.stop_recording()
             for transport in connection.transports:
                 transport.close()
+
+
+def _usage(used: schema.Usage) -> Usage:
+    written = used.output_tokens or 0
+    return Usage(max(used.total_tokens - written, used.input_tokens or 0), written)
 
 
 def _report(

@@ -332,3 +332,9 @@ def test_a_mistake_in_the_options_is_named(site, options, cause):
 
 def test_a_nested_key_that_is_left_empty_is_unset(site):
     drafting(site, WRITES, budget={"cost": None}, policy={"allow": None}).run().ended("success")
+
+
+def test_tokens_that_come_in_updates_are_added_up(site):
+    some = "update('token_usage', usage=dict(totalTokens=50, outputTokens=10))"
+    run = drafting(site, f"{some}; {some}; {WRITES}").run().ended("success")
+    assert run.trace["usage"] == {"input_tokens": 80, "output_tokens": 20, "cost": None}
