@@ -8,7 +8,8 @@ from harness.sites import PROSE, write
 BUSY = f"""
 call('execute', 'git push <b>now</b>', dict(command='git push'))
 for n in range(300): call('read', f'Read {{n}}.', dict(path=f'{{n}}.md'), asks=False)
-{WRITES}; cost(0.25); result['usage'] = dict(inputTokens=900, outputTokens=100, totalTokens=1000)"""
+{WRITES}; say('Done'); cost(0.25)
+result['usage'] = dict(inputTokens=900, outputTokens=100, totalTokens=1000)"""
 POLICY = {"deny": ["execute git push*"]}
 
 

@@ -109,7 +109,11 @@ def test_claude_signs_in_by_subscription_and_stops_at_the_cost(site, server):
     model = night(site, server, "claude", Shell("env"), budget={"cost": 0.003})
     model.bearer = token = "sk-ant-oat01-0123456789abcdef"
     run = site.run(env={"MODEL_KEY": token}).failed_at("write")
-    assert ("budget of $0.0030" in run.failure["message"], len(model.asked)) == (True, 3)
+    assert "budget of $0.0030" in run.failure["message"]
+    assert len(model.asked) in (
+        2,
+        3,
+    )  # Three answers pass it, of which one may be a side request's.
     assert token not in model.asked[-1]
 
 

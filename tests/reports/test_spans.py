@@ -76,9 +76,8 @@ def test_a_collector_that_never_answers_or_a_wrong_setting_leaves_the_run_alone(
 
 
 def test_each_tool_call_is_a_span_within_its_step(site, server, env):
-    turn = (
-        f"call('fetch', 'Look it up'); update('tool_call', toolCallId='open', title='A'); {WRITES}"
-    )
+    turn = f"""call('fetch', 'Look it up'); update('tool_call', toolCallId='open', title='A')
+{WRITES}; say('Done')"""
     drafting(site, turn, policy={"deny": ["fetch"]}).run(env=env).ended("success")
     _, spans = received(server)
     tools = {name.split()[1]: span for name, span in spans.items() if "execute_tool" in name}

@@ -135,7 +135,7 @@ def test_an_agents_plan_and_calls_appear_as_it_works(site, page):
     first, second = Hold(site), Hold(site)
     plan = [{"content": "Read <i>up</i>", "priority": "low", "status": "in_progress"}]
     turn = f"""sh({first.shell!r}); update('plan', entries={plan}); call('fetch', 'Look it up')
-sh({second.shell!r}); {WRITES}"""
+sh({second.shell!r}); {WRITES}; say('Done')"""
     started = drafting(site, turn, policy={"deny": ["fetch"]}).start("run", "post", "--json")
     first.reached()
     page.goto(f"{Served(site).url}/runs/last")
