@@ -137,7 +137,9 @@ def _as_faults(
             launch.require_started(output())
         if prepared.relay and prepared.relay.fault:
             raise failures.of_model(options.preset, prepared.relay.fault) from None
-        raise failures.of_error(options.preset, error, output(), timeout) from None
+        fault = failures.of_error(options.preset, error, output(), timeout)
+        fault.evidence |= {"output_tail": output()} if isinstance(error, Gone) else {}
+        raise fault from None
     except OSError as error:
         if error.filename != launch.argv[0]:
             raise

@@ -21,6 +21,11 @@ _BUSY = re.compile(
     r"(?i)\b(?:429|50[0234]|529)\b|rate.?limit|overloaded|too many requests|usage limit"
     r"|resource.exhausted|high demand"
 )
+# An answer may speak of logins too, but not in these words.
+_AN_ERROR = re.compile(
+    r"(?i)^\W*(?:\w+ ){,2}error\b|\b(?:401|429|5\d\d)\b|/login|invalid.{,9}api.key|usage limit"
+    r"|credit balance|not logged in"
+)
 _ENDINGS = {
     "refusal": ("refused the task", "Change the prompt."),
     "max_tokens": ("ran out of tokens before it had finished", "Ask for less."),
@@ -57,9 +62,16 @@ def of_words(preset: Preset, message: str, words: str, *, needs_login: bool = Fa
             message, preset.login, point="permission_auth", recoverability="blocked_on_auth"
         )
     if _BUSY.search(words):
-        remedy = "Run again later, or give the step `retries`."
+        remedy = "Run again later, or give the step more `retries`."
         return Fault(message, remedy, point="external_service", recoverability="safe_to_retry")
     return Fault(message, "Read the step's log, fix the cause, and run again.")
+
+
+def of_answer(preset: Preset, said: str) -> Fault | None:
+    """Some agents pass their model's error off as an answer."""
+    if _AN_ERROR.search(said) and (_NO_LOGIN.search(said) or _BUSY.search(said)):
+        return of_words(preset, f"{preset.title} changed nothing{last_words(said)}", said)
+    return None
 
 
 def of_error(

@@ -134,5 +134,5 @@ def _without_shell(command: str) -> str:
 
 
 def _from_root(path: str, root: Path) -> str:
-    real = Path(os.path.realpath(root / path.replace("\0", "")))
+    real = Path(os.path.realpath(root / re.sub("[\0\ud800-\udfff]", "", path)))
     return real.relative_to(root).as_posix() if real.is_relative_to(root) else str(real)

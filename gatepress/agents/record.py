@@ -50,9 +50,7 @@ class Record:
     ) -> None:
         self._call, self._root, self._policy, self._budget = call, root, policy, budget
         self._state = call.recorder.state
-        self._earlier_calls = sum(
-            each.step == call.name for each in self._state.tool_calls.values()
-        )
+        self._earlier_calls = len(self.step_calls)
         self._known: dict[str, _Known] = {}
         self._sources: set[str] = set()
         self._plan: list[events.PlanEntry] = []
@@ -65,6 +63,20 @@ class Record:
     @property
     def calls(self) -> list[ToolCall]:
         return [each.call for each in self._known.values()]
+
+    @property
+    def step_calls(self) -> list[ToolCall]:
+        return [each for each in self._state.tool_calls.values() if each.step == self._call.name]
+
+    @property
+    def has_unpriced_attempt(self) -> bool:
+        """Whether an earlier one ended within a turn, on tokens whose cost it had not told."""
+        return self.step_usage.cost is not None and any(
+            each.name == self._call.name
+            and each.call_id in self._state.unpriced - {self._call.id}
+            and "stop_reason" not in each.evidence
+            for each in self._state.trace().steps
+        )
 
     @property
     def step_usage(self) -> Usage:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine import destinations, outcome
+from gatepress.engine import checkpoints, destinations, outcome
 from gatepress.engine.context import RunContext
 from gatepress.errors import Fault
 from gatepress.git.command import settings_as_env
@@ -177,8 +177,8 @@ class RetryLoop(Struct):
 
     def _pause(self, verdict: Verdict, number: int) -> float | None:
         pause = pause_after(number, self.step.interval)
-        is_blocked = verdict.recoverability == "blocked_on_auth"
-        if not verdict.stops or is_blocked or number > self.step.retries:
+        is_final = verdict.is_final or verdict.recoverability == "blocked_on_auth"
+        if not verdict.stops or is_final or number > self.step.retries:
             return None
         return pause if time.monotonic() + pause < self.deadline else None
 
@@ -200,6 +200,8 @@ class RetryLoop(Struct):
         if self.phase in ("setup", "draft") and site.draft.worktree.index_version != index_before:
             site.draft.worktree.clear_index_flags()
         if undo and self._may_undo():
+            if site.is_unjudged:  # An agent's work was paid for.
+                checkpoints.save_undone(self.run)
             site.draft.undo()
         elif self.phase == "draft":
             before = {change.path: change.new_blob for change in site.draft.changes}

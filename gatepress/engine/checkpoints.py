@@ -70,6 +70,15 @@ def save_artifacts(run: RunContext) -> None:
             run.last_call.save("image", name, content, judged_by="checks")
 
 
+def save_undone(run: RunContext) -> None:
+    """Save the draft with what a failed attempt has added to it, before that is undone."""
+    draft, before = run.site.draft, run.site.draft.tree
+    if draft.capture():
+        patch = patch_to_save(run, undeclared.mask_credentials(run))
+        run.last_call.save("report", "undone.patch", patch)
+        draft.restore(before)
+
+
 def _contents(run: RunContext, paths: list[str], largest: int) -> Iterator[tuple[str, bytes]]:
     for file in (run.root / path for path in paths):
         if file.is_file() and file.resolve() == file and file.stat().st_size <= largest:

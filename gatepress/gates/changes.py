@@ -17,8 +17,13 @@ from gatepress.text.wording import counted, listed
 _Limit = Annotated[int, doc("", ge=0)] | None
 # Chinese and Japanese have no spaces, so each of their characters counts, as word processors do.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]*[^\W_{_UNSPACED}][^\s{_UNSPACED}]*")
-_UNSEEN = re.compile(r"(?s)<!--.*?-->|\{/\*.*?\*/\}|</?[A-Za-z][^<>]*>|\]\([^()]*\)")
+# Nor have Thai, Lao, Burmese and Khmer, of which five characters count as a word.
+_RUN_ON = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_APART = _UNSPACED + _RUN_ON
+_WORD = re.compile(rf"[{_UNSPACED}]|[{_RUN_ON}]{{1,5}}|[^\s{_APART}]*[^\W_{_APART}][^\s{_APART}]*")
+_UNSEEN = re.compile(
+    r"(?s)<!--.*?-->|\{/\*.*?\*/\}|</?[A-Za-z](?:[^<>\n`]|\n(?=[ \t]*\S))*>|\]\([^()]*\)"
+)
 
 
 class Changes(Kind, kw_only=True):
@@ -71,7 +76,7 @@ class Changes(Kind, kw_only=True):
             **({"words": words} if self.min_words else {}),
         }
         if problems:
-            remedy = "Tell the drafter what it may change, or change this check's limits."
+            remedy = "Tell the drafter these limits, or change them."
             evidence["problems"] = problems[:100]
             return Verdict("fail", " ".join(problems[:3]), evidence, remedy=remedy)
         sizes = [f"{counted(len(changes), 'file')} changed"]
@@ -98,15 +103,20 @@ class Changes(Kind, kw_only=True):
 
 def _removed_lines(change: Change) -> int:
     if change.is_binary:
-        return int(change.action != "add")
+        return max(count_lines([change])[1], int(change.action != "add"))
     # To add to a file that lacks its last newline, git removes the last line and adds it again.
     same = re.search(rb"\n-(.*)\n\\ No newline at end of file\n\+\1\r?\n", change.patch)
     return count_lines([change])[1] - bool(same)
 
 
 def _words(step: StepContext, changes: list[Change]) -> dict[str, int]:
+    renamed = {each.old_blob for each in changes if each.action == "delete"}
     posts = [
-        each for each in changes if each.is_file and each.path.lower().endswith(PROSE_SUFFIXES)
+        each
+        for each in changes
+        if each.is_file
+        and each.path.lower().endswith(PROSE_SUFFIXES)
+        and each.new_blob not in renamed
     ]
     texts = {
         each.path: read_post(decode(step.path(each.path).read_bytes(), "replace")).body

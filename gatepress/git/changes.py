@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gatepress.git.command import Git
+from gatepress.text.prose import PROSE_SUFFIXES
 
 Action = Literal["add", "modify", "delete"]
 _ACTIONS: dict[str, Action] = {"A": "add", "D": "delete"}
@@ -24,6 +25,8 @@ class Change(Struct):
     old_blob: str
     new_blob: str
     patch: bytes
+    # Of a post that git takes for binary, as it does one with a NUL or in UTF-16.
+    text_patch: bytes = b""
 
     @property
     def is_file(self) -> bool:
@@ -67,21 +70,31 @@ class Change(Struct):
 
 
 def count_lines(changes: Sequence[Change]) -> tuple[int, int]:
-    """Those added, and those removed. A binary file has none."""
+    """Those added, and those removed. A binary file has none, unless it is a post."""
     hunks = [
         section.partition(b"\n@@ ")[2]
         for change in changes
-        for section in change.patch.split(b"\ndiff --git ")
+        for section in (change.text_patch or change.patch).split(b"\ndiff --git ")
     ]
     return sum(each.count(b"\n+") for each in hunks), sum(each.count(b"\n-") for each in hunks)
 
 
 def read_changes(git: Git, base: str, tree: str) -> list[Change]:
-    out = (
-        git.configured({"diff.suppressBlankEmpty": "false"})
-        .check("diff-tree", "-r", "-z", "--no-renames", "--raw", "--patch", "--binary", base, tree)
-        .out
-    )
+    """`-diff` in `.gitattributes` must not hide a post's lines from the checks or a reviewer."""
+    changes = _diff(git, "--binary", base, tree)
+    hidden = {c.path: c for c in changes if c.is_binary and c.path.lower().endswith(PROSE_SUFFIXES)}
+    kinds = [f":(icase)*{suffix}" for suffix in PROSE_SUFFIXES]
+    for text in _diff(git, "--text", base, tree, "--", *kinds) if hidden else ():
+        if (change := hidden.get(text.path)) and b"\0" in text.patch:
+            change.text_patch = text.patch
+        elif change:
+            change.patch = text.patch
+    return changes
+
+
+def _diff(git: Git, *args: str) -> list[Change]:
+    git = git.configured({"diff.suppressBlankEmpty": "false"})
+    out = git.check("diff-tree", "-r", "-z", "--no-renames", "--raw", "--patch", *args).out
     listing, _, patch = out.partition(b"\0\0")
     fields = os.fsdecode(listing).split("\0") if listing else []
     sections = iter(re.split(rb"(?m)^(?=diff --git )", patch)[1:])

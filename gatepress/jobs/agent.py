@@ -1,9 +1,11 @@
 """Has an agent write the draft."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from gatepress.agents.options import AgentOptions
 from gatepress.agents.record import Record
@@ -82,10 +84,10 @@ class Agent(AgentOptions, kw_only=True):
                     evidence |= {"session": conversation.session, "session_cost": conversation.cost}
                 return self._judge(step, record, _written(step, ours), evidence)
             except Fault as fault:
-                log.flush()
-                fault.evidence = evidence | fault.evidence | {"output_tail": log.tail()}
-                evidence = fault.evidence
-                raise
+                fault.evidence = evidence = evidence | fault.evidence
+                if "budget_exceeded" not in evidence:
+                    raise
+                return replace(Verdict.of(fault), is_final=True)
             finally:
                 record.close()
                 evidence |= {
@@ -158,8 +160,7 @@ class Agent(AgentOptions, kw_only=True):
     def _lacking(self, step: StepContext, files: list[str]) -> str | None:
         if not files:
             return None if self.on_empty == "continue" else "changed nothing"
-        written = [p for p in files if (step.root / p).is_file() and (step.root / p).stat().st_size]
-        missing = [path for path in self.writes if path not in written]
+        missing = [p for p in self.writes if p not in files or not _has_content(step.root / p)]
         return f"did not write {listed(missing)}" if missing else None
 
     def _judge(
@@ -169,10 +170,11 @@ class Agent(AgentOptions, kw_only=True):
 
         if evidence["stop_reason"] != "end_turn":
             raise failures.of_ending(self.preset, evidence["stop_reason"], record.text)
+        did_nothing = not (files or record.calls or record.usage.tokens)
+        if did_nothing and (fault := failures.of_answer(self.preset, record.text)):
+            raise fault
         if lacking := self._lacking(step, files):
             message = f"{self.preset.title} {lacking}{failures.last_words(record.text)}"
-            if not (record.calls or record.usage.tokens):  # Its words may be its model's error.
-                raise failures.of_words(self.preset, message, record.text)
             raise Fault(sentence(message), "Read its messages and calls, and change the prompt.")
         present = [path for path in files if (step.root / path).is_file()]
         posts = [p for p in (*self.writes, *present) if p in present and _is_post(step, p)]
@@ -189,14 +191,23 @@ class Agent(AgentOptions, kw_only=True):
         return Verdict(result, message, evidence, outputs | {"text": record.text})
 
     def _warnings(self, record: Record) -> Iterator[str]:
-        if unheeded := [quoted(each.title) for each in record.calls if _went_past_policy(each)]:
+        """For the step's earlier attempts too: a repair does not take back what they did."""
+        if unheeded := [
+            quoted(each.title) for each in record.step_calls if _went_past_policy(each)
+        ]:
             yield f"The policy refuses {listed(unheeded, 3)}, which it did all the same."
         for key in self.budget.unmeasured(record.step_usage):
             yield f"It reported no {key}, so budget.{key} did not hold it."
+        if self.budget.cost is not None and record.has_unpriced_attempt:
+            yield "An attempt was cut short with its cost untold, so budget.cost did not hold it."
 
 
 def _went_past_policy(call: ToolCall) -> bool:
     return bool(call.reason) and (call.decision == "unasked" or call.status == "completed")
+
+
+def _has_content(file: Path) -> bool:
+    return file.is_file() and not file.is_symlink() and file.stat().st_size > 0
 
 
 def _is_post(step: StepContext, path: str) -> bool:

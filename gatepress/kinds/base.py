@@ -19,6 +19,7 @@ class Verdict(Struct):
     A probe sets `should_revert` when it saw a wrong page, and not only an old one or none.
     A job lists the files that it `moved` away, whose removal `commit.allow` need not permit,
     and those that it `wrote`, which are taken back if a repair writes others in their place.
+    A failure that `is_final` is not retried.
     """
 
     result: Result
@@ -30,6 +31,7 @@ class Verdict(Struct):
     recoverability: Recoverability | None = None
     end_run: bool = False
     should_revert: bool = False
+    is_final: bool = False
     moved: list[str] = []
     wrote: list[str] = []
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from gatepress import files
 from gatepress.errors import BadValue, Fault
 from gatepress.git.untrusted import Watch
+from gatepress.git.worktree import INSTALLS
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc, matching
 from gatepress.sandbox.runtime import Launch, Limits, confined
@@ -92,8 +93,8 @@ def _open_worktree(step: StepContext, watch: Watch, limits: Limits) -> None:
     is_drafting, guards_installs = step.call.phase == "draft", _guards_installs(step)
     history, configure = watch.history()
     if is_drafting:  # A build may need `.env`, but no writer does.
-        copied = (step.root / each for each in step.site.copied)
-        limits.masked += [p for p in copied if p.is_file() and p not in limits.read + limits.write]
+        copied = (step.root / each for each in step.site.copied if Path(each).name not in INSTALLS)
+        limits.masked += [path for path in copied if path not in limits.read + limits.write]
     limits.read_only += watch.to_protect(installs=guards_installs, caches=is_drafting)
     limits.read += history
     limits.write.append(step.root)

@@ -106,9 +106,10 @@ class RunState:
         self.attempts: Counter[tuple[str, str, int | None]] = Counter()
         self.message_count = 0
         self._warned: dict[tuple[str, str, int | None], str] = {}
-        # Agents and models. `usage` is by step.
+        # Agents and models. `usage` is by step. `unpriced` calls have tokens after their cost.
         self.tool_calls: dict[str, ToolCall] = {}
         self.usage: dict[str, Usage] = {}
+        self.unpriced: set[str] = set()
         # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed.
         self.checkpoint: events.Checkpoint | None = None
         self.is_pinned = False
@@ -239,9 +240,7 @@ class RunState:
             case events.ToolCallChanged():
                 self.tool_calls[event.tool_call.call_id] = event.tool_call
             case events.UsageCounted():
-                trace.usage += event.usage
-                if call := self._calls.get(event.call_id):
-                    self.usage[call.name] = self.usage.get(call.name, Usage()) + event.usage
+                self._count(event)
             case events.StepFinished():
                 self._finish_step(event)
             case events.Read():
@@ -293,6 +292,15 @@ class RunState:
                 self._finish(event)
             case events.RunResumed():
                 self._resume(event)
+
+    def _count(self, event: events.UsageCounted) -> None:
+        self.header.usage += event.usage
+        if call := self._calls.get(event.call_id):
+            self.usage[call.name] = self.usage.get(call.name, Usage()) + event.usage
+        if event.usage.cost is None:
+            self.unpriced.add(event.call_id)
+        else:
+            self.unpriced.discard(event.call_id)
 
     def _note_warning(self, call: events.CallStarted, result: Result) -> None:
         if result == "warn":

@@ -58,6 +58,7 @@ call('fetch', 'Fetch', dict(url='https://docs.example.com/a'))
         ("say('I cannot help with that.')", {}, 'changed nothing. It said: "I cannot help'),
         (WRITES, {"writes": "content/day2.md"}, "did not write content/day2.md"),
         (f"write({POST!r}, '')", {"writes": POST}, f"did not write {POST}"),
+        (f"os.symlink('index.md', {POST!r})", {"writes": POST}, f"did not write {POST}"),
         (f"{WRITES}; result['stopReason'] = 'refusal'", {}, "refused the task"),
         (f"{WRITES}; result['stopReason'] = 'max_tokens'", {}, "ran out of tokens"),
     ],
@@ -338,3 +339,45 @@ def test_tokens_that_come_in_updates_are_added_up(site):
     some = "update('token_usage', usage=dict(totalTokens=50, outputTokens=10))"
     run = drafting(site, f"{some}; {some}; {WRITES}").run().ended("success")
     assert run.trace["usage"] == {"input_tokens": 80, "output_tokens": 20, "cost": None}
+
+
+@pytest.mark.parametrize("then", [UNFINISHED, "error = dict(code=1, message='529')"])
+def test_a_repair_or_a_retry_does_not_erase_a_breach_of_the_policy(site, then):
+    turns = (f"call('fetch', 'Get', asks=False); {then}", WRITES)
+    options = {"policy": {"deny": "fetch"}, "retries": 1, "interval": "10ms"}
+    run = drafting(site, *turns, keys=LINT | {"review_if": "run.warnings"}, **options).run()
+    assert run.ended("waiting", 4).results("write")[-1] == "warn"
+
+
+def test_a_spent_budget_is_not_retried(site):
+    run = drafting(site, f"{WRITES}; cost(2)", budget={"cost": 1}, retries=1).run()
+    assert (run.failed_at("write").results("write"), PROSE in site.drafted(POST)) == (
+        ["fail"],
+        True,
+    )
+
+
+def test_what_a_retry_takes_back_is_kept(site):
+    turns = ("write('content/first.md', 'Paid for'); error = dict(code=1, message='529')", WRITES)
+    run = drafting(site, *turns, retries=1, interval="10ms").run().ended("success")
+    [undone] = run.folder.glob("artifacts/*undone.patch")
+    assert ("+Paid for" in undone.read_text(), run.trace["scope"]["files"]) == (True, [POST])
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        ("API Error: 401 invalid api key", "failed"),
+        ("We have a post on how to log in.", "no_change"),
+    ],
+)
+def test_a_models_error_is_no_quiet_night(site, answer, outcome):
+    run = drafting(site, f"say({answer!r})", on_empty="continue").run()
+    assert run.outcome == outcome
+    assert outcome == "no_change" or run.classes[1] == "blocked_on_auth"
+
+
+def test_a_path_with_half_a_character_does_no_harm(site):
+    drafting(site, f"call('read', 'x', dict(path='a' + chr(0xD83D))); {WRITES}").run().ended(
+        "success"
+    )

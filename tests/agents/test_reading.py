@@ -16,7 +16,10 @@ POLICY = {"deny": ["execute git push*"]}
 def test_a_refusal_is_never_lost_among_many_calls(site):
     run = drafting(site, BUSY, policy=POLICY).run().ended("success")
     assert 'git push <b>now</b> (The policy denies "execute git push*")' in run.err
-    shown, page = site.gatepress("show", "last").out, Served(site).get(f"/runs/{run.id}").text
+    shown, page = (
+        site.gatepress("show", "last").out,
+        Served(site).get(f"/runs/{run.trace['run_id']}").text,
+    )
     for text in (shown, page):
         assert "302 tool calls (300 read, 1 execute, 1 edit), 1 refused" in text
         assert "900 tokens in, 100 out, $0.25" in text

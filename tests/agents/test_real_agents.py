@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 
 import pytest
 from harness.agent_models import TOKENS_IN, TOKENS_OUT, AgentModel, Read, Shell, Write
+from harness.command import wait_for
 from harness.hosts import data
 from harness.models import ENV, KEY, messages_of
 from harness.sites import POST, PROSE, step, write
@@ -122,3 +124,14 @@ def test_doctor_starts_it_and_asks_the_model_nothing(site, server, agent):
     model = night(site, server, agent, "Hello")
     done = site.gatepress("doctor")
     assert (done.code, "starts in the sandbox" in done.out, model.asked) == (0, True, []), done.out
+
+
+@pytest.mark.needs("srt", "claude-agent-acp")
+def test_the_cost_of_a_killed_turn_is_not_lost_in_silence(site, server):
+    turns = (Read("content/index.md"), Shell("sleep 50"), Write(POST, FIXED), "I wrote it.")
+    model = night(site, server, "claude", *turns, budget={"cost": 5})
+    started = site.start("run", "post")
+    wait_for(lambda: len(model.turns) == 2)
+    started.signal(signal.SIGKILL).finish()
+    last = site.run().ended("success").attempts("write")[-1]
+    assert (last["result"], "cut short" in last["state_change"]["after"]) == ("warn", True)

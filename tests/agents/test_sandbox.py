@@ -104,14 +104,21 @@ def test_a_confined_step_writes_nothing_outside_and_cannot_approve_a_run(site, h
 
 
 def test_a_confined_agent_cannot_change_the_checker_or_read_the_builds_secrets(site):
-    site.commit({".gitignore": "node_modules/\n.env\n"})
-    write(site.checkout, {".env": "NAME=planted\n"})
-    turn = f"{WRITES}; sh('cat .env; echo true > {CHECKER}; rm -r node_modules; mv node_modules x')"
+    site.commit({".gitignore": "node_modules/\n.env\nkeys/\n"})
+    write(site.checkout, {".env": "NAME=planted\n", "keys/a.txt": "planted"})
+    tamper = f"echo true > {CHECKER}; rm -r node_modules; mv node_modules x"
+    turn = f"{WRITES}; sh('cat .env keys/a.txt; {tamper}')"
     keys = {
         "setup": [INSTALL],
-        "checks": [step("lint", f"grep planted .env && sh {CHECKER}", sandbox=True)],
+        "checks": [
+            step(
+                "lint",
+                f"grep -q planted keys/a.txt && grep planted .env && sh {CHECKER}",
+                sandbox=True,
+            )
+        ],
     }
-    keys["repo"] = {"path": str(site.checkout), "copy": [".env"]}
+    keys["repo"] = {"path": str(site.checkout), "copy": [".env", "keys"]}
     run = drafting(site, turn, keys=keys, sandbox=True).run().failed_at("lint")
     assert (run.results("install"), run.evidence("lint")["output_tail"]) == (
         ["pass"],

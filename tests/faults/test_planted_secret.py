@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import pytest
 from harness import services
+from harness.agents import agent
 from harness.feeds import item, rss
 from harness.forges import GitHub, GitLab
 from harness.hosts import HTML, Reply, Server, data, page
@@ -138,6 +139,9 @@ class World:
         model |= {"key_env": "KEY"}
         post = {"posts": [tripping(POST, "content/index.md")]}
         folder = tripping("content", "../{{ env.KEY }}")
+        turn = f"key = os.environ['KEY']; sh({SAY!r}); call('read', key, dict(path=key))"
+        turn += "; error = dict(code=1, message=key)" * failing
+        drafter = agent(self.site, turn, prompt="prompt.j2", on_empty="continue")
         probes = ("page", "browser") if browser else ("page",)
         kinds = {
             "setup": [("command", command)],
@@ -150,9 +154,11 @@ class World:
                 ("fetch", asking("/data")),
                 ("feed", {"urls": [asking("/feed")["url"]]}),
                 ("llm", model | {"prompt": "prompt.j2"}),
+                ("agent", {key: each for key, each in drafter.items() if key != "name"}),
             ],
             "checks": [
                 ("command", command),
+                ("changes", {"only": [tripping("content/**")]}),
                 ("output", {"path": "public/notes", "contains": ["{{ env.KEY }}"]}),
                 ("front_matter", post | {"required": tripping([], ["{{ env.KEY }}"])}),
                 ("links", post | {"external": True}),

@@ -92,7 +92,7 @@ def test_files_far_past_the_limits_are_not_read_to_their_end(site):
 
 def test_mistakes_are_listed_until_there_are_too_many(site):
     at, past = (validated(site, f"{CHECK}    secrets: [{'1,' * n}]") for n in (10_000, 10_001))
-    assert at.err.endswith("10000 errors; nothing was run.\n")
+    assert at.err.endswith("10,000 errors; nothing was run.\n")
     check_refusal(past, True, "10,000 mistakes")
     assert "The first is in workflows.post.secrets[0]: this is not a valid" in past.err
 

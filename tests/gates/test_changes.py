@@ -26,6 +26,14 @@ def changes(**options):
         (f"printf '\\nfour five\\n' >> {OLD}", {"max_removed_lines": 0, "min_words": 3}, None),
         (f"printf 'more\\n' >> {OLD}", {"max_removed_lines": 0}, "removed 1 line"),
         ("printf '\\0b' > content/a.png", {"max_removed_lines": 0}, "from content/a.png"),
+        (
+            f"echo '*.md -diff' > content/.gitattributes; echo x > {OLD}",
+            {"max_removed_lines": 2},
+            "removed 3 lines",
+        ),
+        (f"printf 'x\\0\\n' > {OLD}", {"max_removed_lines": 2}, "removed 3 lines"),
+        (f"printf 'if a<b:\\n\\none two\\n\\n> three\\n' > {POST}", {"min_words": 5}, None),
+        (f"echo 'ผู้เฝ้าประภาคารนับเรือสิบเอ็ดลำ' > {POST}", {"min_words": 6}, None),
         ("echo x > content/data.json", {"min_words": 1}, "has 0 words"),
         (f"echo '灯台守は十一隻の船を数えた。' > {POST}", {"min_words": 13}, None),
         (
@@ -91,3 +99,12 @@ def test_a_steps_reason_is_what_was_not_yet_known_and_images_are_artifacts(site)
     before = run.attempts("build")[0]["state_change"]["before"]
     assert before == "Not yet known: Whether the new page builds."
     assert [each.read_bytes() for each in run.artifacts("image")] == [cover]
+
+
+def test_a_renamed_post_has_no_new_words(site):
+    site.commit({OLD: "one two three\n"})
+    commit = {"paths": ["content/**"], "allow": ["add", "delete"]}
+    site.workflow(
+        draft=[step("write", f"mv {OLD} {POST}")], checks=changes(min_words=1), commit=commit
+    )
+    assert "has 0 words" in site.run().failed_at("shape").failure["message"]

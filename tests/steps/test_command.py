@@ -179,7 +179,7 @@ def test_a_long_log_keeps_its_first_and_last_five_mebibytes(site):
     noisy = f"echo FIRST; yes a line of output | head -c {14 * MIB}; printf '\\377LAST'"
     run = site.workflow(checks=[step("noisy", noisy)]).run().ended("success")
     log = (run.folder / run.evidence("noisy")["log"]).read_bytes()
-    note = f"\n[{4 * MIB + 11} bytes left out: a log keeps its first and last 5 MiB]\n".encode()
+    note = f"\n[{4 * MIB + 11:,} bytes left out: a log keeps its first and last 5 MiB]\n".encode()
     assert (log[:6], log[-5:], len(log)) == (b"FIRST\n", b"\xffLAST", 10 * MIB + len(note))
     assert note in log
 

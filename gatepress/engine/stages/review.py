@@ -4,10 +4,12 @@ from gatepress.engine import checkpoints, steps
 from gatepress.engine.context import RunContext
 from gatepress.engine.plan import Plan
 from gatepress.engine.stages import checks
-from gatepress.engine.transitions import Next, Transition, Wait
+from gatepress.engine.transitions import End, Next, Transition, Wait
 from gatepress.git.changes import patch_id
+from gatepress.kinds.base import Verdict
 from gatepress.text.wording import listed
 from gatepress.trace import events
+from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 
 
@@ -17,9 +19,12 @@ def run(run: RunContext) -> Transition:
         return Next()
     # Once a person has been asked, the next patch is theirs to read too.
     was_asked = state.review or state.approved or state.rejected
-    if not (run.workflow.review == "manual" or was_asked or _condition_holds(run)):
-        return Next()
-    if run.plan.dry_run:
+    is_wanted = bool(run.workflow.review == "manual" or was_asked)
+    if not is_wanted:
+        if isinstance(judged := _judge_condition(run), End):
+            return judged
+        is_wanted = judged
+    if run.plan.dry_run or not is_wanted:
         return Next()
     assert site.commit
     site.draft.worktree.repository.pin(checkpoints.pin_ref(run), site.commit)
@@ -35,13 +40,19 @@ def run(run: RunContext) -> Transition:
     return Wait(f"Waiting for a review of {what}: see `gatepress show {run.id}`.")
 
 
-def _condition_holds(run: RunContext) -> bool:
-    condition = str(run.workflow.review_if)
-    holds = rendering.holds(condition, run.names(), "review_if")
-    what = "Wait for a review" if holds else "Go on without a review"
-    what = f"A real run would {what.lower()}" if run.plan.dry_run else what
-    run.last_call.decide(what, f"`{condition}` is {str(holds).lower()}.")
-    return holds
+def _judge_condition(run: RunContext) -> bool | End:
+    condition, holds = str(run.workflow.review_if), False
+
+    def judge(call: Call) -> Verdict:
+        nonlocal holds
+        holds = rendering.holds(condition, run.names(), "review_if")
+        what = "Wait for a review" if holds else "Go on without a review"
+        what = f"A real run would {what.lower()}" if run.plan.dry_run else what
+        call.decide(what, reason := f"`{condition}` is {str(holds).lower()}.")
+        return Verdict("pass", f"{what}: {reason}")
+
+    before = "Not yet known: whether a person must read the draft."
+    return run.builtin_step("commit", before, judge, "review_if", "review") or holds
 
 
 def restore_commit(run: RunContext) -> Transition:
