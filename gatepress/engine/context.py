@@ -29,7 +29,7 @@ from gatepress.process.children import Children
 from gatepress.process.locks import LockedFolder
 from gatepress.process.stop import Stop
 from gatepress.text.decoding import decode
-from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
+from gatepress.text.front_matter import POST_SUFFIXES, read_post
 from gatepress.text.wording import listed
 from gatepress.trace import events
 from gatepress.trace.masking import Masker
@@ -152,7 +152,7 @@ class Values:
     def posts(self, site: Site | None) -> list[dict[str, Any]]:
         posts = []
         for change in site.draft.changes if site else ():
-            if site and change.is_file and change.path.lower().endswith(MARKDOWN_SUFFIXES):
+            if site and change.is_file and change.path.lower().endswith(POST_SUFFIXES):
                 if (key := (change.path, change.new_blob)) not in self._posts:
                     file = site.draft.worktree.root / change.path
                     post = read_post(decode(file.read_bytes(), "replace") if file.is_file() else "")

@@ -14,7 +14,7 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import PreflightContext, StepContext
 from gatepress.kinds.options import SitePath, TemplateFile, doc
 from gatepress.text.decoding import decode
-from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
+from gatepress.text.front_matter import POST_SUFFIXES, read_post
 from gatepress.text.wording import counted, listed, quoted, sentence
 from gatepress.trace import messages
 from gatepress.trace.messages import Message
@@ -211,7 +211,7 @@ def _has_content(file: Path) -> bool:
 
 
 def _is_post(step: StepContext, path: str) -> bool:
-    return path.lower().endswith(MARKDOWN_SUFFIXES) and not (step.root / path).is_symlink()
+    return path.lower().endswith(POST_SUFFIXES) and not (step.root / path).is_symlink()
 
 
 def _written(step: StepContext, earlier: list[str]) -> list[str]:

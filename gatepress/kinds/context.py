@@ -21,7 +21,7 @@ from gatepress.process import polling
 from gatepress.process.children import Children
 from gatepress.process.stop import Stop
 from gatepress.text import globs
-from gatepress.text.front_matter import MARKDOWN_SUFFIXES
+from gatepress.text.front_matter import POST_SUFFIXES
 from gatepress.text.wording import rule_in_words
 from gatepress.trace.model import LoadedRule
 from gatepress.trace.recorder import Call
@@ -184,7 +184,7 @@ class StepContext(NetworkContext):
 
     @property
     def posts(self) -> list[str]:
-        return [path for path in self.files if path.lower().endswith(MARKDOWN_SUFFIXES)]
+        return [path for path in self.files if path.lower().endswith(POST_SUFFIXES)]
 
     @property
     def surroundings(self) -> PreflightContext:

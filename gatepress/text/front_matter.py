@@ -11,7 +11,8 @@ from gatepress.errors import BadValue
 from gatepress.text import yaml_nodes
 from gatepress.text.wording import sentence
 
-MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown")
+MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown", ".qmd")
+POST_SUFFIXES = (*MARKDOWN_SUFFIXES, ".rst")
 Syntax = Literal["yaml", "toml", "json", "bare", "js"]
 
 _OPENING = re.compile(r"\s*(?:---(json|js|yaml|yml|toml)?|(\+\+\+))[ \t]*\n")

@@ -13,10 +13,10 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 
 from gatepress.text.decoding import unescape_html
-from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post, without_code_blocks
+from gatepress.text.front_matter import POST_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")
-PROSE_SUFFIXES = (*MARKDOWN_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".rst", ".adoc", ".qmd", ".org")
+PROSE_SUFFIXES = (*POST_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".adoc", ".org")
 _MIN_LETTERS = 3
 
 
