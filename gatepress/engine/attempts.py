@@ -1,6 +1,7 @@
 """Tries one step, for one item, until it passes or has no retries or time left."""
 
 import time
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from gatepress import clock
 from gatepress.engine import checkpoints, destinations, outcome
 from gatepress.engine.context import RunContext
-from gatepress.errors import Fault
+from gatepress.errors import BadValue, Fault
 from gatepress.git.command import settings_as_env
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
@@ -71,7 +72,24 @@ def step_context(
         now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
         feedback=_feedback(run),
         declared_env=run.confined_env(step),
+        run_on_base=partial(_run_on_base, run, step),
     )
+
+
+def _run_on_base(run: RunContext, asking: Step, names: Sequence[str]) -> bool:
+    """A failure there is only a warning, since it is not the draft's."""
+    if asking.parallel:
+        raise BadValue("The base cannot be built beside other checks.", "Remove `parallel`.")
+    checks = [step for step in run.workflow.checks if step.name in names]
+    with run.site.draft.set_aside():
+        for step in (replace(each, name=f"{each.name} on base") for each in checks):
+            deadline = time.monotonic() + timeout_of(step, "checks")
+            if (
+                RetryLoop(run, step, "checks", None, deadline, True, True).verdict().result
+                != "pass"
+            ):
+                return False
+    return True
 
 
 def _feedback(run: RunContext) -> str:

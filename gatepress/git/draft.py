@@ -3,8 +3,8 @@
 import hashlib
 import os
 import stat
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gatepress import files
@@ -164,6 +164,20 @@ class Draft:
             self._on_paths(drafted, "restore", "-SW", f"--source={self.base}")
             self._not_ignored = set()
             self.set_tree(self.worktree.plumbing.check("write-tree").text)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Meanwhile the files are the base's, with what setup and the checks have left."""
+        self.watch_drafted()
+        tree, paths = self.tree, [change.path for change in self.changes]
+        as_drafted, self._as_drafted = self._as_drafted, {}
+        self.drop(paths)
+        try:
+            yield
+        finally:
+            self._on_paths(paths, "restore", "-SW", f"--source={tree}")
+            self.set_tree(tree)
+            self._as_drafted = self._fingerprints(as_drafted)
 
     def drop_what_could_run(self) -> None:
         """Take out of the draft its links, and its files that are ignored or outside the globs."""

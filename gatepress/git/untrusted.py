@@ -10,13 +10,11 @@ from pathlib import Path
 from gatepress import files
 from gatepress.git.changes import Status, nul_joined, read_status
 from gatepress.git.draft import Draft
-from gatepress.git.worktree import INSTALLS, UNTRUSTED, WHOLE_SITE
+from gatepress.git.worktree import INSTALLS, PACKAGE_STORES, UNTRUSTED, WHOLE_SITE, is_build_cache
 from gatepress.text import globs
 
 # These stay, so that `scope` can tell if a post links to one.
 _MEDIA = re.compile(r"(?i)\.(?:png|jpe?g|gif|webp|avif|svg|pdf|mp3|mp4|webm|ogg)$")
-# In node_modules, any other name with a dot is a build's cache.
-_PACKAGE_STORES = (".bin", ".pnpm", ".store")
 _OF_A_GIT_FOLDER = ("HEAD", "index", "commondir", "gitdir", "objects", "packed-refs", "shallow")
 
 
@@ -48,7 +46,7 @@ class Watch:
             paths.append(hooks)
         for install in self._installs if installs else ():
             has_caches = Path(install).name == "node_modules" and not caches
-            paths += [install + name for name in _PACKAGE_STORES] if has_caches else [install]
+            paths += [install + name for name in PACKAGE_STORES] if has_caches else [install]
         inside = (Path(os.path.normpath(self._root / path)) for path in paths)
         self._protected = [
             path
@@ -118,7 +116,7 @@ class Watch:
 
     def _packages_in(self, install: str) -> set[str]:
         names = files.names_in(self._root / install)
-        return {name for name in names if name in _PACKAGE_STORES or not name.startswith(".")}
+        return {name for name in names if not is_build_cache(Path(install).name, name)}
 
     def _changed(self, path: Path) -> Iterator[Path]:
         if path in self._protected or self._is_spared(path):

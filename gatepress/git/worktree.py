@@ -34,7 +34,9 @@ _NO_PUSH = "/only-gatepress-pushes-after-the-checks"
 _READY, _CLEAN_INDEX = "gatepress-ready", "gatepress-index"
 # A hash of the submodules' settings, as we left them.
 _MODULES = "gatepress-modules"
-_KEPT = ("HEAD", "commondir", "gitdir", "modules", "index", _READY, _CLEAN_INDEX, _MODULES)
+SETUP_CACHE = "gatepress-setup"
+_KEPT = ("HEAD", "commondir", "gitdir", "modules", "index")
+_KEPT_OF_OURS = (_READY, _CLEAN_INDEX, _MODULES, SETUP_CACHE)
 
 # Marks our own commit in the reflog.
 OUR_COMMIT = {"GIT_REFLOG_ACTION": "gatepress"}
@@ -43,8 +45,15 @@ _NEW_COMMIT = re.compile(
 )
 WHOLE_SITE = ("**", "**/*", ".")
 INSTALLS = ("node_modules", ".venv")
+PACKAGE_STORES = (".bin", ".pnpm", ".store")
 # Begins the name of a file that is there while a step may be changing the tools.
 UNTRUSTED = "gatepress-untrusted"
+
+
+def is_build_cache(folder: str, name: str) -> bool:
+    """Whether this name in an install's folder is what builds write there, and no package."""
+    is_hidden = folder == "node_modules" and name.startswith(".") and name not in PACKAGE_STORES
+    return is_hidden or name == "__pycache__"
 
 
 class Worktree:
@@ -109,7 +118,8 @@ class Worktree:
         stale = [*self.git_dir.glob("*.lock"), *self.git_dir.glob("modules/**/index.lock")]
         stale += [path for name in _UNFINISHED_OPERATIONS if (path := self.git_dir / name).exists()]
         # A resumed run must still know what its steps committed.
-        kept = _KEPT + ("logs",) * ((self.git_dir / _READY).read_bytes() == run_id.encode())
+        is_resumed = (self.git_dir / _READY).read_bytes() == run_id.encode()
+        kept = _KEPT + _KEPT_OF_OURS + ("logs",) * is_resumed
         others = [self.git_dir / name for name in files.names_in(self.git_dir) if name not in kept]
         for path in (*stale, *others):
             files.remove(path)

@@ -94,6 +94,10 @@ class Kind(Struct):
         """Built sites to remove before the checks begin, if an earlier run left them."""
         return []
 
+    def build_folders(self) -> list[str]:
+        """Built sites to remove before each round of the checks, whoever left them."""
+        return []
+
     def target(self) -> str | None:
         """The URL that this step would read, for a dry run to show."""
         return None

@@ -144,7 +144,8 @@ class StepContext(NetworkContext):
 
     `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
     `now` is the clock, or in a replay the time at which the draft was first judged.
-    `declared_env` is the part of `env` that a confined step sees.
+    `declared_env` is the part of `env` that a confined step sees. `run_on_base` runs other checks
+    again with the draft set aside, and says whether they passed.
     """
 
     call: Call
@@ -160,6 +161,7 @@ class StepContext(NetworkContext):
     rules: Sequence[LoadedRule]
     now: Callable[[], datetime]
     declared_env: Mapping[str, str]
+    run_on_base: Callable[[Sequence[str]], bool]
 
     @property
     def house_rules(self) -> str:

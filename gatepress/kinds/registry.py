@@ -21,7 +21,8 @@ PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes")
 AFTER_PUSH: tuple[Phase, ...] = ("deploy", "probes")
 
 _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
-    ("command", ("setup", "draft", "checks", "probes"), "gatepress.jobs.command:Command"),
+    ("command", ("draft", "checks", "probes"), "gatepress.jobs.command:Command"),
+    ("command", ("setup",), "gatepress.jobs.setup_command:SetupCommand"),
     ("series", ("draft",), "gatepress.jobs.series:Series"),
     ("template", ("setup", "draft"), "gatepress.jobs.template:Template"),
     ("history", ("draft",), "gatepress.jobs.history:History"),
@@ -31,6 +32,7 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("llm", ("draft",), "gatepress.jobs.llm:Llm"),
     ("agent", ("draft",), "gatepress.jobs.agent:Agent"),
     ("changes", ("checks",), "gatepress.gates.changes:Changes"),
+    ("site", ("checks",), "gatepress.gates.site.check:SiteCheck"),
     ("output", ("checks",), "gatepress.gates.output:Output"),
     ("front_matter", ("checks",), "gatepress.gates.content.front_matter:FrontMatter"),
     ("links", ("checks",), "gatepress.gates.content.links:Links"),

@@ -38,6 +38,25 @@ _EXPLICIT_ID = re.compile(
 )
 _FOOTNOTE = re.compile(r"(?:user-content-)?fn(?:ref)?\d*[-:]?(.+)")
 _INCLUDES = re.compile(r"\{\{|\{%|--8<--|^::: ?\S|^import |\{!", re.MULTILINE)
+_NAMED_FILE = re.compile(
+    r"""(?i)(?<![^\s"'=(\[,])[^\s"'=()\[\],<>{}`]{1,500}\.(?:png|jpe?g|gif|webp|avif|svg)(?![^\s"',)\]}>])"""
+)
+# Two groups of brackets, unless they are an index or citations; or a target with a space in it.
+_RAW_LINK = re.compile(
+    r"(?<![\w\]\\])!?\[(?![\d^@])[^\[\]\n]{1,200}\](?:\[(?![\^@])[^\[\]\n]{0,100}\]"
+    r"| ?\((?:https?://|\.{0,2}/)[^()\n{}]{1,300}\)?|\([^()\n{}]{1,300}\.\w{2,4}\))"
+)
+RAW_LINK_REMEDY = "Define the link's label, or write its target without spaces."
+# Jekyll's ways to begin a path of the site.
+_FROM_THE_ROOT = re.compile(
+    r"""\{\{\s*site\.(?:base)?url\s*\}\}(?:\{\{\s*site\.baseurl\s*\}\})?(/[^\s"'(){}]*\.\w{2,4})\b(?<!html)"""
+    r"""|\{\{\s*["'](/?[^"'\s]*\.\w{2,4})(?<!html)["']\s*\|\s*(?:relative|absolute)_url\s*\}\}"""
+)
+
+
+def raw_links(text: str) -> list[str]:
+    """What was meant as a link or an image, in text that has been rendered."""
+    return _RAW_LINK.findall(text)
 
 
 class Reference(Struct):
@@ -53,6 +72,7 @@ class Document:
     def __init__(self, post: Post) -> None:
         self._post = post
         source = replace_delimited(post.body, _NOT_MARKDOWN, f"{_INLINE_MATHS}|{_CODE}", _blanked)
+        source = _FROM_THE_ROOT.sub(lambda found: found[1] or "/" + found[2].lstrip("/"), source)
         # A footnote of one word would be taken for a link's definition.
         self._source = re.sub(r"(?m)^( {0,3})\[\^[^\]\s]+\]:", r"\1", source)
         self._tokens = _parser().parse(_unindented(self._source))
@@ -73,6 +93,32 @@ class Document:
                 reference.line = self._post.body_line + at
                 found.append(reference)
         return found
+
+    @functools.cached_property
+    def named_files(self) -> list[Reference]:
+        """Images that are named anywhere: in the front matter, an import, a component's option."""
+        post = self._post
+        found = [
+            Reference(post.line_of(key), name, True, "")
+            for key, value in post.front_matter.items()
+            for name in _NAMED_FILE.findall(str(value))
+        ]
+        prose = re.sub(_CODE, lambda code: "\n" * code[0].count("\n"), self._source)
+        for number, line in enumerate(prose.split("\n"), post.body_line):
+            found += [Reference(number, name, True, "") for name in _NAMED_FILE.findall(line)]
+        return found
+
+    @property
+    def raw_links(self) -> list[Reference]:
+        return [
+            Reference(self._post.body_line + token.map[0], text, False)
+            for token in self._tokens
+            if token.type == "inline" and token.map
+            for each in token.children or ()
+            if each.type == "text"
+            for text in raw_links(each.content)
+            if text in token.content  # Its brackets were not escaped.
+        ]
 
     def has_anchor(self, anchor: str) -> bool:
         """Generators slug a heading in many ways, which agree on its letters and on lower case."""

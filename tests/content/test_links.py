@@ -83,7 +83,10 @@ def test_after_a_real_build_its_pages_decide(site):
         base_url="https://blog.example",
     )
     assert run.evidence("gate")["built"] == "public"
-    assert_found(findings(run), WANTED | {"early": "leads to nothing", "guess": "leads to nothing"})
+    wanted = WANTED | {"early": "leads to nothing", "guess": "leads to nothing"}
+    del wanted["html"]  # Hugo leaves it out of the page.
+    wanted["code"] = 'the link "y"'  # And without `passthrough`, it finds a link in mathematics.
+    assert_found(findings(run), wanted | {"other": "posts/old/index.html lacks"})
     assert findings(run, "warnings") == {}
 
 
@@ -154,3 +157,27 @@ def test_a_site_below_its_hosts_root(site):
         base_url="https://a.example/sub/",
     )
     assert (findings(run).keys(), findings(run, "warnings").keys()) == ({"root"}, {"other"})
+
+
+def test_by_the_sources_a_site_may_lie_in_any_folder(site):
+    site.commit(
+        {
+            "website/static/files/map.pdf": "x",
+            "website/content/blog/first.md": "# First\n",
+            "apps/web/public/img/a.png": "x",
+            ".gitignore": "",
+            "assets/there.pdf": "x",
+        }
+    )
+    bodies = {
+        "right": "[a](/files/map.pdf) [b](@/blog/first.md) ![c](/img/a.png) [sic] `[a][b]` m[i][j] "
+        "[1][2] \\[a\\]\\[b\\] [d]({{ site.baseurl }}/assets/there.pdf)",
+        "file": "[a](/files/gone.pdf)",
+        "zola": "[a](@/blog/gone.md)",
+        "liquid": "[Map]({{ site.baseurl }}/assets/gone.pdf)",
+        "label": "See [the first day][one].",
+        "space": "![A heron](my heron.png)",
+    }
+    run = judged(site, {f"website/content/posts/{n}.md": b for n, b in bodies.items()}, "links")
+    assert_found(findings(run), dict.fromkeys(("file", "zola", "liquid"), "gone"))
+    assert findings(run, "warnings").keys() == {"label", "space"}

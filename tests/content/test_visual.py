@@ -85,3 +85,19 @@ def test_without_pillow_the_install_command_is_given(site):
         env={"PYTHONPATH": str(site.root / "without")},
     )
     assert "gatepress[images]" in run.failed_at("gate").failure["next"]
+
+
+@pytest.mark.needs("hugo")
+def test_an_image_that_a_shortcode_gives_is_judged_as_the_page_has_it(site):
+    layouts = {
+        "hugo.toml": "staticDir = ['apps/web/files']",
+        "layouts/home.html": "Home",
+        "layouts/single.html": "<img src=/logo.png>{{ .Content }}",
+        "layouts/shortcodes/photo.html": '<img alt="A" src="/{{ .Get 0 }}">',
+    }
+    pictures = {"logo.png": picture(900, 9), "good.png": picture(), "long.png": picture(900, 9)}
+    site.commit(layouts | {f"apps/web/files/{name}": each for name, each in pictures.items()})
+    bodies = {name: f'{{{{< photo "{name}.png" >}}}}' for name in ("good", "long", "gone")}
+    bodies["plain"] = "![A](/good.png)"
+    run = judged(site, posts(bodies), "visual", before=[step("build", "hugo")], max_width=800)
+    assert_found(findings(run), {"long": "wider than 800", "gone": "does not exist"})

@@ -19,6 +19,7 @@ from gatepress.trace import events
 from gatepress.trace.model import Attempt
 
 _MAX_EVIDENCE = 6000
+_STALE = ("stale_files", "stale_folders", "build_folders")
 
 
 def run(run: RunContext) -> Transition:
@@ -53,7 +54,7 @@ def _clear_stale_files(run: RunContext) -> None:
     times = run.workspace.file_times
     for step in run.workflow.checks:
         own = run.plan.kind_of(step, "checks")
-        if own.stale_files is Kind.stale_files and own.stale_folders is Kind.stale_folders:
+        if all(getattr(own, name) is getattr(Kind, name) for name in _STALE):
             continue
         with suppress(BadValue):  # The step reports this itself, when its turn comes.
             for kind in steps.rendered(run, step, "checks"):
@@ -61,6 +62,7 @@ def _clear_stale_files(run: RunContext) -> None:
                 stale = [file for file in found if file.is_file() and not times.is_fresh(file)]
                 homes = (inside(run.root, name) / "index.html" for name in kind.stale_folders())
                 stale += [h.parent for h in homes if h.is_file() and times.predates_run(h)]
+                stale += [inside(run.root, name) for name in kind.build_folders()]
                 for path in stale:
                     if not run.site.draft.is_tracked(path.relative_to(run.root).as_posix()):
                         files.remove(path)

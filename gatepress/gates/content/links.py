@@ -4,25 +4,24 @@ import re
 import threading
 import time
 from collections import Counter
-from fnmatch import fnmatchcase
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
-from gatepress.errors import Fault
 from gatepress.gates.content.base import ContentGate, Report
-from gatepress.gates.content.routes import OUTPUTS, BaseUrl, Built, Routes, is_computed
+from gatepress.gates.content.built import OUTPUTS, BaseUrl, Built, BuiltSite
+from gatepress.gates.content.routes import Routes, is_computed
+from gatepress.gates.site.page_links import FIX_LINK, PageLinks, is_listed
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net import client
 from gatepress.process.polling import retry
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post
-from gatepress.text.markdown import Document, Reference
+from gatepress.text.markdown import RAW_LINK_REMEDY, Document, Reference
 from gatepress.text.pages import Page
 from gatepress.text.wording import counted, quoted, sentence
 from gatepress.trace.model import Result
 
 _Problem = tuple[Result, str, str]
-_FIX_LINK = "Correct the link or remove it. If it is right, list it under `ignore`."
 _AFTER_BUILD = "Put this check after the build, or name its folder in `built`."
 _LinkStatus = tuple[Result, str]
 
@@ -35,9 +34,10 @@ _NO_SUCH_HOST = ("Name or service not known", "nodename nor servname", "No addre
 
 
 class Links(ContentGate, kw_only=True):
-    """Local links, anchors and images must resolve. After the site's build they are looked up in
-    what it wrote; before it, in the sources, and a route that only a build could confirm is a
-    warning. An external link that blocks us, limits our rate or is slow is a warning too."""
+    """Local links, anchors and images must resolve. After the site's build they are judged as
+    the post's page has them, as by `site`; before it, by the sources, and a route that only a
+    build could confirm is a warning. So is an external link that blocks us, limits our rate or is
+    slow, and one that shows as it was typed."""
 
     external: Annotated[bool, doc("Also ask other sites, several at a time.")] = False
     built: Built = None
@@ -48,26 +48,25 @@ class Links(ContentGate, kw_only=True):
         return [self.built] if self.built else list(OUTPUTS)
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
-        routes = Routes(step, self.built, self.base_url)
-        if self.built and not step.path(self.built).is_dir():
-            raise Fault(
-                f"The folder {self.built} does not exist.",
-                "Put this check after the build, or correct `built`.",
-                point="tool_execution",
-            )
+        built = BuiltSite(step, self.built, self.base_url)
+        routes = Routes(step, built.url)
         counts: Counter[str] = Counter(local=0, external=0, not_judged=0)
         external_links: list[tuple[str, int, str]] = []
         anchors = _Anchors(step, routes)
-        for path, post in posts.items():
-            for reference in anchors.document(path).references:
+        for path in posts:
+            document, page = anchors.document(path), built.page_of(path)
+            if page:
+                counts["local"] += len(page.local)
+                self._judge_page(path, page, routes, report)
+            for reference in document.references:
                 link = reference.target
-                if is_computed(link) or any(
-                    fnmatchcase(link, each.replace("[", "[[]")) for each in self.ignore
-                ):
-                    counts["not_judged"] += 1
+                if is_computed(link) or is_listed(link, self.ignore):
+                    counts["not_judged"] += not page
                 elif (local := routes.local(link)) is not None:
-                    counts["local"] += 1
-                    if problem := _local_problem(routes, anchors, path, post, reference, local):
+                    counts["local"] += not page
+                    if not page and (
+                        problem := _in_sources(routes, anchors, path, reference, local)
+                    ):
                         report.add(problem[0], path, reference.line, *problem[1:])
                 elif self.external and re.match(r"(?i)(?:https?:)?//", link):
                     counts["external"] += 1
@@ -76,12 +75,23 @@ class Links(ContentGate, kw_only=True):
                     )
                 else:
                     counts["not_judged"] += 1
-        report.evidence |= {"links": dict(counts), "built": routes.built}
+            for raw in document.raw_links:
+                if not page or raw.target in page.build.page(page.file).prose:
+                    cause = f"{quoted(raw.target)} shows as it was typed."
+                    report.add("warn", path, raw.line, cause, RAW_LINK_REMEDY)
+        report.evidence |= {"links": dict(counts), "built": built.folder}
         if external_links:
             _judge_external(step, external_links, report)
         others = f"; {counts['not_judged']} not judged" if counts["not_judged"] else ""
         external = f" and {counts['external']} external" if self.external else ""
         return f"{counted(counts['local'], 'local link')}{external} resolved{others}."
+
+    def _judge_page(self, path: str, page: PageLinks, routes: Routes, report: Report) -> None:
+        for problem in page.problems():
+            if problem.target.state == "missing" and routes.is_redirected(problem.target.path):
+                problem.result, problem.cause = "warn", "is left to the host to redirect."
+            if not page.is_listed(problem, self.ignore):
+                report.add(problem.result, path, problem.line, problem.message, problem.remedy)
 
 
 def _judge_external(step: StepContext, links: list[tuple[str, int, str]], report: Report) -> None:
@@ -96,7 +106,7 @@ def _judge_external(step: StepContext, links: list[tuple[str, int, str]], report
                 path,
                 line,
                 f"{url} {what}",
-                _FIX_LINK if result == "fail" else "Open it yourself.",
+                FIX_LINK if result == "fail" else "Open it yourself.",
             )
 
 
@@ -116,37 +126,34 @@ class _Anchors:
         if file.endswith((".html", ".htm")):
             if file not in self._pages:
                 self._pages[file] = Page((self._step.root / file).read_bytes(), "text/html").anchors
-            is_built = self._routes.built and file.startswith(f"{self._routes.built}/")
-            return anchor in self._pages[file] or (False if is_built else None)
+            return anchor in self._pages[file] or None
         if not file.lower().endswith(MARKDOWN_SUFFIXES):
             return True  # A PDF's page or a video's time.
         document = self.document(file)
-        if page := self._routes.page_of(file, self._routes.read(file)):
-            return self.has(page, anchor) or (None if document.has_anchor(anchor) else False)
         return document.has_anchor(anchor) or (False if document.is_self_contained else None)
 
 
-def _local_problem(
-    routes: Routes, anchors: _Anchors, path: str, post: Post, reference: Reference, link: str
+def _in_sources(
+    routes: Routes, anchors: _Anchors, path: str, reference: Reference, link: str
 ) -> _Problem | None:
     what = f"the {'image' if reference.is_image else 'link'} {quoted(reference.target)}"
     if not link:
-        return "fail" if reference.is_image else "warn", f"{what} is empty.", _FIX_LINK
-    target = routes.resolve(path, post, link)
+        return "fail" if reference.is_image else "warn", f"{what} is empty.", FIX_LINK
+    target = routes.resolve(path, link)
     if target.state == "missing":
-        return "fail", f"{what} leads to nothing in the site.", _FIX_LINK
+        return "fail", f"{what} leads to nothing in the site.", FIX_LINK
     if target.state == "likely":
         return (
             "warn",
             f"{what} may be a route of the site, which its files do not confirm.",
-            "Open it yourself." if routes.built else _AFTER_BUILD,
+            _AFTER_BUILD,
         )
     anchor = unquote(link.partition("#")[2]).partition(":~:")[0]
     if not target.file or anchor in ("", "top") or reference.is_image:
         return None
     match anchors.has(target.file, anchor):
         case False:
-            return "fail", f"{what} names an anchor that {target.file} lacks.", _FIX_LINK
+            return "fail", f"{what} names an anchor that {target.file} lacks.", FIX_LINK
         case None:
             return (
                 "warn",

@@ -1,29 +1,20 @@
-"""Where a post's local link or image leads: in the built site if there is one, else its sources."""
+"""Where a post's local link or image seems to lead, by the sources of a site that is not built."""
 
 import os
 import posixpath
 import re
 from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Literal
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from gatepress.kinds.context import StepContext
-from gatepress.kinds.options import SitePath, Url, doc
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
-from gatepress.text.pages import Page
 from gatepress.text.prose import PROSE_SUFFIXES, letters
 
-Built = Annotated[
-    SitePath | None,
-    doc("The built site's folder. By default, a usual one that an earlier check has just written."),
-]
-BaseUrl = Annotated[Url | None, doc("The site's address. Links to it count as local.")]
-
-OUTPUTS = ("public", "_site", "site", "dist", "out", "output", "build")
 _ROOTS = (
     "static",
     "public",
@@ -72,13 +63,11 @@ def is_computed(link: str) -> bool:
 
 
 class Routes:
-    def __init__(self, step: StepContext, built: str | None, base_url: str | None) -> None:
+    def __init__(self, step: StepContext, base_url: str | None) -> None:
         self._step, self._root = step, os.path.realpath(step.root)
         self._base = re.sub(r"^https?:", "", (base_url or "").rstrip("/"))
         self._prefix = "/" + self._base[2:].partition("/")[2]
         self._posts: dict[str, Post] = {}
-        self._links: dict[str, set[str]] = {}
-        self.built = built or next(filter(self._was_just_built, OUTPUTS), None)
 
     def local(self, link: str) -> str | None:
         """The link from the site's root or the post, if it does not lead elsewhere."""
@@ -87,31 +76,18 @@ class Routes:
             return self._prefix.rstrip("/") + "/" + bare[len(self._base) :].lstrip("/")
         return None if re.match(r"[A-Za-z][A-Za-z0-9+.-]*:|//", link) else link
 
-    def resolve(self, source: str, post: Post, link: str) -> Target:
+    def resolve(self, source: str, link: str) -> Target:
         path = unquote(re.split("[?#]", link)[0])
         if not path:
             return Target("found", source)
-        if (page := self.page_of(source, post)) and path in self._links_in(page):
-            return self._resolve_in_build(page, path)
         in_sources = bool(_PELICAN.match(path)) or path.lower().endswith(MARKDOWN_SUFFIXES)
-        path = re.sub(r"^[@~]/?", "/src/", _PELICAN.sub("", path))
+        path = re.sub(r"^[@~]/?", "/", _PELICAN.sub("", path))
         if self._prefix != "/" and f"{path}/".startswith(f"{self._prefix}/"):
             path = path[len(self._prefix) :] or "/"
         folder = posixpath.dirname(source)
-        if path.startswith("/"):
-            if self.built and (file := self._page(f"{self.built}{path}", (".html",))):
-                return Target("found", file)
-            # The build decides whether a route exists. A file may still be one that it processes.
-            if self.built and not in_sources and posixpath.splitext(path)[1] in ("", ".html"):
-                return Target("likely" if self._is_redirected(path) else "missing")
-            starts = [*_ROOTS, *_ancestors(folder)]
+        if path.startswith("/"):  # The site's root may be any folder that the post lies in.
+            starts = [posixpath.join(up, each) for up in _ancestors(folder) for each in _ROOTS]
         else:
-            if (
-                page
-                and not in_sources
-                and (file := self._page(f"{posixpath.dirname(page)}/{path}", (".html",)))
-            ):
-                return Target("found", file)
             # Most generators give a post a folder of its own, one level further down.
             starts = [folder] + [posixpath.splitext(source)[0]] * (
                 not path.lower().endswith(MARKDOWN_SUFFIXES)
@@ -119,64 +95,19 @@ class Routes:
         for start in starts:
             if file := self._page(posixpath.join(start, path.lstrip("/")), _PAGE_SUFFIXES):
                 return Target("found", file)
-        return self._by_name(path, sure=in_sources or (not path.startswith("/") and bool(page)))
+        return Target("missing") if in_sources else self._by_name(path)
 
-    def _resolve_in_build(self, page: str, path: str) -> Target:
-        """The generator left this link as written, so its sources no longer count."""
-        folder = posixpath.dirname(page.removeprefix(str(self.built)))
-        route = posixpath.normpath(posixpath.join(self._prefix.rstrip("/") + folder, path))
-        inside = f"{route}/".startswith(self._prefix.rstrip("/") + "/")
-        file = self._page(
-            f"{self.built}/{route[len(self._prefix) :] if inside else route}", (".html",)
-        )
-        if inside and file:
-            return Target("found", file)
-        # Beyond the site's own folder, the host may serve another site.
-        return Target("likely" if self._is_redirected(route) or not (inside or file) else "missing")
-
-    def _links_in(self, page: str) -> set[str]:
-        if page not in self._links:
-            written = Page((self._step.root / page).read_bytes(), "text/html").links
-            local = filter(None, map(self.local, written))
-            self._links[page] = {unquote(re.split("[?#]", link)[0]) for link in local}
-        return self._links[page]
-
-    def resolve_loosely(self, source: str, post: Post, link: str) -> Target:
+    def resolve_loosely(self, source: str, link: str) -> Target:
         """A theme looks for a cover beside the post, or from one of the site's roots."""
-        target = self.resolve(source, post, link)
-        return target if target.file else self.resolve(source, post, "/" + link.lstrip("./"))
-
-    def page_of(self, source: str, post: Post) -> str | None:
-        """The built page of a post, if only one has its name."""
-        if not self.built:
-            return None
-        for name in (
-            post.get("slug"),
-            post.get("permalink") or post.get("url"),
-            source,
-            post.title,
-        ):
-            pages = self._built_pages.get(_name_of(str(name or "")), [])
-            if len(pages) > 1:
-                parts = set(posixpath.splitext(source)[0].split("/"))
-                pages = [
-                    page
-                    for page in pages
-                    if set(page.removeprefix(f"{self.built}/").split("/")[:-1]) <= parts
-                ]
-                pages = sorted(pages, key=len)[-1:]
-            if name and pages:
-                return pages[0]
-        return None
+        target = self.resolve(source, link)
+        return target if target.file else self.resolve(source, "/" + link.lstrip("./"))
 
     def read(self, file: str) -> Post:
         if file not in self._posts:
             self._posts[file] = read_post(decode((self._step.root / file).read_bytes(), "replace"))
         return self._posts[file]
 
-    def _by_name(self, path: str, *, sure: bool) -> Target:
-        if sure:
-            return Target("missing")
+    def _by_name(self, path: str) -> Target:
         if posixpath.splitext(path.rstrip("/"))[1].lower() not in (
             "",
             ".html",
@@ -187,12 +118,12 @@ class Routes:
                 file
                 for file in self._files
                 if file.endswith(tail)
-                and file.startswith(("themes/", "static/", "assets/", "public/"))
+                and re.match("themes/|(?:.*/)?(?:static|assets|public)/", file)
             ]
             return (
                 Target("found", copied[0])
                 if copied and path.startswith("/")
-                else Target("likely" if copied and not self.built else "missing")
+                else Target("likely" if copied else "missing")
             )
         if path == "/":
             return Target("found")
@@ -200,7 +131,7 @@ class Routes:
         known = (
             name in self._names
             or _GENERATED.search(path)
-            or self._is_redirected(path)
+            or self.is_redirected(path)
             or name in self._declared
         )
         return Target("likely" if known else "missing")
@@ -222,11 +153,7 @@ class Routes:
                 return posixpath.normpath(name)
         return None
 
-    def _was_just_built(self, folder: str) -> bool:
-        index = self._step.root / folder / "index.html"
-        return index.is_file() and self._step.written_in_this_attempt(index)
-
-    def _is_redirected(self, path: str) -> bool:
+    def is_redirected(self, path: str) -> bool:
         for file in (
             "_redirects",
             "static/_redirects",
@@ -260,20 +187,10 @@ class Routes:
         parts = {each for value in values for each in (value, *value.split(","))}
         return {_name_of(each.strip(" \r\"'[]")) for each in parts}
 
-    @cached_property
-    def _built_pages(self) -> dict[str, list[str]]:
-        pages: dict[str, list[str]] = {}
-        for folder, _, names in os.walk(os.path.join(self._root, self.built or "")):
-            for name in names:
-                if name.endswith(".html"):
-                    page = f"{folder[len(self._root) + 1 :]}/{name}"
-                    pages.setdefault(_name_of(page), []).append(page)
-        return pages
-
 
 def _ancestors(folder: str) -> list[str]:
     parts = folder.split("/")
-    return ["/".join(parts[:count]) for count in range(1, len(parts))] if len(parts) > 1 else parts
+    return ["/".join(parts[:count]) for count in range(len(parts) + 1)]
 
 
 def _name_of(path: str) -> str:

@@ -12,11 +12,13 @@ from msgspec import Struct, field
 from gatepress.errors import BadValue, Fault
 from gatepress.files import MIB
 from gatepress.gates.content.base import ContentGate, Report
-from gatepress.gates.content.routes import OUTPUTS, BaseUrl, Built, Routes, is_computed
+from gatepress.gates.content.built import OUTPUTS, BaseUrl, Built, BuiltSite
+from gatepress.gates.content.post_images import PostImages
+from gatepress.gates.content.routes import Routes, Target
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Text, doc, matching
 from gatepress.text.front_matter import Post
-from gatepress.text.markdown import Document, Reference
+from gatepress.text.markdown import Reference
 from gatepress.text.wording import counted, listed, quoted
 from gatepress.trace.model import Result, worst
 
@@ -161,7 +163,8 @@ class Visual(ContentGate, kw_only=True):
         return [self.built] if self.built else list(OUTPUTS)
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
-        routes = Routes(step, self.built, self.base_url)
+        built = BuiltSite(step, self.built, self.base_url)
+        routes = Routes(step, built.url)
         seen: dict[str, list[dict[str, Any]]] = {"cover": [], "inline": []}
         for path, post in posts.items():
             cover = self._cover(post)
@@ -173,13 +176,15 @@ class Visual(ContentGate, kw_only=True):
                     "the post has no cover.",
                     f"Name one in `{self.cover[0] if self.cover else 'cover'}`.",
                 )
-            inline = [each for each in Document(post).references if each.is_image]
+            shown = PostImages(path, post, routes, built)
+            inline = shown.inline(besides=cover)
             for role, image in [("cover", cover)] * bool(cover) + [
                 ("inline", each) for each in inline
             ]:
                 assert image
                 facts: dict[str, Any] = {"post": path, "image": image.target[:200]}
-                problems = list(self._problems(step, routes, (path, post), image, role, facts))
+                target = shown.locate(image, is_cover=role == "cover")
+                problems = list(self._problems(step, target, image, role, facts))
                 for result, cause, remedy in problems:
                     report.add(
                         result,
@@ -216,18 +221,15 @@ class Visual(ContentGate, kw_only=True):
     def _problems(
         self,
         step: StepContext,
-        routes: Routes,
-        within: tuple[str, Post],
+        target: Target | None,
         image: Reference,
         role: str,
         facts: dict[str, Any],
     ) -> Iterator[_Problem]:
         if image.alt is None:
             yield "warn", "has no alt text.", "Describe it for those who cannot see it."
-        link = None if is_computed(image.target) else routes.local(image.target)
-        if link is None:
+        if target is None:
             return
-        target = (routes.resolve_loosely if role == "cover" else routes.resolve)(*within, link)
         if target.state == "likely":
             yield "warn", "could not be traced to a file.", "Put this check after the build."
             return

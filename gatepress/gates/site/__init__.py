@@ -1,0 +1,1 @@
+"""The `site` check, and the reading of a built site that `links`, `visual` and `init` share."""

@@ -1,0 +1,162 @@
+"""A built site: its files, the address that it was built for, and where a link in it leads."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
+
+from msgspec import Struct
+
+from gatepress.gates.site.built_page import BuiltPage
+
+PAGE_SUFFIXES = (".html", ".htm")
+_NO_ORIGIN = "http://site.invalid"
+_LARGEST_REDIRECT = 2000
+_REFRESH = re.compile(rb"(?i)<meta\s[^>]*http-equiv\s*=\s*\W?refresh[^>]*>")
+_LISTED_URL = re.compile(rb"""<(?:loc|link)(?:>|\s[^>]*?href=["'])\s*([^<\s"']+)""")
+_LISTS = ("sitemap.xml", "sitemap-0.xml", "feed.xml", "atom.xml", "rss.xml", "index.xml")
+# Hosts resize an image on request, and its path is in the query.
+_IMAGE_SERVICES = ("/_next/image", "/_vercel/image", "/.netlify/images", "/_image")
+
+
+class Target(Struct):
+    """`path` is from the host's root. One that is `outside` is on the site's host but beyond its
+    base path, where another site may be."""
+
+    state: Literal["found", "missing", "outside", "elsewhere"]
+    path: str = ""
+    anchor: str = ""
+    file: str | None = None
+
+
+class Build:
+    """Files are named from `folder`. `url` is where the site is published, if that is known."""
+
+    def __init__(self, folder: Path, url: str | None = None) -> None:
+        self.folder, self.url = folder, url and url.rstrip("/") + "/"
+        self.files = set(_walk(str(folder)))
+        self._parsed: dict[str, BuiltPage] = {}
+
+    @cached_property
+    def pages(self) -> set[str]:
+        """Less those that only redirect."""
+        return {f for f in self.files if f.endswith(PAGE_SUFFIXES) and not self._redirects(f)}
+
+    def read(self, file: str) -> bytes:
+        with open(f"{self.folder}/{file}", "rb", buffering=0) as stream:
+            return stream.readall()
+
+    def page(self, file: str) -> BuiltPage:
+        if file not in self._parsed:
+            self._parsed[file] = BuiltPage(self.read(file))
+        return self._parsed[file]
+
+    @cached_property
+    def address(self) -> tuple[str, str] | None:
+        """The origin, which may be empty, and the base path that the build's own links assume."""
+        votes = Counter(filter(None, map(self._base_of, self._own_urls())))
+        return max(votes, key=lambda each: (bool(each[0]), votes[each]), default=None)
+
+    def url_of(self, file: str) -> str | None:
+        """In the form that the site itself gives it: with `.html`, a slash, or neither."""
+        base, route = self.url or "".join(self.address or ()), route_of(file)
+        canonical = self.page(file).canonical
+        if canonical and (target := self.resolve(file, canonical)).file == file:
+            forms = (route.removesuffix("/"), route.removesuffix(".html"))
+            route = next((each for each in forms if target.path.endswith(f"/{each}")), route)
+        return base + quote(os.fsencode(route), "/@:+,=") if "://" in base else None
+
+    def resolve(self, page: str, link: str) -> Target:
+        here = _NO_ORIGIN + quote(os.fsencode(self._prefix + route_of(page)))
+        try:
+            url = urlsplit(urljoin(urljoin(here, self.page(page).base), link.replace("\\", "/")))
+            host = _host_of(url.geturl())
+        except ValueError:
+            return Target("missing", link)
+        if url.scheme not in ("http", "https") or host not in self._prefixes:
+            return Target("elsewhere")
+        query = dict(parse_qsl(url.query))
+        if url.path.rstrip("/").endswith(_IMAGE_SERVICES) and query.keys() & {"url", "href"}:
+            return self.resolve(page, query.get("url") or query["href"])
+        path = re.sub("/+", "/", "/" + unquote(url.path, errors="surrogateescape"))
+        prefix, anchor = self._prefixes[host], unquote(url.fragment).partition(":~:")[0]
+        if not f"{path}/".startswith(prefix):
+            lacks_prefix = host == _host_of(_NO_ORIGIN) and path != "/" and self.find(path[1:])
+            return Target("missing" if lacks_prefix else "outside", path)
+        file = self.find(path[len(prefix) :])
+        return Target("found" if file else "missing", path, anchor, file)
+
+    def find(self, route: str) -> str | None:
+        """The file that hosts serve for this path from the site's base."""
+        names = [f"{route.rstrip('/')}/index{suffix}".lstrip("/") for suffix in PAGE_SUFFIXES]
+        names += [] if route.endswith("/") else [route, f"{route}.html"]
+        names += [f"{route.rstrip('/')}/index.xml"]
+        return next((name for name in names if name in self.files), None)
+
+    @cached_property
+    def _prefix(self) -> str:
+        if self.url:
+            return unquote(urlsplit(self.url).path)
+        return self.address[1] if self.address else "/"
+
+    @cached_property
+    def _prefixes(self) -> dict[str, str]:
+        """The base path on each host that stands for the site."""
+        origin, prefix = self.address or ("", "")
+        own = {_host_of(origin): prefix} if origin else {}
+        return own | {_host_of(url): self._prefix for url in (_NO_ORIGIN, self.url) if url}
+
+    def _redirects(self, file: str) -> bool:
+        is_small = os.stat(f"{self.folder}/{file}").st_size < _LARGEST_REDIRECT
+        found = is_small and _REFRESH.search(self.read(file))
+        return bool(found and b"url" in found[0].lower())
+
+    def _own_urls(self) -> Iterator[str]:
+        """Those by which the site names its own files."""
+        for name in (name for name in _LISTS if name in self.files):
+            found = _LISTED_URL.findall(self.read(name)[:100_000])
+            yield from (each.decode(errors="replace") for each in found[:30])
+        for file in sorted(self.pages, key=len)[:2] + sorted(self.pages, key=len)[-3:]:
+            page = self.page(file)
+            yield from filter(None, [page.canonical])
+            # One with a host may be a library's, whose path happens to end as one of ours does.
+            assets = (each.url for each in page.links if each.tag in ("link", "script"))
+            yield from (url for url in assets if re.match("/(?!/)", url))
+
+    def _base_of(self, url: str) -> tuple[str, str] | None:
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            origin, path = (
+                f"{parts.scheme}://{parts.netloc}" * bool(parts.netloc),
+                unquote(parts.path),
+            )
+            for slash in re.finditer("/", path) if path.startswith("/") else ():
+                if (file := self.find(path[slash.end() :])) and file != "index.html":
+                    return origin if parts.scheme else "", path[: slash.end()]
+        return None
+
+
+def route_of(file: str) -> str:
+    return re.sub(r"(?<![^/])index\.html?$", "", file)
+
+
+def _host_of(url: str) -> str:
+    return urlsplit(url).netloc.lower().removeprefix("www.")
+
+
+def _walk(root: str) -> Iterator[str]:
+    """A link that leads out of the folder would not be deployed."""
+    real, pending = os.path.realpath(root) + os.sep, [root] * os.path.isdir(root)
+    while pending:
+        for entry in os.scandir(pending.pop()):
+            if entry.is_dir(follow_symlinks=False):
+                pending += [entry.path] * (entry.name != ".git")
+            elif entry.is_file() and (
+                not entry.is_symlink() or os.path.realpath(entry).startswith(real)
+            ):
+                yield entry.path[len(root) + 1 :]

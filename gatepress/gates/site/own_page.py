@@ -1,0 +1,134 @@
+"""Finds a post's own page in a build by its text, among the pages that quote it."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from msgspec import Struct
+
+from gatepress.gates.site.build import PAGE_SUFFIXES, Build, route_of
+from gatepress.gates.site.built_page import words
+from gatepress.text.decoding import unescape_html
+from gatepress.text.front_matter import read_post
+from gatepress.text.prose import letters, passages
+
+# Text that no generator escapes or respells, and that can be sought in a page's bytes.
+_PLAIN = re.compile(r"[^\W_]+(?: [^\W_]+){0,3}")
+_PHRASES, _MOST_CANDIDATES = 6, 60
+# With fewer letters than this, a post's text could be on any page.
+_LITTLE = 30
+# The share of its text that a page must show: with the post's title, and without.
+_WITH_TITLE, _WITHOUT_TITLE = 0.5, 0.9
+
+
+class Match(Struct):
+    """The page has this `share` of the post's text, and lacks the `unshown` passages."""
+
+    file: str
+    share: float
+    unshown: list[str]
+
+
+class Source:
+    """A post as it is written."""
+
+    def __init__(self, path: str, text: str) -> None:
+        self.path, self.text, self.post = path, text, read_post(text)
+        title = re.sub(r"<[a-z/][^<>]*>", "", self.post.title or "")
+        self.title = words(unescape_html(title)) if letters(title) else None
+        stem = re.sub(r"(?:/_?index)?(?:\.[\w-]{2,5})?\.\w+$", "", path)
+        self.name = _name_of(re.sub(r"^[\d-]{11}", "", posixpath.basename(stem)))
+
+    @cached_property
+    def passages(self) -> dict[str, str]:
+        """By their letters. Generators may drop HTML, so it counts only if there is no more."""
+        found = passages(self.path, self.text, html_blocks=False) or passages(self.path, self.text)
+        return {key: passage for passage in found if len(key := letters(passage)) > 2}
+
+    @cached_property
+    def phrases(self) -> list[bytes]:
+        """The longest from each stretch of the post, and from its title."""
+        every = [each for passage in self.passages.values() for each in _PLAIN.findall(passage)]
+        size = -(-len(every) // _PHRASES) or 1
+        stretches = [every[at : at + size] for at in range(0, len(every), size)]
+        stretches += filter(None, [_PLAIN.findall(self.post.title or "")])
+        return list(dict.fromkeys(max(each, key=len)[:40].encode() for each in stretches))
+
+
+def find_page(build: Build, source: Source, among: Iterable[str]) -> Match | None:
+    matches = filter(None, (_match(build, source, f) for f in _candidates(build, source, among)))
+    return max(matches, key=lambda each: _rank(build, source, each), default=None)
+
+
+def _candidates(build: Build, source: Source, among: Iterable[str]) -> Collection[str]:
+    """The pages with the most of its phrases. Only these are parsed."""
+    named = {source.name, _name_of(str(source.post.get("slug") or ""))} - {""}
+    scores = {}
+    for file in among:
+        content = build.read(file)
+        if score := sum(p in content for p in source.phrases) + 2 * (_page_name(file) in named):
+            scores[file] = score
+    least = max(scores.values(), default=0) / 3
+    best = sorted(scores, key=lambda file: (-scores[file], file))[:_MOST_CANDIDATES]
+    return [file for file in best if scores[file] >= least]
+
+
+def _match(build: Build, source: Source, file: str) -> Match | None:
+    page, size = build.page(file), sum(map(len, source.passages))
+    unshown = {key: text for key, text in source.passages.items() if key not in page.letters}
+    share = 1 - sum(map(len, unshown)) / (size or 1)
+    if share < _WITH_TITLE or _lists(build, source, file):
+        return None
+    is_titled = _has_title(build, source, file) or _has_heading(build, source, file)
+    if size < _LITTLE:
+        is_own = not unshown and (is_titled or _page_name(file) == source.name)
+    elif source.title and not is_titled:  # It may be an earlier post from the same template.
+        is_own = share >= (_WITHOUT_TITLE if source.title in words(page.text) else 1)
+    else:
+        is_own = is_titled or share >= _WITHOUT_TITLE
+    return Match(file, share, list(unshown.values())) if is_own else None
+
+
+def _lists(build: Build, source: Source, file: str) -> bool:
+    """Whether the page links to the post by its title, as a home or tag page does."""
+    if not source.title or (_has_title(build, source, file) and _page_name(file) == source.name):
+        return False
+    targets = [build.resolve(file, url) for url in build.page(file).links_named(source.title)]
+    own = [target for target in targets if target.state != "elsewhere"]
+    if not own or any(target.file == file for target in own):
+        return False
+    # A post may link to a sequel whose title begins as its own does.
+    return not (_has_title(build, source, file) and all(target.file for target in own))
+
+
+def _rank(build: Build, source: Source, match: Match) -> tuple[object, ...]:
+    file = match.file
+    parts = set(re.split(r"[/.]", source.path)) - {"index"}
+    return (
+        round(match.share, 1),
+        _has_title(build, source, file),
+        _page_name(file) == source.name,
+        file != "index.html",
+        _has_heading(build, source, file),
+        match.share,
+        -len(parts.symmetric_difference(re.split(r"[/.]", file))),
+        -len(build.page(file).letters),
+    )
+
+
+def _has_title(build: Build, source: Source, file: str) -> bool:
+    return bool(source.title and source.title in words(build.page(file).title or ""))
+
+
+def _has_heading(build: Build, source: Source, file: str) -> bool:
+    return source.title in build.page(file).headings
+
+
+def _page_name(file: str) -> str:
+    name = route_of(file).rstrip("/").rpartition("/")[2]
+    return _name_of(name.rpartition(".")[0] if name.endswith(PAGE_SUFFIXES) else name)
+
+
+def _name_of(text: str) -> str:
+    return re.sub(r"[\W_]+", "", text.casefold())

@@ -1,0 +1,188 @@
+"""The `site` check, on what the real Hugo builds."""
+
+import pytest
+from harness.hosts import BuildingHost, Reply
+from harness.sites import step, write
+
+pytestmark = pytest.mark.needs("hugo")
+NEW = "content/posts/new.md"
+TEXT = "The keeper counted eleven ships tonight, and one of them carried no light at all."
+HEAD = "<!doctype html><meta charset=utf-8><title>{{ .Title }} | Blog</title><a href=/dead/>x</a>"
+LIST = "{{ range .RegularPagesRecursive | default .Pages }}<h2><a href={{ .RelPermalink }}>{{ .Title }}</a></h2>{{ .Content }}{{ end }}"  # noqa: E501
+SITE = {
+    "hugo.toml": 'baseURL = "https://blog.example/"\n',
+    "layouts/single.html": HEAD + "<img class=og src=og.png><h1>{{ .Title }}</h1>{{ .Content }}",
+    "layouts/list.html": HEAD + LIST,
+    "layouts/posts/rss.xml": "<rss>{{ range .Pages }}<item>{{ .Plain | htmlEscape | safeHTML }}</item>{{ end }}</rss>",  # noqa: E501
+    "layouts/shortcodes/photo.html": '<p><img src="/{{ .Get 0 }}"></p>',
+    "content/index.md": None,
+    "content/posts/one.md": "---\ntitle: One\ntags: [alone]\n---\n## Tides\n\nThe first post is about the tide tables.\n",  # noqa: E501
+    "content/posts/two.md": "---\ntitle: Two\n---\nThe second post has [a link](/posts/one/#tides) and ![a map](/map.png).\n",  # noqa: E501
+    "static/map.png": "x",
+    ".gitignore": "public/\n.hugo_build.lock\n",
+}
+
+
+def post(head="", body=""):
+    return (
+        f"---\ntitle: Ships & lights\ntags: [ships]\n{head}\n---\n{TEXT}\n\n{body}".strip() + "\n"
+    )
+
+
+def drafting(site, files, *, shell="true", keys=None, **options):
+    write(site.project / "new", files | {".keep": ""})
+    copy = f'cp -R "$GATEPRESS_PROJECT/new/." . && rm .keep && {shell}'
+    built = {"name": "built", "uses": "site", "dir": "public", "build": "build"} | options
+    return site.workflow(
+        draft=[step("write", copy)],
+        checks=[step("build", "hugo"), built],
+        commit={"paths": ["content/**", "static/**"], "allow": ["add", "modify", "delete"]},
+        **keys or {},
+    )
+
+
+@pytest.fixture(autouse=True)
+def hugo(site):
+    site.commit(SITE)
+
+
+def test_the_page_is_found_by_its_text_and_probed_and_its_base_is_remembered(site):
+    with BuildingHost(site, "hugo", "public") as host:
+        probe = {"name": "page", "for_each": "steps.built.pages", "url": "{{ item.url }}"}
+        keys = {"probes": [probe | {"title": "{{ item.title }}", "fresh": True, "timeout": "2s"}]}
+        keys["deploy"] = {"uses": "version_url", "url": f"{host.url}/version.txt"}
+        keys["deploy"]["interval"] = "20ms"
+        files = {NEW: post("url: /2020/하루/x", "[a](/posts/one/#tides) ![b](/map.png)")}
+        first = drafting(site, files, keys=keys, url=host.url).run().ended("success")
+        other = "---\ntitle: Ships\n---\nAnother night, with fog so thick that nothing was seen.\n"
+        second = drafting(site, {"content/posts/fog.md": other}, keys=keys, url=host.url).run()
+    assert first.evidence("built")["pages"] == [
+        {
+            "post": NEW,
+            "file": "public/2020/하루/x/index.html",
+            "url": f"{host.url}/2020/%ED%95%98%EB%A3%A8/x/",
+            "title": "Ships & lights",
+        }
+    ]
+    bases = [run.ended("success").evidence("built")["base"] for run in (first, second)]
+    assert (bases, second.attempts("build on base")) == (["built", "remembered"], [])
+    assert set(second.verification.values()) == {"pass"}
+
+
+FAULTS = {
+    "future": ({NEW: post("date: 2999-01-01")}, "has no page"),
+    "draft": ({NEW: post("draft: true")}, "has no page"),
+    "only listed": ({NEW: post("build: {render: link}")}, "has no page"),
+    "copy": ({NEW: SITE["content/posts/one.md"].replace("tags", "draft: true\nt")}, "has no page"),
+    "link": ({NEW: post(body="[a](/posts/gone/)")}, 'new.md:8: the link "/posts/gone/" leads'),
+    "own host": ({NEW: post(body="[a](https://www.blog.example/gone)")}, "leads to nothing"),
+    "as the layout": ({NEW: post(body="[a](/dead/)")}, "leads to nothing"),
+    "anchor": ({NEW: post(body="[a](/posts/one/#ebb)")}, "names an anchor"),
+    "image": ({NEW: post(body="![a](map.png)")}, 'the image "map.png"'),
+    "shortcode": ({NEW: post(body="{{< photo gone >}}")}, 'the image "/gone"'),
+    "home": ({NEW: post("url: /")}, ("takes the place of index.html", "has no page")),
+    "slug": ({NEW: post("slug: two")}, ("takes the place of posts/two/", "has no page")),
+    "bundle": ({"content/posts/index.md": post()}, "vanish: posts/one/index.html"),
+    "feed": ({NEW: post(body="A\x0bB")}, "spoils posts/index.xml"),
+    "heading": (
+        {"content/posts/one.md": SITE["content/posts/one.md"].replace("Tides", "Ebb")},
+        "breaks posts/two/index.html",
+    ),
+    "edited slug": (
+        {"content/posts/two.md": SITE["content/posts/two.md"].replace("Two", "Two\nslug: one")},
+        ("takes the place of posts/one/", "has no page"),
+    ),
+    "deleted post": ("rm content/posts/one.md", "breaks posts/two/index.html"),
+    "deleted image": ("rm static/map.png", "breaks posts/two/index.html"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_is_named_though_the_base_is_remembered(site, fault):
+    change, causes = FAULTS[fault]
+    drafting(site, {NEW: post()}).run("--dry-run").ended("dry_run")
+    (site.project / "new" / NEW).unlink()
+    files, shell = ({}, change) if isinstance(change, str) else (change, "true")
+    run = drafting(site, files, shell=shell).run("--dry-run").failed_at("built")
+    found = " ".join(run.evidence("built")["problems"])
+    assert any(each in found for each in ([causes] if isinstance(causes, str) else causes)), found
+
+
+@pytest.mark.parametrize(
+    "shell",
+    [
+        "echo 'One more line, which is new.' >> content/posts/one.md",
+        "sed -i s/alone/together/ content/posts/one.md",
+        "rm content/posts/two.md",
+        "mv content/posts/two.md content/posts/second.md",
+        "echo 'Words for the top of the list.' > content/posts/_index.md",
+        "echo x > static/other.png",
+    ],
+)
+def test_an_ordinary_edit_is_no_fault(site, shell):
+    assert drafting(site, {}, shell=shell).run().ended("success").results("built") == ["pass"]
+
+
+def test_faults_that_the_base_has_are_not_the_drafts(site):
+    site.commit({"content/posts/old.md": "---\ntitle: Old\n---\nA\x0bB, an old [link](/gone/).\n"})
+    more = "echo 'A line that has been added to it.' >> content/posts/old.md"
+    run = drafting(site, {NEW: post()}, shell=more).run().ended("success")
+    assert (run.results("built"), len(run.evidence("built")["pages"])) == (["pass"], 2)
+
+
+def test_translations_with_one_text_each_get_their_own_page(site):
+    site.commit({"hugo.toml": "[languages.en]\nweight = 1\n[languages.de]\nweight = 2\n"})
+    run = drafting(site, {NEW: post(), "content/posts/new.de.md": post()}).run().ended("success")
+    assert {each["post"]: each["file"] for each in run.evidence("built")["pages"]} == {
+        NEW: "public/posts/new/index.html",
+        "content/posts/new.de.md": "public/de/posts/new/index.html",
+    }
+
+
+def test_a_base_path_is_read_from_the_build(site):
+    site.commit({"hugo.toml": 'baseURL = "https://me.example/blog/"\n'})
+    run = drafting(site, {NEW: post(body="[a](/blog/posts/one/) [b](/shop/)")}).run("--dry-run")
+    assert run.evidence("built")["pages"][0]["url"] == "https://me.example/blog/posts/new/"
+    assert "/shop/" in run.ended("dry_run").evidence("built")["warnings"][0]
+    drafting(site, {NEW: post(body="[a](/posts/one/)")}).run("--dry-run").failed_at("built")
+
+
+@pytest.mark.parametrize("answers_anything", [False, True])
+def test_the_host_may_vouch_for_what_the_build_lacks(site, server, answers_anything):
+    server.routes = dict.fromkeys(["/", "/app/"] + ["*"] * answers_anything, Reply("There"))
+    files = {NEW: post(body="[a](/app/) [b](/api/x)")}
+    run = drafting(site, files, url=server.url, ignore="/api/*").run("--dry-run")
+    assert run.verification["built"] == ("fail" if answers_anything else "pass")
+
+
+def test_what_shows_as_typed_or_not_at_all_warns(site):
+    body = "See [the first day][one].\n\n<!-- Left open\n\nSo this closing line is lost to readers."
+    run = drafting(site, {NEW: post(body=body)}).run("--dry-run").ended("dry_run")
+    typed, lost = run.evidence("built")["warnings"]
+    assert ("shows as it was typed" in typed, "of its text" in lost) == (True, True)
+
+
+def test_a_repair_is_judged_on_a_new_build(site):
+    again = f'if test -s "$GATEPRESS_FEEDBACK"; then sed -i "s/^x: 1/draft: true/" {NEW}; fi'
+    files = {NEW: post("x: 1", "[a](/gone/)")}
+    run = drafting(site, files, shell=again, keys={"repair": 1}).run().failed_at("built")
+    assert "has no page" in run.failure["message"]
+
+
+@pytest.mark.parametrize(
+    ("options", "result", "words"),
+    [
+        ({"build": None}, "pass", "Nothing was compared with the base"),
+        ({"build": "biuld"}, "fail", 'no earlier check is named "biuld"'),
+        ({"dir": "dist"}, "fail", "wrote no page in dist"),
+    ],
+)
+def test_it_says_what_it_could_not_judge(site, options, result, words):
+    [attempt] = drafting(site, {NEW: post()}, **options).run("--dry-run").attempts("built")
+    assert (attempt["result"], words in attempt["state_change"]["after"]) == (result, True)
+
+
+def test_a_draft_may_mend_a_base_that_does_not_build(site):
+    site.commit({NEW: post(body="{{< unknown >}}")})
+    run = drafting(site, {NEW: post()}).run().ended("success")
+    assert (run.results("build on base"), run.results("built")) == (["warn"], ["pass"])
