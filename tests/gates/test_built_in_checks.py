@@ -81,11 +81,11 @@ def test_checks_see_the_draft_staged(site):
 @pytest.mark.parametrize(
     ("name", "text", "fault"),
     [
-        ("new/a.md", "One\nTwo \n", "2: trailing whitespace"),
-        ("a.txt", "Not Markdown  \n", "1: trailing whitespace"),
-        ("a.md", "One \r\n", "1: trailing whitespace"),
-        ("a.md", "One\n\n", "2: blank line at end of file"),
-        ("a.md", " \tOne\n", "1: space before tab in indent"),
+        ("new/a.css", "One\nTwo \n", "2: trailing whitespace"),
+        ("a.yaml", "Not Markdown  \n", "1: trailing whitespace"),
+        ("a.js", "One \r\n", "1: trailing whitespace"),
+        ("a.js", "One\n\n", "2: blank line at end of file"),
+        ("a.js", " \tOne\n", "1: space before tab in indent"),
         ("a.md", "<<<<<<< HEAD\nA\n=======\nB\n>>>>>>> theirs\n", "1: conflict marker"),
     ],
 )
@@ -94,10 +94,11 @@ def test_whitespace_sees_a_fault_in_a_new_file(site, name, text, fault):
     assert run.evidence("whitespace")["problems"][0] == f"content/{name}:{fault}"
 
 
-def test_whitespace_accepts_ordinary_markdown_and_old_faults(site):
-    site.commit({"content/old.md": "Old fault \n", ".gitattributes": "*.svg -whitespace\n"})
+def test_whitespace_accepts_prose_and_old_faults(site):
+    site.commit({"content/old.js": "Old fault \n", ".gitattributes": "*.svg -whitespace\n"})
     files = {
-        "content/old.md": "Old fault \nA new line\n",
+        "content/old.js": "Old fault \nA new line\n",
+        **{f"content/a.{each}": "One \n \n \tTwo\t\n\n" for each in ("md", "rst", "qmd", "html")},
         "content/new/a.md": "Heading\n=======\n\nA break  \nhere\n",
         "content/crlf.md": "One\r\nA break  \r\nTwo\r\n",
         "content/image.png": b"\x00 \n\n",
@@ -107,7 +108,7 @@ def test_whitespace_accepts_ordinary_markdown_and_old_faults(site):
 
 
 def test_whitespace_can_be_turned_off(site):
-    drafting(site, {POST: "x \n"}, commit={"paths": ["content/**"], "whitespace": False})
+    drafting(site, {"content/a.js": "x \n"}, commit={"paths": ["content/**"], "whitespace": False})
     assert site.run().ended("success").verification["whitespace"] == "skipped"
 
 
