@@ -155,7 +155,8 @@ class Values:
             if site and change.is_file and change.path.lower().endswith(POST_SUFFIXES):
                 if (key := (change.path, change.new_blob)) not in self._posts:
                     file = site.draft.worktree.root / change.path
-                    post = read_post(decode(file.read_bytes(), "replace") if file.is_file() else "")
+                    text = decode(file.read_bytes(), "replace") if file.is_file() else ""
+                    post = read_post(text, change.path)
                     fields = {"title": post.title, "front_matter": post.front_matter}
                     self._posts[key] = {"path": change.path} | fields
                 posts.append(self._posts[key])

@@ -83,7 +83,7 @@ class Queue(Kind, kw_only=True):
         step.call.decide(f"Publish {first.path}", why)
         moves = self._moves(step, first.path, every)
         text = self._move(step, first.path, moves)
-        post, path = read_post(text), moves[first.path]
+        post, path = read_post(text, first.path), moves[first.path]
         return Verdict(
             "pass",
             f"Moved {first.path} to {path}; {counted(len(drafts) - 1, 'draft')} left.",
@@ -130,7 +130,7 @@ class Queue(Kind, kw_only=True):
             if not (text := read_text_file(step.path(path))).strip():
                 step.call.decide(f"Passed over {path}", "It is empty.")
                 return None
-            post = parse_post(text)
+            post = parse_post(text, path)
             if not post.head and (
                 meant := _MISPLACED_FRONT_MATTER.match(text) or _AFTER_A_NOTE.match(text)
             ):
@@ -175,7 +175,7 @@ class Queue(Kind, kw_only=True):
         """The post is saved as UTF-8 without a mark, which every generator reads."""
         saved = step.path(path).read_bytes()
         try:
-            text = with_fields(decode(saved), self.fields)
+            text = with_fields(decode(saved), self.fields, path)
         except BadValue as error:
             raise error.within(path) from None
         if step.dry_run and not step.site:

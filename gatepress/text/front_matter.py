@@ -1,4 +1,4 @@
-"""A post's front matter (YAML, TOML, JSON, or Pelican's bare lines) and its title."""
+"""A post's front matter (YAML, TOML, JSON, Pelican's bare lines or rst fields) and its title."""
 
 import json
 import re
@@ -8,12 +8,12 @@ from typing import Any, Literal
 import msgspec
 
 from gatepress.errors import BadValue
-from gatepress.text import yaml_nodes
+from gatepress.text import rst, yaml_nodes
 from gatepress.text.wording import sentence
 
 MARKDOWN_SUFFIXES = (".md", ".mdx", ".markdown", ".qmd")
 POST_SUFFIXES = (*MARKDOWN_SUFFIXES, ".rst")
-Syntax = Literal["yaml", "toml", "json", "bare", "js"]
+Syntax = Literal["yaml", "toml", "json", "bare", "js", "rst"]
 
 _OPENING = re.compile(r"\s*(?:---(json|js|yaml|yml|toml)?|(\+\+\+))[ \t]*\n")
 _BARE = re.compile(r"(?m)\s*?^((?:[A-Za-z][\w-]*[ \t]*:.*\n?(?:[ \t]+\S.*\n?)*)+)")
@@ -24,6 +24,15 @@ _TOML_TEXT = (
     r'(?s)"""(?:\\.|[^\\])*?(?:"{3,5}|\\?\Z)|"(?:\\.|[^"\\\n])*"?'
     r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*'?|#[^\n]*"
 )
+_RST_KEYS = {"date", "status", "slug", "tags", "category", "author", "authors", "summary", "title"}
+# Comments or a stray line, any fence of dashes or pluses, and then a key.
+_MISPLACED = re.compile(
+    r"(?:\s|(?s:<!--.*?-->|\{#.*?#\}|\{/\*.*?\*/\}))*+(?:(?:#!|//|```|%).*\n\s*)?"
+    r"""([-+\u2013\u2014][-+\u2013\u2014 \t]*)\n(?:[ \t]*(?:#.*)?\n)*"""
+    r"""[ \t]*["']?[\w-]+["']?[ \t]*[:=]"""
+    r"(?s:.*?)\n[ \t]*[-+\u2013\u2014.][-+\u2013\u2014. \t]*(?:\n|\Z)"
+)
+_AFTER_A_NOTE = re.compile(r"(?:.*\n){1,5}?(---)[ \t]*\n(?:[\w-]+:.*\n(?:[ -].*\n)*?){2,}?---")
 _TOO_DEEP = "it nests deeper than the limit of 50"
 
 
@@ -34,6 +43,9 @@ class Head(msgspec.Struct):
     start: int
     end: int
     after: int
+    # What opens it, such as "---" or "{", and whether that is the file's first character.
+    opening: str = ""
+    is_at_top: bool = True
 
 
 class Post(msgspec.Struct):
@@ -59,20 +71,37 @@ class Post(msgspec.Struct):
         return lines.get(dotted.lower()) or lines.get(dotted.lower().partition(".")[0], 1)
 
 
-def read_post(text: str) -> Post:
-    """Front matter that does not parse counts as empty; judging it is a check's job."""
+def read_post(text: str, path: str = "") -> Post:
+    """Front matter that does not parse counts as empty; judging it is a check's job.
+
+    Without its `path`, a post is taken for reStructuredText only if it has the usual fields.
+    """
     head = None
     try:
-        head = _find_head(text)
+        head = _find_head(text, path)
         return _post(text, head, *_read_head(text, head))
     except BadValue:
         return _post(text, head, {}, {})
 
 
-def parse_post(text: str) -> Post:
+def parse_post(text: str, path: str = "") -> Post:
     """Raises BadValue, with the line, for front matter that a generator could not read."""
-    head = _find_head(text)
+    head = _find_head(text, path)
     return _post(text, head, *_read_head(text, head, strict=True))
+
+
+def refuse_misplaced(post: Post) -> None:
+    """Raises BadValue if what was meant as front matter will show as text."""
+    if not post.head and (meant := _MISPLACED.match(post.body) or _AFTER_A_NOTE.match(post.body)):
+        raise BadValue(
+            "this looks like front matter, but no generator would read it or its date.",
+            'Begin the file with a line of exactly "---".',
+            line=post.body.count("\n", 0, meant.start(1)) + 1,
+        )
+
+
+def is_rst(path: str) -> bool:
+    return path.lower().endswith(".rst")
 
 
 def _post(text: str, head: Head | None, fields: dict[str, Any], lines: dict[str, int]) -> Post:
@@ -97,7 +126,7 @@ def without_code_blocks(markdown: str) -> str:
     return "\n".join(kept)
 
 
-def _find_head(text: str) -> Head | None:
+def _find_head(text: str, path: str) -> Head | None:
     if opening := _OPENING.match(text):
         fence = r"\+\+\+" if opening[2] else r"---|\.\.\."
         closing = re.compile(rf"(?m)^(?:{fence})[ \t]*$\n?").search(text, opening.end())
@@ -118,12 +147,18 @@ def _find_head(text: str) -> Head | None:
             opening.end(),
             closing.start(),
             closing.end(),
+            opening[0].strip(),
+            not text[0].isspace(),
         )
     if start := _JSON.match(text):
         end = _json(text, start.end())[1]
-        return Head("json", start.end(), end, end)
+        return Head("json", start.end(), end, end, "{", not start.end())
+    if is_rst(path) or not path:
+        top = rst.read_top(text)
+        if top.end and (path or _RST_KEYS & {each.name for each in top.fields}):
+            return Head("rst", 0, end := min(top.end, len(text)), end, ":key:")
     if (bare := _BARE.match(text)) and re.search(r"(?im)^title[ \t]*:", bare[1]):
-        return Head("bare", bare.start(1), bare.end(1), bare.end(1))
+        return Head("bare", bare.start(1), bare.end(1), bare.end(1), "Key:", not bare.start(1))
     return None
 
 
@@ -132,6 +167,13 @@ def _read_head(
 ) -> tuple[dict[str, Any], dict[str, int]]:
     if head is None or head.syntax == "js":
         return {}, {}
+    if head.syntax == "rst":
+        top = rst.read_top(text)
+        found = {each.name: each for each in [top.title, *top.fields] if each}
+        return (
+            {name: each.value or None for name, each in found.items()},
+            {name: text.count("\n", 0, each.start) + 1 for name, each in found.items()},
+        )
     # Empty lines stand in for what comes before, so that each parser's line numbers are the file's.
     source = "\n" * text.count("\n", 0, head.start) + text[head.start : head.end]
     if head.syntax == "yaml":

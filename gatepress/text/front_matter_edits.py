@@ -2,12 +2,14 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from gatepress.errors import BadValue
-from gatepress.text.front_matter import Head, Post, parse_post
+from gatepress.text import rst
+from gatepress.text.front_matter import Head, Post, is_rst, parse_post
 
 # JSON leaves these raw, and YAML would refuse them or take them for line ends.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -23,14 +25,10 @@ def yaml_value(value: Any) -> str:
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def with_fields(text: str, typed: Mapping[str, Any]) -> str:
+def with_fields(text: str, typed: Mapping[str, Any], path: str = "") -> str:
     """`typed` is text, as in the workflow file. An empty value removes its key."""
     for key, given in typed.items():
-        post = parse_post(text)
-        if post.head is None:
-            text = "---\n---\n\n" + text.lstrip("\n")
-            post = parse_post(text)
-        assert post.head
+        post = parse_post(text, path)
         value = (
             None
             if given in ("", "null", "~")
@@ -38,6 +36,13 @@ def with_fields(text: str, typed: Mapping[str, Any]) -> str:
             if key.lower() in _TEXT_KEYS
             else _parse_value(given)
         )
+        if post.head.syntax == "rst" if post.head else is_rst(path):
+            text = _with_rst_field(text.removesuffix("\n") + "\n", key, value)
+            continue
+        if post.head is None:
+            text = "---\n---\n\n" + text.lstrip("\n")
+            post = parse_post(text)
+        assert post.head
         text = _with_field(text, post, post.head, key, value)
     return text
 
@@ -96,6 +101,32 @@ def _with_bare_field(text: str, head: Head, key: str, value: Any) -> str:
     return first + new + "".join(rest[1::2])
 
 
+def _with_rst_field(text: str, key: str, value: Any) -> str:
+    top = rst.read_top(text)
+    new = "" if value is None else f":{key}: {_plain(value)}\n"
+    if same := [each for each in top.fields if each.name == key.lower()]:
+        for each in reversed(same):
+            text = text[: each.start] + new * (each is same[0]) + text[each.end :]
+        return text
+    if not new:
+        return text
+    if key.lower() == "title" and top.title:
+        old, title = text[top.title.start : top.title.end].splitlines(), _plain(value)
+        width = sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in title)
+        line = f"{old[-1][0] * width}\n"
+        new = line * (len(old) > 2) + f"{title}\n{line}"
+        return text[: top.title.start] + new + text[top.title.end :]
+    if top.fields:
+        return text[: top.fields[-1].end] + new + text[top.fields[-1].end :]
+    return text[: top.end] + "\n" * bool(top.end) + f"{new}\n" + text[top.end :].lstrip("\n")
+
+
+def _plain(value: Any) -> str:
+    """For metadata that has neither quotes nor types."""
+    words = ", ".join(map(str, value)) if isinstance(value, list) else value
+    return " ".join(words.split()) if isinstance(words, str) else yaml_value(words)
+
+
 def _spans(lines: list[str], head: Head, start: int) -> list[tuple[int, int]]:
     tables = [at for at, line in enumerate(lines) if head.syntax == "toml" and line.startswith("[")]
     added = [(at, at) for at in (*tables, len(lines))]
@@ -114,10 +145,7 @@ def _spans(lines: list[str], head: Head, start: int) -> list[tuple[int, int]]:
 def _key_line(head: Head, key: str, value: Any) -> str:
     name = key if re.fullmatch(r"[\w-]+", key, re.ASCII) else yaml_value(key)
     if head.syntax == "bare":
-        words = ", ".join(map(str, value)) if isinstance(value, list) else value
-        return (
-            f"{name}: {' '.join(words.split()) if isinstance(words, str) else yaml_value(words)}\n"
-        )
+        return f"{name}: {_plain(value)}\n"
     return f"{name}{' =' if head.syntax == 'toml' else ':'} {_format_value(head, key, value)}\n"
 
 

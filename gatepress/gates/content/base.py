@@ -65,7 +65,7 @@ def read_posts(
     for path in paths:
         try:
             text = read_text_file(step.root / path)
-            posts[path] = parse_post(text) if strict else read_post(text)
+            posts[path] = parse_post(text, path) if strict else read_post(text, path)
         except BadValue as error:
             report.add("fail", path, error.line, error.message, error.remedy)
     return posts

@@ -108,7 +108,7 @@ class FrontMatter(ContentGate, kw_only=True):
         return f"The front matter of {counted(len(posts), 'post')} is in order."
 
     def _keys(self, post: Post) -> Iterator[_Problem]:
-        bare = post.head is not None and post.head.syntax == "bare"
+        bare = post.head is not None and post.head.syntax in ("bare", "rst")
         for key in self.required:
             value = post.get(key)
             if value in (None, [], {}) or not str(value).strip():
