@@ -68,3 +68,54 @@ def test_what_cannot_be_read_is_inconclusive_and_no_post_is_skipped(site):
     assert judged(site, {"a.txt": "x\n"}, "front_matter").verification["gate"] == "skipped"
     run = judged(site, posts({"js": "---js\nconst title = 'A';\n---\n"}), "front_matter")
     assert run.failed_at("gate").verification["gate"] == "inconclusive"
+
+
+FORMS = {
+    "plain": "---\ntitle: A\n---\n",
+    "blank": "\n---\ntitle: A\n---\n",
+    "toml": '+++\ntitle = "A"\n+++\n',
+    "json": '{\n"title": "A"\n}\n',
+    "bare": "Title: A\n\nWords.\n",
+    "case": "---\nTitle: A\n---\n",
+    "comment": "<!-- A note -->\n---\ntitle: A\n---\n",
+}
+UNREAD = {
+    "_config.yml": "blank toml json bare case",
+    "hugo.toml": "bare",
+    "mkdocs.yml": "blank toml json case",
+    "pelicanconf.py": "blank toml json",
+    "astro.config.mjs": "json bare case",
+    "eleventy.config.js": "blank toml json bare case",
+    "unknown.conf": "",
+}
+
+
+def test_front_matter_that_the_sites_own_builder_would_not_read_fails(site):
+    files = {f"{at}/{settings}": "" for at, settings in enumerate(UNREAD)}
+    files |= {f"{at}/a/{at}-{n}.md": text for at in range(len(UNREAD)) for n, text in FORMS.items()}
+    found = findings(judged(site, files, "front_matter", required="title").failed_at("gate"))
+    assert set(found) == {
+        f"{at}-{name}" for at, names in enumerate(UNREAD.values()) for name in names.split()
+    } | {f"{at}-comment" for at in range(len(UNREAD))}
+    assert "Jekyll reads front matter only at the very start" in found["0-blank"]
+
+
+def test_jekylls_names_and_zone(site, clock):
+    head = "---\ntitle: A\n{}---\n".format
+    files = {
+        "_config.yml": "timezone: Asia/Seoul\n",
+        "_posts/herons.md": head("date: 2020-01-01\n"),
+        "_posts/2026-3-2-later.md": head(""),
+        "_posts/2026-03-01-today.md": head(""),
+        "_posts/2026-03-01-minutes.md": head("date: 2026-03-01 03:00\n"),
+        "_posts/2026-03-01-seconds.md": head("date: 2026-03-01 03:00:00\n"),
+    }
+    run = judged(site, files, "front_matter", env=clock.set("2026-03-01T04:00:30+09:00"))
+    wanted = {"herons": "Jekyll ignores", "2026-3-2-later": "future", "2026-03-01-seconds": "UTC"}
+    assert_found(findings(run.failed_at("gate")), wanted)
+
+
+def test_an_rst_post_is_judged_by_its_fields(site):
+    files = {"a.rst": "Herons\n======\n", "b.rst": "Egrets\n######\n\n:status: draft\n"}
+    run = judged(site, files, "front_matter", required="title").failed_at("gate")
+    assert run.failure["message"] == 'b.rst:4: "status: draft" keeps the post off the site.'
