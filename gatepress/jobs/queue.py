@@ -1,192 +1,143 @@
-"""Publishes drafts that wait in the site, one a run, when they are due."""
+"""Publishes drafts that wait in the site, when they are due."""
 
 import os
-import posixpath
-import re
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import PurePosixPath
-from typing import Annotated, Any, ClassVar
+from datetime import UTC
+from typing import Annotated, Any, ClassVar, Literal
 
-from msgspec import Struct, field
+import msgspec
+from msgspec import Meta, field
 
-from gatepress.errors import BadValue, Fault
+from gatepress.errors import BadValue
+from gatepress.jobs.earlier_runs import newest_first
+from gatepress.jobs.queue_turn import Branch, Turn, choose
+from gatepress.jobs.queued_drafts import DraftQueue, Move
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Destination, Glob, OnEmpty, Text, doc
-from gatepress.text import globs
-from gatepress.text.dates import parse_date
-from gatepress.text.decoding import decode, read_text_file
-from gatepress.text.front_matter import parse_post, read_post
-from gatepress.text.front_matter_edits import with_fields
-from gatepress.text.prose import PROSE_SUFFIXES
-from gatepress.text.wording import counted
-
-# Comments or a stray line, any fence of dashes or pluses, and then a key.
-_MISPLACED_FRONT_MATTER = re.compile(
-    r"(?:\s|(?s:<!--.*?-->|\{#.*?#\}|\{/\*.*?\*/\}))*+(?:(?:#!|//|```|%).*\n\s*)?"
-    r"""([-+\u2013\u2014][-+\u2013\u2014 \t]*)\n(?:[ \t]*(?:#.*)?\n)*"""
-    r"""[ \t]*["']?[\w-]+["']?[ \t]*[:=]"""
-    r"(?s:.*?)\n[ \t]*[-+\u2013\u2014.][-+\u2013\u2014. \t]*(?:\n|\Z)"
-)
-_AFTER_A_NOTE = re.compile(r"(?:.*\n){1,5}?(---)[ \t]*\n(?:[\w-]+:.*\n(?:[ -].*\n)*?){2,}?---")
-
-
-class _Draft(Struct):
-    path: str
-    due: datetime | None
+from gatepress.text.front_matter import read_post
+from gatepress.text.wording import counted, listed
 
 
 class Queue(Kind, kw_only=True):
     """Moves the first due draft, by date and then path; drafts with no date come after those whose
-    time has come. An `index.md` moves with its folder. A draft that cannot be read fails the step,
-    since it may be the one that is due. An empty file is passed over."""
+    time has come. An `index.md` moves with its folder, and a post with its translations. One that
+    was rejected or reverted is held until it changes. See [the queue](queue.md)."""
 
     source: Annotated[Glob, doc("The drafts, on the remote branch.")] = field(name="from")
     to: Annotated[Destination, doc("The folder that the draft moves to.")]
     due: Annotated[
-        Text, doc("The dotted front-matter key of its date, in the workflow's zone. Absent is due.")
+        Text,
+        doc(
+            "The dotted front-matter key of its date. Without it, [the usual ones](queue.md#dates)."
+        ),
     ] = "date"
     fields: Annotated[
         dict[str, Any], doc("[Front matter](drafting.md#setting-front-matter) to set in it.")
     ] = field(default_factory=dict, name="set")
+    count: Annotated[
+        Literal["all"] | Annotated[int, Meta(ge=1)],
+        doc("The most drafts in one run. A post and its translations are one."),
+    ] = 1
+    on_failure: Annotated[
+        Literal["retry", "hold"],
+        doc("A draft that cannot be read or failed a check: try it again, or pass it over."),
+    ] = "retry"
     on_empty: OnEmpty = "skip"
 
     gives: ClassVar[Mapping[str, str]] = {
-        "path": "The draft's new path.",
+        "path": "The first draft's new path.",
         "title": "From its front matter, or else its first heading.",
         "front_matter": "After `set`.",
+        "posts": "Each draft that moved, with its `path`, `title` and `front_matter`.",
     }
 
     def run(self, step: StepContext) -> Verdict:
-        every = step.every_file()
-        drafts = [each for path in self._waiting(every) if (each := self._read(step, path))]
-        due = [each for each in drafts if each.due is None or each.due <= step.time]
-        later = min(
-            (each.due for each in drafts if each.due and each.due > step.time), default=None
-        )
-        evidence = {
+        turn = self._choose(step)
+        waiting = len(turn.moves) + len(turn.held) + len(turn.coming)
+        later = [each.due for each in turn.coming if each.due and each.due > step.time]
+        evidence: dict[str, Any] = {
             "from": self.source,
-            "waiting": len(drafts),
-            "due": len(due),
-            "next_due": later and later.isoformat(),
+            "waiting": waiting,
+            "due": len(turn.moves) + len(turn.coming) - len(later),
+            "next_due": later[0].isoformat() if later else None,
         }
         step.call.read("queue", evidence)
-        if not due:
+        evidence = evidence | msgspec.to_builtins({"held": turn.remembered, "taken": turn.taken})
+        passed_over = _passed_over(step, turn)
+        if not turn.moves:
             message = f"No draft matches {self.source} on the remote branch."
             if later:
-                message = f"No draft is due: the first of {len(drafts)} is at {later.isoformat()}."
-            return Verdict("skipped", message, evidence, end_run=self.on_empty == "skip")
-        first = min(due, key=lambda each: (each.due or datetime.max.replace(tzinfo=UTC), each.path))
-        why = f"It was due at {first.due.isoformat()}." if first.due else f"It has no `{self.due}`."
-        step.call.decide(f"Publish {first.path}", why)
-        moves = self._moves(step, first.path, every)
-        text = self._move(step, first.path, moves)
-        post, path = read_post(text, first.path), moves[first.path]
+                message = f"No draft is due: the first of {waiting} is at {later[0].isoformat()}."
+            elif passed_over:
+                message = "No draft can go out."
+            ends = self.on_empty == "skip"
+            return Verdict("skipped", message + passed_over, evidence, {"posts": []}, end_run=ends)
+        posts = [self._move(step, move) for move in turn.moves]
+        moved = {old: new for move in turn.moves for old, new in move.targets.items()}
+        what = listed([f"{move.draft.path} to {moved[move.draft.path]}" for move in turn.moves], 3)
         return Verdict(
-            "pass",
-            f"Moved {first.path} to {path}; {counted(len(drafts) - 1, 'draft')} left.",
-            evidence | {"moved": moves},
-            {"path": path, "title": post.title, "front_matter": post.front_matter},
-            moved=list(moves),
+            # No run has failed on such a draft, so this is how its owner hears of it.
+            "warn" if turn.newly_unreadable else "pass",
+            f"Moved {what}; {counted(waiting - len(posts), 'draft')} left.{passed_over}",
+            evidence | {"moved": moved},
+            posts[0] | {"posts": posts},
+            moved=list(moved),
         )
 
-    def _waiting(self, every: list[str]) -> list[str]:
-        root = globs.root_of(self.source)
-        # Where the posts' folder lies within the queue's, what is in it has been published.
-        published = (
-            f"{self.to}/"
-            if f"{self.to}/".startswith(f"{root}/".lstrip("/")) and self.to != root
-            else "/"
+    def _choose(self, step: StepContext) -> Turn:
+        queue = DraftQueue(
+            step.root,
+            step.every_file(),
+            source=self.source,
+            to=self.to,
+            due=self.due,
+            fields=self.fields,
+            zone=step.time.tzinfo or UTC,
         )
-        named = self.source.lower().endswith(".txt")
-        drafts = [
-            path
-            for path in every
-            if path.startswith(root)
-            and globs.matches(path, [self.source])
-            and path.lower().endswith(PROSE_SUFFIXES)
-            and (named or not path.lower().endswith(".txt"))
-            and not path.startswith(published)
-            and not posixpath.basename(path).lower().startswith((".", "readme.", "_index."))
-        ]
-        bundles = {posixpath.dirname(path): path for path in drafts if self._is_bundle(path)}
-        # What lies in a bundle's folder moves with its index, and never by itself.
-        return [
-            path
-            for path in drafts
-            if all(bundles.get(str(folder), path) == path for folder in PurePosixPath(path).parents)
-        ]
-
-    def _is_bundle(self, path: str) -> bool:
-        folder, name = posixpath.split(path)
-        return name.startswith("index.") and folder != globs.root_of(self.source).removesuffix(
-            f"/{name}"
-        )
-
-    def _read(self, step: StepContext, path: str) -> _Draft | None:
+        draft, own = step.site and step.site.draft, step.call.recorder.state.header.run_id
         try:
-            if not (text := read_text_file(step.path(path))).strip():
-                step.call.decide(f"Passed over {path}", "It is empty.")
-                return None
-            post = parse_post(text, path)
-            if not post.head and (
-                meant := _MISPLACED_FRONT_MATTER.match(text) or _AFTER_A_NOTE.match(text)
-            ):
-                raise BadValue(
-                    "this looks like front matter, but no generator would read it or its date.",
-                    'Begin the file with a line of exactly "---".',
-                    line=text.count("\n", 0, meant.start(1)) + 1,
-                )
-            if post.head and post.head.syntax == "js":
-                raise BadValue(
-                    "front matter in JavaScript cannot be read.", "Write it as YAML.", line=1
-                )
-            if (date := post.get(self.due)) in (None, ""):
-                return _Draft(path, None)
-            try:
-                return _Draft(path, parse_date(date, step.time.tzinfo or UTC))
-            except BadValue as error:
-                raise BadValue(
-                    f"{self.due}: {error.message}", error.remedy, line=post.line_of(self.due)
-                ) from None
+            return choose(
+                queue,
+                Branch(draft.worktree.git, draft.base, draft.tree) if draft else None,
+                (trace for trace in newest_first(step) if trace.run_id != own),
+                step.time,
+                count=None if self.count == "all" else self.count,
+                holds_failures=self.on_failure == "hold",
+            )
         except BadValue as error:
-            raise error.within(path) from None
+            remedy = f"{error.remedy} With `on_failure: hold`, the drafts behind it go out."
+            raise BadValue(error.message, remedy.strip()) from None
 
-    def _moves(self, step: StepContext, path: str, every: list[str]) -> dict[str, str]:
-        folder, is_bundle = posixpath.dirname(path), self._is_bundle(path)
-        parent = posixpath.dirname(folder) if is_bundle else folder
-        moving = [each for each in every if each.startswith(f"{folder}/")] if is_bundle else [path]
-        moves = {
-            each: posixpath.normpath(f"{self.to}/{posixpath.relpath(each, parent or '.')}")
-            for each in moving
-        }
-        for source, target in moves.items():
-            if os.path.lexists(step.path(target)):
-                raise Fault(
-                    f"{source} cannot move to {target}, which already exists.",
-                    "Rename the draft, or keep the queue in a folder of its own.",
-                    evidence={"moved": moves},
-                )
-        return moves
-
-    def _move(self, step: StepContext, path: str, moves: dict[str, str]) -> str:
-        """The post is saved as UTF-8 without a mark, which every generator reads."""
-        saved = step.path(path).read_bytes()
-        try:
-            text = with_fields(decode(saved), self.fields, path)
-        except BadValue as error:
-            raise error.within(path) from None
-        if step.dry_run and not step.site:
-            return text
-        for source, target in moves.items():
+    def _move(self, step: StepContext, move: Move) -> dict[str, Any]:
+        """A page is saved as UTF-8 without a mark, which every generator reads."""
+        draft = move.draft
+        why = f"It was due at {draft.due.isoformat()}." if draft.due else f"It has no `{self.due}`."
+        step.call.decide(f"Publish {draft.path}", why)
+        for source, target in move.targets.items() if step.site or not step.dry_run else ():
             step.path(target).parent.mkdir(parents=True, exist_ok=True)
-            if source == path:
-                step.write(target, text.replace("\n", "\r\n") if b"\r\n" in saved else text)
+            if (text := move.texts.get(source)) is not None:
+                is_windows = b"\r\n" in step.path(source).read_bytes()
+                step.write(target, text.replace("\n", "\r\n") if is_windows else text)
                 (step.root / source).unlink()
             else:
                 (step.root / source).rename(step.path(target))
             with suppress(OSError):
                 os.removedirs((step.root / source).parent)
-        return text
+        post, path = read_post(move.texts[draft.path], draft.path), move.targets[draft.path]
+        return {"path": path, "title": post.title, "front_matter": post.front_matter}
+
+
+def _passed_over(step: StepContext, turn: Turn) -> str:
+    """Records each, and gives the sentences for the step's message."""
+    for draft in turn.unfit:
+        step.call.decide(f"Passed over {draft.path}", str(draft.unfit))
+    for hold in turn.held:
+        until = hold.until or "it changes"
+        step.call.decide(f"Passed over {hold.path}", f"{hold.reason} It is held until {until}.")
+    said = {
+        "Held": [f"{hold.path} ({hold.cause})" for hold in turn.held],
+        "Passed over": [draft.path for draft in turn.unfit],
+    }
+    return "".join(f" {what}: {listed(paths, 3)}." for what, paths in said.items() if paths)

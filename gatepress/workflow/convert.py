@@ -228,6 +228,9 @@ def _member(union: Shape, node: Node) -> Shape:
         for part in union.parts:
             if part.form == "bool":
                 return part
+    for part in union.parts:
+        if isinstance(node, Scalar) and node.text in part.choices:
+            return part
     return union.member_for(is_list=isinstance(node, Sequence))
 
 

@@ -223,3 +223,171 @@ def test_an_empty_draft_is_passed_over(site, saved):
     run = queued(site, {"drafts/a.md": saved, "drafts/b.md": "<!-- a -->\n----\nWords.\n"}).run()
     assert "Passed over drafts/a.md" in run.ended("success").decisions
     assert (site.subjects[0], site.run().outcome) == ("content/b.md", "skipped")
+
+
+ALL = {"from": "drafts/**", "count": "all"}
+HUGO = {"hugo.toml": 'baseURL = "/"\n'}
+
+
+def moved(run):
+    return {old.removeprefix("drafts/"): new for old, new in run.evidence("post")["moved"].items()}
+
+
+def dry(site):
+    return site.run("--dry-run", *SLOT).ended("dry_run")
+
+
+def dated_forms(day):
+    return {
+        "astro.md": f"---\npubDatetime: {day}T09:00:00Z\n---\n",
+        "hugo.md": f'+++\ndate = 2020-01-01\npublishDate = "{day}"\n+++\n',
+        "material.md": f"---\ndate:\n  created: {day}\n  updated: 2999-01-01\n---\n",
+        "plain.md": dated(day),
+        "pelican.rst": f"Herons\n######\n\n:date: {day} 10:20\n\nWords.\n",
+        "astray.rst": f"Herons\n######\n\nWords.\n\n:date: {day}\n",
+        "untitled.md": f"Date: {day}\n\n# Herons\n",
+        "emacs.org": f"#+title: Herons\n#+date: <{day} Fri>\n",
+        "page.html": f'<head>\n  <meta name="date" content="{day} 22:28" />\n</head>\n',
+        f"{day}-named.md": "Words.\n",
+        f"{day}-bundle/index.md": "Words.\n",
+        f"{day.replace('-', '/')}/nested.md": "Words.\n",
+        "both.md": dated("2020-01-01"),
+        "both.de.md": dated(day),
+        "trip/index.md": dated(None),
+        "trip/index.fr.md": dated(day),
+    }
+
+
+@pytest.mark.parametrize("due", ["date", "date.created", "plan.at"])
+def test_a_date_is_found_wherever_a_generator_keeps_it(site, due):
+    past = dated_forms("2020-05-01") | {
+        "2999-01-01-overruled.md": dated("2020-05-01"),
+        "meetup-2999-01-01.md": "Words.\n",
+        "quarto.qmd": dated("last-modified"),
+    }
+    files = {f"drafts/past/{name}": text for name, text in past.items()}
+    files |= {f"drafts/later/{name}": text for name, text in dated_forms("2099-05-01").items()}
+    assert set(moved(dry(queued(site, files, due=due, **ALL)))) == {f"past/{n}" for n in past}
+
+
+def test_a_key_of_ones_own_outranks_the_usual_ones(site):
+    files = {"drafts/a.md": "---\ndate: 2999-01-01\ngo: 2020-01-01\n---\n"}
+    assert moved(dry(queued(site, files, due="go"))) == {"a.md": "content/a.md"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "fields", "due"),
+    [
+        (HUGO, {}, "2026-03-05T00:00:00+00:00"),
+        ({"hugo.yaml": "timeZone: America/New_York\n"}, {}, "2026-03-05T00:00:00-05:00"),
+        ({"hugo.toml": 'timeZone = "Asia/Seoul"\n'}, {}, None),
+        ({"_config.yml": "future: true\n"}, {}, None),
+        (HUGO, {"date": "{{ run.time }}"}, None),
+    ],
+)
+def test_a_draft_waits_until_its_builder_would_show_it(site, settings, fields, due):
+    run = queued(site, settings | {"drafts/a.md": dated("2026-03-05")}, set=fields).run(*SLOT)
+    assert run.ended("skipped" if due else "success").evidence("post")["next_due"] == due
+
+
+def test_docusaurus_keeps_the_folders_that_are_a_date(site):
+    files = {"drafts/x/2020/05/01/a.md": "A\n", "drafts/b-2999-01-01.md": "B\n"}
+    run = dry(queued(site, files | {"docusaurus.config.ts": ""}, **ALL))
+    assert moved(run) == {"x/2020/05/01/a.md": "content/2020/05/01/a.md"}
+
+
+@pytest.mark.parametrize(
+    ("source", "to", "folder"),
+    [
+        ("drafts/post-7/**", "content/posts", "content/posts/post-7"),
+        ("drafts/post-7/index.md", "content/posts", "content/posts/post-7"),
+        ("drafts/post-7/**", "content/post-7", "content/post-7"),
+        ("drafts/post-7/**", "content/posts/trip", "content/posts/trip"),
+    ],
+)
+def test_a_bundle_at_the_globs_root_keeps_a_folder(site, source, to, folder):
+    files = {"index.md": CLEAN, "a.svg": "<svg/> \n", "notes.md": "Notes\n"}
+    queued(site, {f"drafts/post-7/{n}": t for n, t in files.items()}, to=to, **{"from": source})
+    assert moved(dry(site)) == {f"post-7/{name}": f"{folder}/{name}" for name in files}
+
+
+@pytest.mark.parametrize("queue", ["drafts", "drafts/spring"])
+def test_the_queues_own_index_stays(site, queue):
+    files = {"index.md": CLEAN, "a.md": CLEAN, "b.md": dated("2999-01-01")}
+    queued(site, {f"{queue}/{n}": t for n, t in files.items()}, **ALL | {"from": f"{queue}/**"})
+    assert list(moved(run := dry(site)).values()) == ["content/a.md"]
+    assert "It would become the index of content" in run.decisions
+
+
+def test_translations_count_as_one_post_and_each_is_set(site):
+    hidden = (
+        "---\ntitle: {}\ndraft: true\n---\nThe same long table of {} in each language.\n".format
+    )
+    rst = "{}\n######\n\n:slug: herons\n:draft: true\n:lang: {}\n\nWords.\n".format
+    files = {
+        "a.md": hidden("Flat", "figures"),
+        "a.pt-br.md": hidden("Plano", "figures"),
+        "b/index.de.md": hidden("Bündel", "tides, moons, herons and the wind from the west"),
+        "b/index.md": hidden("Bundle", "tides, moons, herons and the wind from the west"),
+        "c.rst": rst("Herons", "en"),
+        "c_fr.rst": rst("Hérons", "fr"),
+    }
+    site.commit({f"drafts/{n}": t for n, t in (files | {"d.md": hidden("D", "x")}).items()})
+    queue = {"name": "post", "uses": "queue", "from": "drafts/**", "to": "content", "count": 3}
+    said = "{{ steps.post.path }} {{ steps.post.posts | map(attribute='title') | join(',') }}"
+    site.workflow(
+        draft=[queue | {"set": {"draft": False}}],
+        checks=[
+            {"name": "head", "uses": "front_matter", "required": ["title"]},
+            {"name": "new", "uses": "duplicate", "threshold": 0.9},
+            step("say", 'echo "$SAID"', env={"SAID": said}),
+        ],
+        commit={"paths": ["**"]},
+    )
+    run = site.run().ended("success")
+    assert run.evidence("say")["output_tail"] == "content/a.md Flat,Bundle,Herons"
+    assert {n: site.published(f"content/{n}") for n in files} == {
+        name: text.replace("true", "false").strip() for name, text in files.items()
+    }
+    site.commit({"drafts/a.rst": rst("Egrets", "en")})
+    site.workflow(draft=[queue | {"count": 1}], commit={"paths": ["**"]}).run().ended("success")
+    assert site.subjects[::2][:2] == ["Publish Egrets", "Publish Flat and 2 more posts"]
+
+
+@pytest.mark.parametrize("count", [0, "some"])
+def test_a_count_is_a_number_or_all(site, count):
+    done = queued(site, {"a": ""}, count=count).gatepress("validate")
+    assert (done.code, "count" in done.err) == (2, True)
+
+
+@pytest.mark.needs("jekyll")
+def test_jekyll_builds_what_the_queue_names(site, clock):
+    files = {
+        "drafts/herons.md": dated(None),
+        "drafts/old.md": dated("2020-05-01 23:00 -0800"),
+        "drafts/2021-1-2-named.md": dated(None),
+        "drafts/trip/index.md": dated("2020-05-02"),
+        "_config.yml": "permalink: /:title\n",
+    }
+    site.commit(files)
+    queue = {"name": "post", "uses": "queue", "to": "_posts"} | ALL
+    build = step("build", "jekyll build -q --disable-disk-cache -d public && ls public/*.html")
+    checks = [{"name": "head", "uses": "front_matter"}, build]
+    site.workflow(draft=[queue], checks=checks, commit={"paths": ["**"]}, timezone="Asia/Seoul")
+    run = site.run(env=clock.set("2026-03-05T04:00:30+09:00")).ended("success")
+    assert sorted(moved(run).values()) == [
+        "_posts/2020-05-01-old.md",
+        "_posts/2021-1-2-named.md",
+        "_posts/2026-03-04-herons.md",  # It is still the 4th to a builder in UTC.
+        "_posts/trip/2020-05-02-trip.md",
+    ]
+    built = re.findall(r"(\w+)\.html", run.evidence("build")["output_tail"])
+    assert built == ["herons", "named", "old", "trip"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"package.json": "{}"}, {"package.json": '{"hexo": {}}', "_config.yml": ""}]
+)
+def test_another_generators_posts_folder_gets_no_dates(site, settings):
+    queued(site, settings | {"drafts/a.md": CLEAN}, to="content/_posts")
+    assert moved(dry(site)) == {"a.md": "content/_posts/a.md"}

@@ -1,12 +1,14 @@
 """The commit, with the site's hooks. What was checked is what is committed."""
 
+from typing import Any
+
 from gatepress.engine import checkpoints, outcome, reconcile
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import commits
 from gatepress.kinds.base import Verdict
-from gatepress.text.wording import shortened
+from gatepress.text.wording import counted, shortened
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Commit
@@ -72,8 +74,27 @@ def _end_empty(run: RunContext) -> End:
 
 
 def _usual_message(run: RunContext) -> str:
-    titles = [post["title"] for post in run.values.posts(run.site) if post["title"]]
-    return f"Publish {shortened(titles[0] if len(titles) == 1 else run.plan.title)}"
+    titles = [shortened(post["title"] or post["path"]) for post in _moved_posts(run)]
+    if len(titles) > 1:
+        listing = "\n".join(f"- {title}" for title in titles)
+        return f"Publish {titles[0]} and {counted(len(titles) - 1, 'more post')}\n\n{listing}"
+    titles = titles or [post["title"] for post in run.values.posts(run.site) if post["title"]]
+    if len(titles) == 1:
+        return f"Publish {shortened(titles[0])}"
+    return f"Publish {shortened(run.plan.title).removeprefix('Publish ')}"
+
+
+def _moved_posts(run: RunContext) -> list[dict[str, Any]]:
+    """The step that moved them knows which files are one post. A later step may have changed it."""
+    drafted = {post["path"]: post for post in run.values.posts(run.site)}
+    outputs = [run.values.outputs[name] for name, step in run.state.finished.items() if step.moved]
+    return [
+        drafted.get(post["path"], post)
+        for given in outputs
+        for each in given.get("each") or [given]
+        for post in each.get("posts") or ()
+        if isinstance(post, dict) and {"path", "title"} <= post.keys()
+    ]
 
 
 def _commit(run: RunContext, call: Call, made: list[commits.Commit]) -> Verdict:

@@ -2,7 +2,6 @@
 
 import heapq
 import os
-import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -15,7 +14,8 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Glob, doc
 from gatepress.text import globs
 from gatepress.text.decoding import SIZE_LIMIT, decode, encoding_of
-from gatepress.text.front_matter import MARKDOWN_SUFFIXES, Post, read_post
+from gatepress.text.front_matter import POST_SUFFIXES, Post, read_post
+from gatepress.text.post_names import is_index, without_language
 from gatepress.text.wording import counted
 
 _SHORTLIST = 40
@@ -96,10 +96,7 @@ class Duplicate(ContentGate, kw_only=True):
     threshold: Annotated[float, doc("The score from which a post fails.", ge=0, le=1)] = 0.5
     against: Annotated[
         list[Glob],
-        doc(
-            "The posts to compare with. By default, all Markdown "
-            "outside queues and drafts' folders."
-        ),
+        doc("The posts to compare with. By default, all those outside queues and drafts' folders."),
     ] = []
 
     def judge(self, step: StepContext, posts: dict[str, Post], report: Report) -> str:
@@ -110,7 +107,7 @@ class Duplicate(ContentGate, kw_only=True):
         casefold = any(text.has_cased_letters_beyond_ascii for text in texts.values())
         for other, body in _bodies(step, others, casefold):
             for path, text in texts.items():
-                if other != path:
+                if other not in posts or not _is_same_post(other, path):
                     estimates[path].append((text.estimate(body), other))
         closest = []
         for path, text in texts.items():
@@ -145,15 +142,25 @@ class Duplicate(ContentGate, kw_only=True):
         )
 
     def _others(self, step: StepContext) -> list[str]:
-        every = [path for path in step.every_file() if path.lower().endswith(MARKDOWN_SUFFIXES)]
+        every = [path for path in step.every_file() if path.lower().endswith(POST_SUFFIXES)]
         if self.against:
             return [path for path in every if globs.matches(path, self.against)]
-        queues = {posixpath.dirname(path) for path in step.site.moved} if step.site else set()
+        queues = {_holder(path) for path in step.site.moved} if step.site else set()
+        queues -= {_holder(path) for path in step.posts}
         return [
-            path
-            for path in every
-            if not _UNPUBLISHED.search(path) and path.rpartition("/")[0] not in queues
+            path for path in every if not _UNPUBLISHED.search(path) and _holder(path) not in queues
         ]
+
+
+def _holder(path: str) -> str:
+    """The folder that the post lies in, be it a file or a bundle."""
+    folder = path.rpartition("/")[0]
+    return folder.rpartition("/")[0] if is_index(path) else folder
+
+
+def _is_same_post(one: str, other: str) -> bool:
+    """A translation that is mostly code or tables is a near copy, and rightly so."""
+    return without_language(one) == without_language(other)
 
 
 def _bodies(step: StepContext, paths: list[str], casefold: bool) -> Iterator[tuple[str, bytes]]:
@@ -178,6 +185,5 @@ def _bodies(step: StepContext, paths: list[str], casefold: bool) -> Iterator[tup
 
 
 def _text_of(step: StepContext, path: str) -> _ComparableText:
-    return _ComparableText(
-        read_post(decode((step.root / path).read_bytes()[:SIZE_LIMIT], "replace")).body
-    )
+    text = decode((step.root / path).read_bytes()[:SIZE_LIMIT], "replace")
+    return _ComparableText(read_post(text, path).body)
