@@ -5,13 +5,25 @@ import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.starter.site import Site
 from gatepress.starter.tools import package_json
 
+# A file that may mark a site's folder.
+_MARKS = re.compile(
+    r"((?:[^/]+/){0,4}?)(?:config/_default/.*|_posts/.*|package\.json|pelicanconf\.py|\.eleventy\.js"
+    r"|(?:hugo|zola|mkdocs|_quarto|_?config|\w+\.config)\.\w+)"
+)
+_NO_SITE = re.compile(r"(?:^|/)(?:\.|node_modules/|themes?/|vendor/|(?:__)?(?:test|fixture)s?_*/)")
+_MOST_FOLDERS = 300
+
 
 class Generator(Struct):
-    """`command` builds a site that has no build script. `runtime` says how it is installed."""
+    """`command` builds a site that has no build script. `runtime` says how it is installed.
+
+    `publishes` is what a queue sets, so that a draft is no longer hidden.
+    """
 
     name: str
     runtime: str
@@ -21,6 +33,8 @@ class Generator(Struct):
     output: str | None
     address: str | None = None
     timezone: str | None = None
+    queue: str = "_queue"
+    publishes: str = "draft: null"
 
 
 def _hugo(site: Site) -> Generator | None:
@@ -70,14 +84,15 @@ def _pelican(site: Site) -> Generator | None:
     address = site.setting("publishconf.py", "SITEURL") or site.setting(config, "SITEURL")
     # Without --fatal it exits 0 after leaving a post out.
     command = "pelican --fatal errors" + ("" if site.setting(config, "PATH") else " content")
-    return Generator(
-        "Pelican", "python", command, content, "", output, address, site.setting(config, "TIMEZONE")
-    )
+    command += " -s publishconf.py" * bool(site.first("publishconf.py"))
+    found = Generator("Pelican", "python", command, content, "", output, address)
+    return replace(found, timezone=site.setting(config, "TIMEZONE"), publishes="status: published")
 
 
 def _jekyll(site: Site) -> Generator | None:
     config = site.first("_config.yml", "_config.yaml", "_config.toml")
-    if not config or "hexo" in _packages(site):
+    folders = {name.partition("/")[0] for name in site.files}
+    if not (config or folders >= {"_posts", "_layouts"}) or "hexo" in _packages(site):
         return None
     address = (site.setting(config, "url") or "") + (site.setting(config, "baseurl") or "")
     output = site.setting(config, "destination") or "_site"
@@ -90,7 +105,34 @@ def _jekyll(site: Site) -> Generator | None:
         output,
         address,
         site.setting(config, "timezone"),
+        publishes="published: null",
     )
+
+
+def _zola(site: Site) -> Generator | None:
+    config = site.first("zola.toml", "config.toml")
+    if not (address := site.setting(config, "base_url")):
+        return None
+    output = site.setting(config, "output_dir") or "public"
+    return Generator("Zola", "itself", "zola build", "content", "blog", output, address)
+
+
+def _quarto(site: Site) -> Generator | None:
+    if not (config := site.first("_quarto.yml", "_quarto.yaml")):
+        return None
+    output, address = (
+        site.setting(config, "output-dir") or "_site",
+        site.setting(config, "site-url"),
+    )
+    return Generator("Quarto", "itself", "quarto render", ".", "posts", output, address)
+
+
+def _docusaurus(site: Site) -> Generator | None:
+    config = site.first(*(f"docusaurus.config.{suffix}" for suffix in ("js", "ts", "mjs", "cjs")))
+    if not config:
+        return None
+    address = (site.setting(config, "url") or "") + (site.setting(config, "baseUrl") or "")
+    return Generator("Docusaurus", "node", "docusaurus build", ".", "blog", "build", address)
 
 
 def _eleventy(site: Site) -> Generator | None:
@@ -99,15 +141,14 @@ def _eleventy(site: Site) -> Generator | None:
     )
     if not (config or "@11ty/eleventy" in _packages(site)):
         return None
-    folders = dict(re.findall(r"""\b(input|output)["']?\s*:\s*["']([^"']+)""", site.text(config)))
-    return Generator(
-        "Eleventy",
-        "node",
-        "eleventy",
-        folders.get("input", "."),
-        "posts",
-        folders.get("output", "_site"),
+    folders = dict(
+        re.findall(r"""\b(input|output|includes)["']?\s*:\s*["']([^"']+)""", site.text(config))
     )
+    content, output = folders.get("input", "."), folders.get("output", "_site")
+    found = Generator("Eleventy", "node", "eleventy", content, "posts", output)
+    if posixpath.normpath(content) == ".":  # It would publish a queue anywhere else.
+        found.queue = posixpath.normpath(f"{folders.get('includes', '_includes')}/_queue")
+    return found
 
 
 def _astro(site: Site) -> Generator | None:
@@ -118,8 +159,8 @@ def _astro(site: Site) -> Generator | None:
         "Astro",
         "node",
         "astro build",
-        "src",
-        "content/blog",
+        ".",
+        "src/content/blog",
         site.setting(config, "outDir") or "dist",
         site.setting(config, "site"),
     )
@@ -141,23 +182,26 @@ def _packages(site: Site) -> set[str]:
 _DETECTORS: tuple[Callable[[Site], Generator | None], ...] = (
     _mkdocs,
     _pelican,
+    _docusaurus,
+    _quarto,
     _astro,
     _next,
     _eleventy,
+    _zola,
     _hugo,
     _jekyll,
 )
 
 
-def detect(site: Site) -> tuple[Site, Generator | None]:
-    """At the site's root, or else in a folder just below it."""
-    below = sorted({name.partition("/")[0] for name in site.files if name.count("/") == 1})
-    for each in (site, *(site.within(site.from_root(folder)) for folder in below[:100])):
-        for detector in _DETECTORS:
-            if generator := detector(each):
-                generator.content = posixpath.normpath(generator.content)
-                generator.output = generator.output and posixpath.normpath(generator.output)
-                if not re.match(r"https?://(?!localhost|127\.|example\.)", generator.address or ""):
-                    generator.address = None
-                return each, generator
-    return site, None
+def detect(site: Site) -> list[tuple[Site, Generator]]:
+    """Each site in this folder or below it, the nearest first."""
+    marked = {m[1] or "" for name in site.files if (m := _MARKS.fullmatch(name))}
+    folders = sorted((f for f in marked if not _NO_SITE.search(f)), key=lambda f: (len(f), f))
+    found = []
+    for folder in folders[:_MOST_FOLDERS]:
+        each = site.within(site.from_root(folder.rstrip("/"))) if folder else site
+        if generator := next(filter(None, (detector(each) for detector in _DETECTORS)), None):
+            generator.content = posixpath.normpath(generator.content)
+            generator.output = generator.output and posixpath.normpath(generator.output)
+            found.append((each, generator))
+    return found

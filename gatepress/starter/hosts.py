@@ -1,16 +1,13 @@
 """Who deploys a site, and the gate that would wait for it."""
 
-import posixpath
 import re
 
 from msgspec import Struct
 
+from gatepress.starter.ci import deploying_workflow
 from gatepress.starter.site import Site
 
-_DEPLOYS = re.compile(
-    r"deploy-pages|actions-gh-pages|github-pages-deploy-action|gh-deploy|ghp-import|"
-    r"wrangler|netlify|vercel|rsync|s3 sync|firebase"
-)
+_WRANGLER = ("wrangler.toml", "wrangler.json", "wrangler.jsonc")
 
 
 class Host(Struct):
@@ -22,29 +19,19 @@ class Host(Struct):
 
 
 def find_host(site: Site) -> Host | None:
-    whole = Site(site.root, "", site.every_file, site.every_file, site.remote, site.remote_url)
+    whole = site.within("")
     url = site.remote_url or ""
 
     def has(*names: str) -> bool:
         return bool(site.first(*names) or whole.first(*names))
 
-    for name in whole.files:
-        if (
-            re.fullmatch(r"\.github/workflows/[^/]+\.ya?ml", name)
-            and _DEPLOYS.search(text := whole.text(name))
-            and re.search(r"\bpush\b", text)
-        ):
-            pages = re.search("pages|gh-deploy|ghp-import", text)
-            gate = {
-                "uses": "github_actions",
-                "workflow": posixpath.basename(name),
-                "token_env": "GITHUB_READ_TOKEN",
-            }
-            return Host(
-                "GitHub Pages, by Actions" if pages else "GitHub Actions",
-                gate,
-                None if "github" in url else "a remote on GitHub",
-            )
+    if found := deploying_workflow(site, ".github/workflows"):
+        is_pages = re.search("[-/]pages(?!-action)|gh-deploy|ghp-import", found[1])
+        return Host(
+            "GitHub Pages, by Actions" if is_pages else "GitHub Actions",
+            {"uses": "github_actions", "workflow": found[0], "token_env": "GITHUB_READ_TOKEN"},
+            None if "github" in url else "a remote on GitHub",
+        )
     if has("netlify.toml"):
         return Host(
             "Netlify",
@@ -57,14 +44,22 @@ def find_host(site: Site) -> Host | None:
             {"uses": "vercel", "project_id": "NAME", "token_env": "VERCEL_TOKEN"},
             "project_id",
         )
-    if has("wrangler.toml", "wrangler.json", "wrangler.jsonc"):
+    for home in (each for each in (site, whole) if each.first(*_WRANGLER)):
+        config = home.first(*_WRANGLER)
+        name = home.setting(config, "name") or "NAME"
+        if not home.setting(config, "pages_build_output_dir"):
+            gate = {"uses": "github_check", "check": f"Workers Builds: {name}"}
+            lacks = (
+                None if "github" in url and name != "NAME" else "its name, and a remote on GitHub"
+            )
+            return Host("Cloudflare Workers", gate | {"token_env": "GITHUB_READ_TOKEN"}, lacks)
         gate = {
             "uses": "cloudflare_pages",
             "account_id": "ID",
-            "project": "NAME",
+            "project": name,
             "token_env": "CLOUDFLARE_TOKEN",
         }
-        return Host("Cloudflare Pages", gate, "account_id and project")
+        return Host("Cloudflare Pages", gate, "account_id")
     if has(".gitlab-ci.yml"):
         return Host(
             "GitLab CI",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,13 +11,11 @@ import jinja2
 
 from gatepress import files
 from gatepress.errors import UsageError
+from gatepress.starter import sample
 from gatepress.starter.drafters import PROMPT, Drafter
 from gatepress.starter.findings import Findings
 from gatepress.text.front_matter_edits import yaml_value
 from gatepress.text.wording import printable
-
-# These build a post whatever its date.
-_SHOW_FUTURE = ("Eleventy", "MkDocs", "Pelican", "Next.js")
 
 
 def refuse_existing(file: Path) -> None:
@@ -26,25 +25,27 @@ def refuse_existing(file: Path) -> None:
         )
 
 
-def create_project(file: Path, found: Findings, drafter: Drafter) -> list[Path]:
+def create_project(
+    file: Path, found: Findings, drafter: Drafter, template: str = "workflows.yaml.j2"
+) -> list[Path]:
     """Returns the paths that it created."""
     project, made = file.absolute().parent, [file]
     try:
         project.mkdir(parents=True, exist_ok=True)
-        text = _render("workflows.yaml.j2", found, drafter, project.resolve())
+        text = _render(template, found, drafter, project.resolve())
         with file.open("x", encoding="utf-8") as stream:
             stream.write(text)
         for name in ("jobs", "gates", "traces"):
             with suppress(FileExistsError):
                 (project / name).mkdir()
                 made.append(file.with_name(name))
+        templates = {sample.FILE: _inert(found.sample.text)}
         if drafter.name != "queue":
-            with (
-                suppress(FileExistsError),
-                (project / PROMPT).open("x", encoding="utf-8") as stream,
-            ):
-                stream.write(_render("post.md.j2", found, drafter, project))
-                made.append(file.parent / PROMPT)
+            templates[PROMPT] = _render("post.md.j2", found, drafter, project)
+        for name, text in templates.items():
+            with suppress(FileExistsError), (project / name).open("x", encoding="utf-8") as stream:
+                stream.write(text)
+                made.append(file.parent / name)
         if file.with_name("traces") in made:
             files.make_ignored_folder(project / "traces")
     except OSError as error:
@@ -54,33 +55,40 @@ def create_project(file: Path, found: Findings, drafter: Drafter) -> list[Path]:
     return made
 
 
+def gates_of_the_build(found: Findings) -> list[str]:
+    """The names of the checks that come after the site's own."""
+    return ["built" if _has_site(found) else "links"] + ["images"] * _has_pillow()
+
+
+def _has_site(found: Findings) -> bool:
+    return bool(found.output and found.builds)
+
+
+def _has_pillow() -> bool:
+    return find_spec("PIL") is not None
+
+
 def _render(template: str, found: Findings, drafter: Drafter, project: Path) -> str:
     # The workflow's own expressions use Jinja's usual delimiters.
     environment = jinja2.Environment(
-        "[%",
-        "%]",
-        "[[",
-        "]]",
-        "[#",
-        "#]",
+        *("[%", "%]", "[[", "]]", "[#", "#]"),
         trim_blocks=True,
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
     )
     environment.filters |= {"quoted": yaml_value, "value": _value, "line": _line, "inert": _inert}
-    generator, folder = found.generator, found.site.folder
-    address = _line(generator.address).rstrip("/") if generator and generator.address else None
-    where = f", built: {_value(found.output)}" if found.output else ""
-    return environment.from_string(Path(__file__).with_name(template).read_text()).render(
+    environment.filters["shell"] = lambda text: text and shlex.quote(text)
+    return environment.get_template(template).render(
         found=found,
         drafter=drafter,
         prompt=PROMPT,
+        sample_file=sample.FILE,
         repo=os.path.relpath(found.site.root, project),
-        cwd=f", cwd: {_value(folder)}" if folder else "",
-        address=address or "https://example.com",
-        where=where + (f", base_url: {_value(address)}" if address else ""),
-        shows_future=generator and generator.name in _SHOW_FUTURE,
-        has_pillow=find_spec("PIL") is not None,
+        cwd=f", cwd: {_value(found.site.folder)}" if found.site.folder else "",
+        address=_line(found.url or "https://example.com/"),
+        has_site=_has_site(found),
+        has_pillow=_has_pillow(),
     )
 
 

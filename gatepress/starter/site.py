@@ -1,10 +1,11 @@
-"""A site's files and remote, as `init` reads them. It runs nothing of the site's."""
+"""A site's files and remote, as `init` reads them."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.errors import Fault, UsageError
 from gatepress.git.checkout import open_checkout
@@ -23,6 +24,7 @@ class Site(Struct):
     every_file: list[str]
     remote: str | None
     remote_url: str | None
+    branch: str
 
     def first(self, *names: str) -> str | None:
         return next((name for name in names if name in self.files), None)
@@ -45,12 +47,9 @@ class Site(Struct):
         return f"{self.folder}/{path}" if self.folder else path
 
     def within(self, folder: str) -> "Site":
-        files = [
-            name.removeprefix(f"{folder}/")
-            for name in self.every_file
-            if name.startswith(f"{folder}/")
-        ]
-        return Site(self.root, folder, files, self.every_file, self.remote, self.remote_url)
+        prefix = f"{folder}/" * bool(folder)
+        files = [name[len(prefix) :] for name in self.every_file if name.startswith(prefix)]
+        return replace(self, folder=folder, files=files)
 
 
 def read_site(folder: Path, stop: Stop) -> Site:
@@ -70,7 +69,9 @@ def read_site(folder: Path, stop: Stop) -> Site:
         with suppress(Fault):
             url = own.remote_url(remote) if remote else None
         files = own.git.check("ls-files", "-z").fields
-    site = Site(root, "", files, files, remote, url)
+        default = own.git.run("symbolic-ref", "--short", f"refs/remotes/{remote}/HEAD").text
+        branch = default.partition("/")[2] or own.git.run("branch", "--show-current").text
+    site = Site(root, "", files, files, remote, url, branch or "main")
     return (
         site
         if folder == root or not folder.is_relative_to(root)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import PurePosixPath
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ _LOCK_FILES = {
     "package-lock.json": "npm",
     "npm-shrinkwrap.json": "npm",
 }
+_NODE_SETTINGS = (".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml")
 _SCRIPTS = {
     "format": (
         "format:check",
@@ -34,6 +36,7 @@ _REWRITES = re.compile(r"--(?:write|fix|apply)\b|\s-w\b")
 _REQUIREMENTS = (
     "requirements.txt",
     "requirements-docs.txt",
+    "requirements-doc.txt",
     "docs/requirements.txt",
     "requirements/docs.txt",
     "requirements/requirements-docs.txt",
@@ -45,11 +48,20 @@ class Manifest(Struct):
     dependencies: dict[str, Any] = {}
     devDependencies: dict[str, Any] = {}
     packageManager: str = ""
+    workspaces: Any = None
+
+
+class Install(Struct):
+    """`folder` and the files of `cache` start from the repository's root."""
+
+    command: str
+    folder: str
+    cache: list[str]
 
 
 class Tools(Struct):
     manager: str | None = None
-    install: dict[str, str] = {}
+    install: dict[str, Install] = {}
     checks: dict[str, str] = {}
     unknowns: list[str] = []
 
@@ -75,24 +87,31 @@ def find_tools(site: Site, runtime: str | None, command: str | None) -> Tools:
         if assets := tools.checks.pop("build", None):
             tools.checks["assets"] = assets
         tools.checks["build"] = prefix + command
-    elif command == "hugo" and "hugo" not in str(package_json(site).scripts):
+    elif runtime == "itself" and command and not _builds_with(site, command.split()[0]):
         tools.checks |= {"assets": tools.checks.pop("build"), "build": command}
     return tools
 
 
+def _builds_with(site: Site, program: str) -> bool:
+    return program in str(package_json(site).scripts)
+
+
 def _node(site: Site, tools: Tools) -> str:
-    manifest, lock = package_json(site), site.first(*_LOCK_FILES)
-    named = manifest.packageManager.partition("@")[0]
+    manifest, home = package_json(site), _workspace_of(site)
+    lock, named = home.first(*_LOCK_FILES), package_json(home).packageManager.partition("@")[0]
     tools.manager = manager = (
         named if named in _LOCK_FILES.values() else _LOCK_FILES.get(lock or "", "npm")
     )
     frozen = (
-        "--immutable" if manager == "yarn" and site.first(".yarnrc.yml") else "--frozen-lockfile"
+        "--immutable" if manager == "yarn" and home.first(".yarnrc.yml") else "--frozen-lockfile"
     )
     if manager == "npm":
-        tools.install["install"] = "npm ci" if lock else "npm install --no-package-lock"
+        command = "npm ci" if lock else "npm install --no-package-lock"
     else:
-        tools.install["install"] = f"{manager} install {frozen if lock else ''}".strip()
+        command = f"{manager} install {frozen if lock else ''}".strip()
+    members = ["**/package.json"] * (home.folder != site.folder)
+    inputs = [name for name in ("package.json", lock, *_NODE_SETTINGS) if name in home.files]
+    tools.install["install"] = _install(home, command, [*filter(None, inputs), *members])
     if manifest == Manifest() and site.text("package.json").strip() != "{}":
         tools.unknowns.append("The scripts: package.json has none, or cannot be read.")
     for purpose, names in _SCRIPTS.items():
@@ -112,6 +131,20 @@ def _node(site: Site, tools: Tools) -> str:
     return {"npm": "npx ", "pnpm": "pnpm exec ", "yarn": "yarn ", "bun": "bunx "}[manager]
 
 
+def _install(site: Site, command: str, inputs: list[str]) -> Install:
+    return Install(command, site.folder, [site.from_root(name) for name in inputs])
+
+
+def _workspace_of(site: Site) -> Site:
+    """A monorepo installs from the folder that has its lock file."""
+    for folder in () if site.first(*_LOCK_FILES) else PurePosixPath(site.folder).parents:
+        above = site.within(str(folder).removeprefix("."))
+        is_workspace = above.first("pnpm-workspace.yaml") or package_json(above).workspaces
+        if above.first("package.json") and is_workspace:
+            return above
+    return site
+
+
 def _python(site: Site, tools: Tools, program: str) -> str:
     for lock, manager, install in (
         ("uv.lock", "uv", "uv sync --frozen --all-groups --all-extras"),
@@ -119,17 +152,23 @@ def _python(site: Site, tools: Tools, program: str) -> str:
         ("Pipfile.lock", "pipenv", "pipenv sync --dev"),
     ):
         if site.first(lock):
-            tools.manager, tools.install["install_python"] = manager, install
+            # Only uv keeps its environment in the worktree, where a cache can see it.
+            inputs = ["pyproject.toml", lock] * (manager == "uv" and "pyproject.toml" in site.files)
+            tools.manager, tools.install["install_python"] = (
+                manager,
+                _install(site, install, inputs),
+            )
             return f"{manager} run "
     if lists := [
         name for name in _REQUIREMENTS if site.first(name) and program in site.text(name).lower()
     ]:
         # The environment ignores itself, so that it is kept from one run to the next.
         tools.manager = "pip"
-        tools.install["install_python"] = (
+        install = (
             "python3 -m venv .venv && echo '*' > .venv/.gitignore"
             f" && .venv/bin/pip install -q -r {shlex.quote(lists[0])}"
         )
+        tools.install["install_python"] = _install(site, install, lists[:1])
         return ".venv/bin/"
     tools.unknowns.append(f"How {program} is installed: the workflow expects it on PATH.")
     return ""
@@ -139,5 +178,5 @@ def _ruby(site: Site, tools: Tools) -> str:
     if not site.first("Gemfile"):
         tools.unknowns.append("How jekyll is installed: the workflow expects it on PATH.")
         return ""
-    tools.manager, tools.install["install_gems"] = "bundler", "bundle install"
+    tools.manager, tools.install["install_gems"] = "bundler", _install(site, "bundle install", [])
     return "bundle exec "

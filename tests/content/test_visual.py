@@ -97,7 +97,7 @@ def test_an_image_that_a_shortcode_gives_is_judged_as_the_page_has_it(site):
     }
     pictures = {"logo.png": picture(900, 9), "good.png": picture(), "long.png": picture(900, 9)}
     site.commit(layouts | {f"apps/web/files/{name}": each for name, each in pictures.items()})
-    bodies = {name: f'{{{{< photo "{name}.png" >}}}}' for name in ("good", "long", "gone")}
+    bodies = {name: f'See:\n{{{{< photo "{name}.png" >}}}}' for name in ("good", "long", "gone")}
     bodies["plain"] = "![A](/good.png)"
     run = judged(site, posts(bodies), "visual", before=[step("build", "hugo")], max_width=800)
     assert_found(findings(run), {"long": "wider than 800", "gone": "does not exist"})

@@ -1,6 +1,5 @@
 """Finds a post's own page in a build by its text, among the pages that quote it."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -11,6 +10,7 @@ from gatepress.gates.site.build import PAGE_SUFFIXES, Build, route_of
 from gatepress.gates.site.built_page import words
 from gatepress.text.decoding import unescape_html
 from gatepress.text.front_matter import read_post
+from gatepress.text.post_names import slug_of
 from gatepress.text.prose import letters, passages
 
 # Text that no generator escapes or respells, and that can be sought in a page's bytes.
@@ -34,11 +34,10 @@ class Source:
     """A post as it is written."""
 
     def __init__(self, path: str, text: str) -> None:
-        self.path, self.text, self.post = path, text, read_post(text)
+        self.path, self.text, self.post = path, text, read_post(text, path)
         title = re.sub(r"<[a-z/][^<>]*>", "", self.post.title or "")
         self.title = words(unescape_html(title)) if letters(title) else None
-        stem = re.sub(r"(?:/_?index)?(?:\.[\w-]{2,5})?\.\w+$", "", path)
-        self.name = _name_of(re.sub(r"^[\d-]{11}", "", posixpath.basename(stem)))
+        self.name = _name_of(slug_of(path))
 
     @cached_property
     def passages(self) -> dict[str, str]:
