@@ -27,6 +27,7 @@ from gatepress.text.post_dates import (
     date_in_path,
     has_jekyll_name,
     is_date,
+    read_date,
     written_dates,
 )
 from gatepress.text.post_names import is_index, without_language
@@ -173,7 +174,7 @@ class DraftQueue:
         if not name or _QUEUE_NAME.fullmatch(name) or _is_in(self.to, self.folder):
             return False
         others = [p for p in waiting if not (is_index(p) and posixpath.dirname(p) == self.folder)]
-        return not any(self._read([path], None).due for path in others)
+        return not any(map(self._dates_if_readable, others))
 
     def _to_is_the_posts_own(self) -> bool:
         """As `content/posts/trip` is. In any other, an index would hide its neighbours."""
@@ -200,8 +201,19 @@ class DraftQueue:
                 dates += self._dates(page)
             except BadValue as error:
                 draft.error = draft.error or error.within(path)
+        # Most generators make a page of any other post in the bundle, which must not be early.
+        for path in files:
+            if path not in pages and path.lower().endswith(POST_SUFFIXES):
+                dates += self._dates_if_readable(path)
         draft.due = max(dates, default=None)
         return draft
+
+    def _dates_if_readable(self, path: str) -> list[datetime]:
+        try:
+            text = read_text_file(inside(self._root, path))
+            return self._dates(Page(path, text, read_post(text, path)))
+        except BadValue:
+            return []
 
     def _dates(self, page: Page) -> list[datetime]:
         post, moments = page.post, []
@@ -210,7 +222,7 @@ class DraftQueue:
         dates = own or usual or self._unwritten_dates(page)
         for key, value in dates.items():
             try:
-                moments.append(parse_date(value, self._zone))
+                moments.append(read_date(value, self._builder, self._zone))
             except BadValue as error:
                 message = f"{key}: {error.message}"
                 raise BadValue(message, error.remedy, line=post.line_of(key)) from None

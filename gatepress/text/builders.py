@@ -16,7 +16,8 @@ class Builder(Struct, frozen=True):
     """`openings` begin the front matter that it reads. With none, it is not known.
 
     One that `hides_future` leaves a post out until its date has come, which it reads in `zone`.
-    One that `dates_paths` finds a date anywhere in a post's path.
+    One that `dates_paths` finds a date anywhere in a post's path. One that `is_month_first` reads
+    04/01/2027 as the first of April.
     """
 
     name: str = ""
@@ -25,6 +26,7 @@ class Builder(Struct, frozen=True):
     folds_case: bool = False
     hides_future: bool = False
     dates_paths: bool = False
+    is_month_first: bool = False
     zone: str | None = None
 
     def wants_dated_name(self, path: str) -> bool:
@@ -42,11 +44,15 @@ _SIGNS = (
     (_HUGO, "config.toml config.y*ml config.json config/_default/config.*", "baseurl"),
     (Builder("Zola", ("+++", "---"), skips_blank_lines=True), "config.toml zola.toml", "base_url"),
     (Builder("MkDocs", ("---", "Key:")), "mkdocs.y*ml", ""),
-    (Builder("Pelican", ("Key:", ":key:", "---"), folds_case=True), "pelicanconf.py", ""),
+    (
+        Builder("Pelican", ("Key:", ":key:", "---"), folds_case=True, is_month_first=True),
+        "pelicanconf.py",
+        "",
+    ),
     (Builder("Astro", ("---", "+++"), skips_blank_lines=True), "astro.config.*", ""),
     (Builder("Docusaurus", _GRAY_MATTER, dates_paths=True), "docusaurus.config.*", ""),
     (Builder("Eleventy", _GRAY_MATTER, dates_paths=True), ".eleventy.*js eleventy.config.*", ""),
-    (Builder("Quarto", ("---",), skips_blank_lines=True), "_quarto.y*ml", ""),
+    (Builder("Quarto", ("---",), skips_blank_lines=True, is_month_first=True), "_quarto.y*ml", ""),
     # Hexo has Jekyll's `_config.yml` and `_posts`, but no dates in its names.
     (Builder(), "package.json", '"hexo"'),
     (_JEKYLL, "_config.y*ml _config.toml", ""),

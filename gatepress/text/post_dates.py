@@ -59,8 +59,14 @@ def has_jekyll_name(path: str) -> bool:
     return bool(_JEKYLL_NAME.match(path.rpartition("/")[2]))
 
 
+def read_date(value: Any, builder: Builder, zone: tzinfo) -> datetime:
+    if builder.is_month_first:
+        value = re.sub(r"^(0?[1-9]|1[0-2])[-/](\d\d?)[-/](\d{4})", r"\3-\1-\2", str(value))
+    return parse_date(value, zone)
+
+
 def as_built(value: Any, builder: Builder, otherwise: tzinfo) -> datetime:
     """`otherwise` is the builder's zone if the site's settings name none."""
     if builder.name == "Jekyll" and re.search(r"\d:\d\d:\d\d$", str(value)):
         return parse_date(value, UTC)  # A timestamp to Ruby's YAML, whatever the site's zone.
-    return parse_date(value, zone_named(builder.zone) if builder.zone else otherwise)
+    return read_date(value, builder, zone_named(builder.zone) if builder.zone else otherwise)

@@ -1,6 +1,8 @@
 import shutil
 
 import pytest
+from harness.forges import GitHub
+from harness.services import TOKEN
 from harness.sites import git, step
 
 SPELLING = step("spelling", "! grep -rq teh content")
@@ -91,6 +93,15 @@ def test_a_rejected_draft_is_always_held(site, answer, then):
     queued(site, {"a.md": post("A"), "b.md": post("B")}, workflow={"review": "manual"})
     site.gatepress(answer, site.run().trace["run_id"])
     assert f"Publish drafts/{then}.md" in site.run().decisions
+
+
+def test_a_closed_pull_request_is_a_rejection(site, server):
+    forge, site.env = GitHub(site, server), {"TOKEN": TOKEN}
+    commit = forge.commit() | {"paths": ["**"]}
+    queued(site, {"a.md": post("A"), "b.md": post("B")}, workflow={"commit": commit}).run()
+    forge.requests[0]["state"] = "closed"
+    site.gatepress("resume", "last")
+    assert "Passed over drafts/a.md: It was rejected" in site.run().ended("waiting", 4).decisions
 
 
 @pytest.mark.parametrize("how", ["revert", "move", "reset"])

@@ -255,6 +255,8 @@ def dated_forms(day):
         "both.de.md": dated(day),
         "trip/index.md": dated(None),
         "trip/index.fr.md": dated(day),
+        "series/index.md": dated("2020-01-01"),
+        "series/part.md": dated(day),
     }
 
 
@@ -288,6 +290,15 @@ def test_a_key_of_ones_own_outranks_the_usual_ones(site):
 def test_a_draft_waits_until_its_builder_would_show_it(site, settings, fields, due):
     run = queued(site, settings | {"drafts/a.md": dated("2026-03-05")}, set=fields).run(*SLOT)
     assert run.ended("skipped" if due else "success").evidence("post")["next_due"] == due
+
+
+def test_quarto_has_the_month_first(site):
+    files = {
+        "_quarto.yml": "",
+        "drafts/a.md": dated("01/04/2026"),
+        "drafts/b.md": dated("4/1/2026"),
+    }
+    assert list(moved(dry(queued(site, files, **ALL)))) == ["a.md"]
 
 
 def test_docusaurus_keeps_the_folders_that_are_a_date(site):
