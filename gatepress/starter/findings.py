@@ -132,7 +132,7 @@ def _about_the_site(found: Findings) -> list[str]:
     if "build" not in tools.checks:
         unknowns.append("The build: add its command to `checks`.")
     elif not found.output:
-        unknowns.append("The built pages: it writes none. See the comment in `checks`.")
+        unknowns.append("The built pages: the build writes none that shows a post. See the comment in `checks`.")
     if absent := [
         name
         for name in ("format", "lint")

@@ -62,8 +62,6 @@ def make_sample(site: Site, posts: Posts, wants_date: bool) -> Sample:
     text = "\n\n".join([head, *body]) + "\n"
     with suppress(BadValue):  # The dry run then says what is wrong with it.
         text = with_fields(text, _changes(posts, example), example)
-    # Quotes are a matter of taste, on which the site's formatter may insist.
-    text = text.replace(f': "{_TITLE}"', f": {_TITLE}") if text.startswith("---\n") else text
     return Sample(site.from_root(_beside(example)), text)
 
 

@@ -16,6 +16,7 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _DATE = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9]{2}:[0-9]{2}:[0-9]{2}(?:Z|[-+][0-9]{2}:[0-9]{2})?)?"
 )
+_PLAIN_WORDS = re.compile("(?i)(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z]+(?:[ -][a-z]+)*", re.A)
 _TEXT_KEYS = ("title", "description", "summary", "slug")
 
 
@@ -152,6 +153,8 @@ def _key_line(head: Head, key: str, value: Any) -> str:
 def _format_value(head: Head, key: str, value: Any) -> str:
     if isinstance(value, str) and _DATE.fullmatch(value) and key.lower() not in _TEXT_KEYS:
         return value  # Quoted, it would be text to a generator that demands a date.
+    if head.syntax == "yaml" and isinstance(value, str) and _PLAIN_WORDS.fullmatch(value):
+        return value  # Pelican reads such lines without YAML, and would keep the quotes.
     if isinstance(value, dict):
         sign = " =" if head.syntax == "toml" else ":"
         pairs = (

@@ -77,7 +77,9 @@ def _match(build: Build, source: Source, file: str) -> Match | None:
     page, size = build.page(file), sum(map(len, source.passages))
     unshown = {key: text for key, text in source.passages.items() if key not in page.letters}
     share = 1 - sum(map(len, unshown)) / (size or 1)
-    if share < _WITH_TITLE or _lists(build, source, file):
+    # Pelican writes what it does not publish to a folder that nothing links to.
+    is_hidden = file.startswith("drafts/") and "drafts/" not in source.path
+    if share < _WITH_TITLE or is_hidden or _lists(build, source, file):
         return None
     is_titled = _has_title(build, source, file) or _has_heading(build, source, file)
     if size < _LITTLE:
