@@ -14,7 +14,7 @@ from gatepress.errors import Fault
 from gatepress.git.remote import RemoteBranch
 from gatepress.net.api import ApiError
 from gatepress.process.polling import Pace, poll
-from gatepress.trace import backend
+from gatepress.trace import backend, events
 from gatepress.trace.model import Effect, EffectStatus
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
@@ -81,7 +81,10 @@ def record(run: RunContext, target: str, status: EffectStatus) -> None:
     run.recorder.effect(EFFECT, Effect(EFFECT, target, status))
 
 
-def record_merge(run: RunContext, url: str, commit: str) -> None:
+def record_merge(run: RunContext, request: "PullRequest") -> None:
+    url, commit = request.url, str(request.merged_as)
+    if request.merged_at:
+        run.recorder.emit(events.PullRequestMerged(request.merged_at.isoformat()))
     run.recorder.effect(
         f"push {commit}", Effect("merge", f"{url} {commit}", "done"), "push", commit
     )
@@ -136,7 +139,7 @@ def close(run: RunContext) -> None:
         forge = connect(run, run.remote.url, _SHORT_TIMEOUT)
         request = forge.read(known.number) if known else forge.find(branch, run.remote.branch)
         if request and request.merged_as and SHA.fullmatch(request.merged_as):
-            record_merge(run, request.url, request.merged_as)
+            record_merge(run, request)
             call.finish("warn", f"{request.url} is already merged, and the site is unverified.", {})
             return
         if request and request.state == "open":

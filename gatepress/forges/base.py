@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import ClassVar, Literal
 from urllib.parse import quote, urlsplit
 
@@ -26,13 +27,17 @@ _PUBLIC_HOSTS = {
 
 
 class PullRequest(Struct):
-    """A pull request. `merged_as` is the commit that it put on the base branch."""
+    """A pull request. `merged_as` is the commit that it put on the base branch.
+
+    `merged_at` is given if that commit may have been there before, with statuses of its own.
+    """
 
     number: int
     url: str
     state: Literal["open", "merged", "closed"]
     body: str
     merged_as: str | None = None
+    merged_at: datetime | None = None
 
 
 class Remote(Struct):

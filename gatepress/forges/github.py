@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from gatepress.forges.base import Forge, PullRequest, Remote
 class _Head(Struct):
     ref: str = ""
     label: str = ""
+    sha: str = ""
     repo_id: int | None = None
 
 
@@ -22,15 +24,14 @@ class Pull(Struct):
     base: _Head | None = None
     body: str | None = None
     merged: bool = False
-    merged_at: str | None = None
+    merged_at: datetime | None = None
     merge_commit_sha: str | None = None
 
     def request(self) -> PullRequest:
         # Until it is merged, `merge_commit_sha` names a trial merge.
         if self.merged or self.merged_at:
-            return PullRequest(
-                self.number, self.html_url, "merged", self.body or "", self.merge_commit_sha
-            )
+            merge = (self.merge_commit_sha, self.merged_at)
+            return PullRequest(self.number, self.html_url, "merged", self.body or "", *merge)
         return PullRequest(self.number, self.html_url, self.state, self.body or "")
 
     def merges(self, branch: str, base: str) -> bool:

@@ -97,6 +97,7 @@ class PreflightContext(Struct):
     children: Children | None = None
     scratch: Path | None = None
     declared_env: Mapping[str, str] = {}
+    merged_at: datetime | None = None
 
     @classmethod
     def with_timeout(
@@ -198,6 +199,8 @@ class StepContext(NetworkContext):
                 self.site.draft.base,
             )
             where.tip_of = remote.tip
+        if merged_at := self.call.recorder.state.merged_at:
+            where.merged_at = datetime.fromisoformat(merged_at)
         return where
 
     def path(self, relative: str) -> Path:

@@ -25,6 +25,7 @@ _DEFAULT_RATE_LIMIT_WAIT = 60.0
 _NEXT_LINK = re.compile(r'<([^>]*)>\s*;[^,]*rel="?next\b')
 # Cloudflare answers 400, with one of these codes, to a token that is missing or malformed.
 _BAD_TOKEN = re.compile(rb'"code":\s*(?:6003|9106)\b')
+_SECRET_KEYS = re.compile('env_vars|"(?:env|deployHooks|protectionBypass)"')
 _REMEDIES: dict[ErrorKind, str] = {
     "denied": "Give `token_env` a valid token that has the permission.",
     "missing": "Check the names and `api_url`. A private one looks missing without a good token.",
@@ -119,8 +120,8 @@ def _without_query(url: str) -> str:
 
 
 def _body_excerpt(response: Response) -> str:
-    """Stops at `env_vars`, under which Cloudflare's responses hold the project's secrets."""
-    text = response.body[:100_000].decode(errors="replace").partition("env_vars")[0]
+    """Stops where Cloudflare's and Vercel's responses hold the project's secrets."""
+    text = _SECRET_KEYS.split(response.body[:100_000].decode(errors="replace"))[0]
     return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
 
 

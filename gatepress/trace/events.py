@@ -256,6 +256,12 @@ class PullRequestOpened(Line, tag="proposed"):
     remote_url: str
 
 
+class PullRequestMerged(Line, tag="merged"):
+    """`merged_at` is by the forge's clock, as the times of its statuses are."""
+
+    merged_at: Id
+
+
 class RevertBegun(Line, tag="revert_begun"):
     commit: Id
     failure: Failure
@@ -305,6 +311,7 @@ Event = (
     | ReviewRequested
     | Reviewed
     | PullRequestOpened
+    | PullRequestMerged
     | RevertBegun
     | Recovered
     | Concluded

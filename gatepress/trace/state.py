@@ -126,6 +126,7 @@ class RunState:
         # The remote.
         self.lost_races: list[Failure] = []
         self.pull_request: events.PullRequestOpened | None = None
+        self.merged_at: str | None = None
         self.revert: events.RevertBegun | None = None
         # Endings. A start or a resume counts among `crashes` until it stops gracefully.
         self.conclusion: events.Concluded | None = None
@@ -282,6 +283,8 @@ class RunState:
                     self._pushes[push] = event.effect.status
             case events.PullRequestOpened():
                 self.pull_request = event
+            case events.PullRequestMerged():
+                self.merged_at = event.merged_at
             case events.RevertBegun():
                 self.revert, self.lost_races = event, []
             case events.Recovered():

@@ -288,9 +288,10 @@ class Vercel(Service):
     pending = ("QUEUED", "INITIALIZING", "BUILDING", "ROLLING")
     held, stopped = ("STAGED",), ("CANCELED",)
     failed = ("ERROR", "BLOCKED", "DELETED", "alias")
+    project = {"lastAliasRequest": None, "targets": {}}
 
     def routes(self):
-        return {"/v7/deployments": self.deployments}
+        return {"/v7/deployments": self.deployments, "/v9/projects/prj": lambda _: self.project}
 
     def deployments(self, query):
         assert (query["projectId"], query["teamId"], query["target"]) == (
@@ -316,14 +317,22 @@ class CloudflarePages(Service):
     pending = ("queued idle", "initialize active", "build success", "deploy active")
     failed, stopped = ("build failure",), ("build canceled", "queued skipped", "is_skipped")
     blame, link = 'the stage "build"', "https://dash.cloudflare.com/acc/pages/view/site/7"
+    rolled_back_to = None
 
     def routes(self):
-        return {"/client/v4/accounts/acc/pages/projects/site/deployments": self.deployments}
+        project = "/client/v4/accounts/acc/pages/projects/site"
+        return {f"{project}/deployments": self.deployments, project: self.project}
+
+    def project(self, _):
+        built = [each for each in self.listed if each["latest_stage"]["name"] == "deploy"]
+        live = self.rolled_back_to and self.deployment(self.rolled_back_to, self.success)
+        return {"result": {"canonical_deployment": live or built[0]}}
 
     def deployments(self, query):
         if "per_page" in query:
             return data({"success": False}, 400)
-        return {"result": self.listing(self.deployment) if query["page"] == "1" else []}
+        self.listed = self.listing(self.deployment) if query["page"] == "1" else []
+        return {"result": self.listed}
 
     def deployment(self, commit, state):
         stage, _, status = ("deploy success" if state == "is_skipped" else state).rpartition(" ")

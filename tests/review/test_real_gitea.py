@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 
 import httpx
 import pytest
@@ -30,17 +31,17 @@ class Hosted:
         )
         wait_for(lambda: gitea.ask("GET", f"{self.api}/branches/main").is_success)
 
-    def workflow(self, **commit):
+    def workflow(self, context="host", **commit):
         return self.site.workflow(
             secrets=["TOKEN"],
             repo={"url": self.url.replace("://", "://owner:{{ env.TOKEN }}@") + ".git"},
             commit={"paths": ["content/**"], **commit},
-            deploy={"uses": "gitea", "context": "host", "token_env": "READ", "interval": "100ms"},
+            deploy={"uses": "gitea", "context": context, "token_env": "READ", "interval": "100ms"},
             probes=[{"name": "page", "url": f"{self.url}/raw/branch/main/{POST}", "fresh": True}],
         )
 
-    def proposing(self):
-        return self.workflow(via="pull_request", forge="gitea", token_env="TOKEN")
+    def proposing(self, context="host"):
+        return self.workflow(context, via="pull_request", forge="gitea", token_env="TOKEN")
 
     @property
     def tip(self):
@@ -57,9 +58,14 @@ class Hosted:
         merging = {"Do": how, "delete_branch_after_merge": True}
         wait_for(lambda: self.gitea.ask("POST", f"{self.api}/pulls/1/merge", **merging).is_success)
 
-    def report(self, state, context="host"):
+    def report(self, state, context="host", commit=None):
         status = {"state": state, "context": context, "target_url": "/owner/runs/1"}
-        self.gitea.call("POST", f"{self.api}/statuses/{self.tip}", **status)
+        self.gitea.call("POST", f"{self.api}/statuses/{commit or self.tip}", **status)
+
+    def next_second(self):
+        """Gitea's times are whole seconds."""
+        now = int(time.time())
+        wait_for(lambda: int(time.time()) > now)
 
     def until_waiting(self, started, words):
         while words not in (line := started.process.stderr.readline()):
@@ -95,11 +101,36 @@ def test_a_protected_branch_takes_a_pull_request(site, hosted, how):
     [request] = hosted.requests
     assert "<td>pass</td>" in httpx.get(request["html_url"], trust_env=False).text
     hosted.merge(how)
+    hosted.next_second()  # A rebase with nothing to do is a fast-forward.
     hosted.report("success")
     run = site.gatepress("resume", "last", "--json").ended("success")
     assert (run.trace["scope"]["commit"], run.verification["page"]) == (hosted.tip, "pass")
     shutil.rmtree(site.project / "traces")
     site.run(*SLOT).ended("skipped")
+
+
+@pytest.mark.parametrize(
+    ("named", "early", "state", "outcome"),
+    [
+        (None, "ci / test (pull_request)", "failure", "failed"),
+        ("host", "host", "failure", "failed"),
+        ("host", "host", "success", "success"),
+    ],
+)
+def test_a_status_from_before_a_fast_forward_proves_nothing(
+    site, hosted, named, early, state, outcome
+):
+    hosted.proposing(named).run().ended("waiting", 4)
+    head = hosted.requests[0]["head"]["sha"]
+    hosted.report("success", early, head)
+    hosted.merge("fast-forward-only")
+    started = site.start("resume", "last", "--json")
+    hosted.until_waiting(started, "no deploy has appeared")
+    hosted.next_second()
+    hosted.report(state)
+    run = started.finish()
+    assert (run.outcome, run.trace["scope"]["commit"]) == (outcome, head)
+    assert f'status "host" is "{state}"' in run.evidence("deploy")["states"][-1]["detail"]
 
 
 def test_killed_just_after_opening_the_request_it_opens_no_second(site, hosted):

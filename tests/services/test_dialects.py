@@ -27,13 +27,20 @@ def find(server):
         server.routes["*"] = [each if isinstance(each, Reply) else data(each) for each in answers]
         api = Api(server.url, {}, time.monotonic() + 60, Stop())
         gate = msgspec.convert(options, kind)
-        return gate.find(api, "abc", SimpleNamespace(branch="main", tip="base"))
+        return gate.find(api, "abc", SimpleNamespace(branch="main", tip="base", merged_at=None))
 
     return find
 
 
 @pytest.mark.parametrize(
-    ("status", "said"), [("success", "Has been skipped"), ("failure", "Has been cancelled")]
+    ("status", "said"),
+    [
+        ("success", "Has been skipped"),
+        ("skipped", "Skipped"),
+        ("failure", "Has been cancelled"),
+        ("failure", "Canceled after 12s"),
+        ("failure", "Cancelled after 1m3s"),
+    ],
 )
 def test_a_gitea_job_that_did_not_run_is_stopped(find, status, said):
     answer = {"statuses": [{"context": "deploy", "status": status, "description": said}]}
@@ -53,7 +60,7 @@ def test_a_gitea_job_that_did_not_run_is_stopped(find, status, said):
 )
 def test_what_a_ready_vercel_deployment_means(find, environment, substate, more, status):
     ready = {"uid": "dpl", "readyState": "READY", "readySubstate": substate} | more
-    found = find(Vercel, {"deployments": [ready]}, project_id="prj", environment=environment)
+    found = find(Vercel, {"deployments": [ready]}, {}, project_id="prj", environment=environment)
     assert (found and found.status) == status
 
 

@@ -69,7 +69,7 @@ def _follow(run: RunContext, ours: str, call: Call) -> Verdict:
         message = f"{request.url} was merged as {commit[:64]}, which {base} lacks."
         remedy = "See whether the request's base was changed, or the branch rewritten."
         return Verdict("inconclusive", message, evidence, remedy=remedy)
-    forge.record_merge(run, request.url, commit)
+    forge.record_merge(run, request)
     isolate.check_out_published(run, commit, call)
     merged, evidence["commit"] = f"{request.url} was merged as {commit[:7]}", commit
     if not run.site.draft.changes:

@@ -35,6 +35,18 @@ class _Deployment(Struct):
     is_skipped: bool | None = None
     skip_reason: str | None = None
 
+    @property
+    def commit(self) -> str | None:
+        return self.deployment_trigger.metadata.commit_hash
+
+
+class _Project(Struct):
+    canonical_deployment: _Deployment | None = None
+
+
+class _ProjectAnswer(Struct):
+    result: _Project
+
 
 class _Paging(Struct):
     total_pages: int | None = None
@@ -46,7 +58,8 @@ class _Listing(Struct):
 
 
 class CloudflarePages(Service, kw_only=True):
-    """Waits until the commit's Cloudflare Pages deployment has passed its last stage."""
+    """Waits until the commit's Cloudflare Pages deployment has passed its last stage and, for
+    production, is the one that the project serves."""
 
     account_id: Annotated[Text, doc("The account's id.")]
     project: Annotated[Text, doc("The project's name.")]
@@ -63,8 +76,7 @@ class CloudflarePages(Service, kw_only=True):
         return self.bearer(base + path, where)
 
     def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
-        pages = self._pages(api)
-        found = search(pages, lambda d: d.deployment_trigger.metadata.commit_hash, commit, where)
+        found = search(self._pages(api), lambda each: each.commit, commit, where)
         if not found:
             return None
         stage, place = found.latest_stage, "/".join(map(segment, (self.project, found.id)))
@@ -75,6 +87,12 @@ class CloudflarePages(Service, kw_only=True):
             deploy.status, deploy.raw = "stopped", "skipped"
         elif deploy.status == "success" and stage.name != "deploy":
             deploy.status = "pending"
+        elif deploy.status == "success" and self.environment == "production":
+            # A rollback makes no deployment, and leaves ours a success.
+            live = api.get("", _ProjectAnswer).result.canonical_deployment
+            if live and live.commit != commit:
+                deploy.status, deploy.maybe_superseded = "held", True
+                deploy.why = f"the project serves deployment {live.id}, as after a rollback"
         return deploy
 
     def _pages(self, api: Api) -> Iterator[list[_Deployment]]:

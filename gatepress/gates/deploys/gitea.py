@@ -1,43 +1,12 @@
 from typing import Annotated, ClassVar
-from urllib.parse import urljoin
-
-from msgspec import Struct
 
 from gatepress.forges.base import Forge
 from gatepress.forges.gitea import Gitea
-from gatepress.gates.deploys.service import Deploy, ForgeService, status_map, worst
+from gatepress.gates.deploys import statuses
+from gatepress.gates.deploys.service import Deploy, ForgeService, worst
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
-
-_STATUS = status_map(
-    pending="pending",
-    success="success",
-    failed="error failure warning",
-    stopped="skipped cancelled",
-)
-
-# Actions give a cancelled job as a failure, and in some versions a skipped one as a success.
-_ACTUAL_STATUS = {
-    ("success", "Has been skipped"): "skipped",
-    ("failure", "Has been cancelled"): "cancelled",
-}
-
-
-class _Status(Struct):
-    context: str
-    status: str
-    description: str | None = None
-    target_url: str | None = None
-
-    def __post_init__(self) -> None:
-        self.status = _ACTUAL_STATUS.get((self.status, self.description or ""), self.status)
-
-
-class _Combined(Struct):
-    """Its own `state` is not read: that counts a warning as success."""
-
-    statuses: list[_Status] | None
 
 
 class GiteaStatus(ForgeService, kw_only=True):
@@ -54,27 +23,10 @@ class GiteaStatus(ForgeService, kw_only=True):
     )
 
     def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
-        # With no status, some versions send an empty body.
-        pages = api.pages(f"/commits/{commit}/status", _Combined | None, limit=50)  # type: ignore[arg-type]
-        statuses = [each for page in pages if page for each in page.statuses or ()]
-        wanted = [each for each in statuses if self.context in (None, each.context)]
-        ran = [each for each in wanted if each.status != "skipped"]
-        return worst(
-            Deploy(
-                _STATUS(each.status),
-                f'status "{each.context}"',
-                each.status,
-                _link(api, each.target_url),
-                each.description,
-            )
-            for each in ran or wanted
-        )
+        found = statuses.newest(api, commit, where.merged_at, limit=50)
+        wanted = [each.deploy(api) for each in found if self._wants(each.context)]
+        return worst([each for each in wanted if each.raw != "skipped"] or wanted)
 
-
-def _link(api: Api, target: str | None) -> str | None:
-    """Gitea's own Actions give a path alone."""
-    return (
-        urljoin(api.base, "/") + target.lstrip("/")
-        if target and target[0] == "/"
-        else target or None
-    )
+    def _wants(self, context: str) -> bool:
+        # Actions end a context with its event, and a pull request's job deploys nothing.
+        return context == self.context if self.context else "(pull_request" not in context

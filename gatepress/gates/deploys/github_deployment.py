@@ -1,9 +1,11 @@
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import Struct
 
 from gatepress.gates.deploys.github_base import GitHubService
 from gatepress.gates.deploys.service import Deploy, status_map, worst
+from gatepress.gates.deploys.statuses import actual_state, follows
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api
@@ -13,13 +15,14 @@ _STATUS = status_map(
     held="waiting",
     success="success",
     failed="failure error",
-    stopped="inactive",
+    stopped="inactive skipped cancelled",
 )
 
 
 class _Deployment(Struct):
     id: int
     environment: str = ""
+    created_at: datetime | None = None
 
 
 class _Status(Struct):
@@ -42,6 +45,8 @@ class GitHubDeployment(GitHubService, kw_only=True):
     def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         query = {"sha": commit, "environment": self.environment, "per_page": 100}
         found = [d for page in api.pages("/deployments", list[_Deployment], **query) for d in page]
+        if not self.environment:  # One from before the merge is then the request's preview.
+            found = [each for each in found if follows(where.merged_at, each.created_at, None)]
         newest = {each.environment: each for each in sorted(found, key=lambda each: each.id)}
         return worst(self._deploy(api, each) for each in newest.values())
 
@@ -53,4 +58,5 @@ class GitHubDeployment(GitHubService, kw_only=True):
             return Deploy("pending", name, "no status yet")
         last = max(statuses, key=lambda each: (each.created_at, each.id))
         link = last.log_url or last.target_url or last.environment_url
-        return Deploy(_STATUS(last.state), name, last.state, link, last.description)
+        state = actual_state(last.state, last.description)
+        return Deploy(_STATUS(state), name, state, link, last.description)

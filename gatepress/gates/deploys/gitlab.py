@@ -1,5 +1,5 @@
 from contextlib import suppress
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from msgspec import Struct
 
@@ -7,6 +7,7 @@ from gatepress.forges.base import Forge
 from gatepress.forges.gitlab import GitLab
 from gatepress.gates.deploys.service import Deploy, ForgeService, status_map
 from gatepress.kinds.context import PreflightContext
+from gatepress.kinds.options import Text, doc
 from gatepress.net.api import Api, ApiError
 
 _STATUS = status_map(
@@ -17,6 +18,8 @@ _STATUS = status_map(
     failed="failed",
     stopped="canceled skipped",
 )
+# Any outside status makes an `external` pipeline, and a schedule's comes whatever was pushed.
+_UNRELATED = ("external", "schedule")
 
 
 class _Pipeline(Struct):
@@ -35,21 +38,34 @@ class _Job(Struct):
 
 
 class GitLabPipeline(ForgeService, kw_only=True):
-    """Waits for the commit's GitLab pipeline on the branch: the push's, or else the newest."""
+    """Waits for the commit's GitLab pipeline on the branch: the push's, or else one that was
+    started by hand or through the API."""
+
+    source: Annotated[
+        Text | None,
+        doc("Await only a pipeline of this source, such as `external` where outside CI deploys."),
+    ] = None
 
     forge: ClassVar[type[Forge]] = GitLab
     likely_causes: ClassVar[str] = (
         "the push used the CI's own token (CI_JOB_TOKEN), which starts nothing; [skip ci] in the "
-        "message; `rules` that leave no job; no .gitlab-ci.yml"
+        "message; `rules` that leave no job; no .gitlab-ci.yml; a deploy by another `source`"
     )
 
     def find(self, api: Api, commit: str, where: PreflightContext) -> Deploy | None:
         found = api.get("/pipelines", list[_Pipeline], sha=commit, ref=where.branch)
-        if not (found := [each for each in found if each.sha == commit]):
+        found = [
+            each for each in found if each.sha == commit and self.source in (None, each.source)
+        ]
+        if not found:
             return None
-        # A schedule or an outside status may add a pipeline to the commit, which deploys nothing.
-        last = max(found, key=lambda each: (each.source == "push", each.id))
+        last = max(found, key=lambda p: (p.source == "push", p.source not in _UNRELATED, p.id))
         deploy = Deploy(_STATUS(last.status), f"pipeline {last.id}", last.status, last.web_url)
+        if last.source in _UNRELATED and not self.source:
+            earlier = api.get("/pipelines", list[_Pipeline], ref=where.branch, source="push")
+            if any(each.source == "push" for each in earlier):
+                return None
+            deploy.doubt = f"it is not the push's: if it deploys, set `source: {last.source}`"
         if deploy.status == "failed":
             with suppress(ApiError):  # That it failed is known, with or without the details.
                 pages = api.pages(f"/pipelines/{last.id}/jobs", list[_Job], **{"scope[]": "failed"})

@@ -46,6 +46,8 @@ class Deploy(Struct):
     """`raw` is the service's own name for the status, and `why` gives details.
 
     `maybe_superseded` means that it is pending, but a later deploy may have gone live instead.
+    A `doubt` says why this may be no deploy at all. A better one is then awaited for as long as
+    one may take to appear, and after that a success only warns.
     """
 
     status: DeployStatus
@@ -54,12 +56,14 @@ class Deploy(Struct):
     link: str | None = None
     why: str | None = None
     maybe_superseded: bool = False
+    doubt: str = ""
 
     def __str__(self) -> str:
         how = {"pending": "is still running", "unknown": "has an unknown state"}
         text = f'{self.name} {how[self.status]} ("{self.raw}")' if self.status in how else None
         why = f": {shortened(self.why, 300)}" if self.why else ""
-        return (text or f'{self.name} is "{self.raw}"') + why
+        doubt = f", but {self.doubt}" if self.doubt else ""
+        return (text or f'{self.name} is "{self.raw}"') + why + doubt
 
 
 def status_map(**words: str) -> Callable[[str | None], DeployStatus]:
@@ -129,7 +133,7 @@ class Service(Kind, kw_only=True):
         assert tip
         found = self.find(api, tip, where)
         text = f"{api.base} answers. For {tip[:7]}, {found or 'it has no deploy'}."
-        if not found or found.status in ("failed", "stopped", "unknown"):
+        if not found or found.doubt or found.status in ("failed", "stopped", "unknown"):
             remedy = f"If the next one goes the same way, look for: {self.likely_causes}."
             raise DoctorWarning(text, "Look at that deploy at the host." if found else remedy)
         return text
@@ -194,11 +198,14 @@ class _DeployWatcher:
         other = self._service.awaited_commit(self._where)
         found = self._service.find(self._api, other or self._commit, self._where)
         ended = found is not None and found.status in ("stopped", "failed")
-        if found and not ended:
+        if found and not (ended or found.doubt):
             self._absent_since = time.monotonic()
         left = self._absent_since + self._service.start_timeout - time.monotonic()
         waiting = left > 0 and self._step.time_left > self._step.interval
-        replaced = (ended or found.maybe_superseded) if found else not waiting
+        if found and found.doubt and waiting:
+            self.pace.most = left
+            return Observation("running", str(found), link=found.link)
+        replaced = (ended or found.maybe_superseded or found.doubt) if found else not waiting
         later = self._later_commits() if replaced and not other else []
         with_change = [commit for commit in later if self._site.carries_our_change(commit)]
         if successor := self._successor(with_change, must_be_live=bool(found and not ended)):
@@ -222,7 +229,7 @@ class _DeployWatcher:
         """Of the later commits' deploys, the most advanced."""
         deploys = [(c, self._service.find(self._api, c, self._where)) for c in commits]
         useless = _WORST_FIRST[:-1] if must_be_live else ("stopped",)
-        usable = [(c, deploy) for c, deploy in deploys if deploy and deploy.status not in useless]
+        usable = [(c, d) for c, d in deploys if d and not d.doubt and d.status not in useless]
         return max(usable, key=lambda each: _WORST_FIRST.index(each[1].status), default=None)
 
     def _not_started(self, left: float, waiting: bool) -> Observation:
@@ -230,6 +237,8 @@ class _DeployWatcher:
         waited = format_duration(time.monotonic() - self._absent_since)
         detail = "no deploy has appeared" + (" yet" if left > 0 else f" in {waited}")
         causes = self._service.likely_causes
+        if self._where.merged_at:
+            causes += "; a job that ran only before the merge, which does not count"
         if left <= 0 or not waiting:
             detail += f". Likely causes: {causes}"
         remedy = f"Rule out these, or raise `start_timeout`: {causes}."
@@ -241,7 +250,8 @@ class _DeployWatcher:
         return remote.repository.descendants(self._commit, remote.fetch())[:_MAX_SUCCESSORS]
 
     def _observation(self, found: Deploy, other: str | None) -> Observation:
-        observation = Observation(_STATES[found.status], str(found), link=found.link)
+        state = "doubted" if found.doubt and found.status == "success" else _STATES[found.status]
+        observation = Observation(state, str(found), link=found.link)
         observation.outputs = {"commit": other or self._commit, "link": found.link}
         observation.evidence = {"raw_state": found.raw} | ({"awaited": other} if other else {})
         if self._commit != self._ours:

@@ -2,10 +2,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Struct
 
+from gatepress.forges.base import segment
 from gatepress.gates.deploys.service import Deploy, Service, status_map
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.options import Text, doc
-from gatepress.net.api import Api
+from gatepress.net.api import Api, ApiError
 
 _STATUS = status_map(
     pending="QUEUED INITIALIZING BUILDING",
@@ -13,6 +14,7 @@ _STATUS = status_map(
     failed="ERROR BLOCKED DELETED",
     stopped="CANCELED",
 )
+_STAGED = "it is STAGED, and awaits its promotion, as all do after a rollback"
 
 
 class _Check(Struct):
@@ -27,6 +29,7 @@ class _Deployment(Struct, rename="camel"):
     uid: str
     ready_state: str
     created: float = 0
+    ready: float | None = None
     target: str | None = None
     ready_substate: str | None = None
     checks: _Checks | None = None
@@ -46,6 +49,29 @@ class _Deployment(Struct, rename="camel"):
 
 class _Deployments(Struct):
     deployments: list[_Deployment]
+
+
+class _AliasRequest(Struct, rename="camel"):
+    """The project's last rollback or promotion."""
+
+    type: str
+    job_status: str
+    requested_at: float
+    to_deployment_id: str
+
+
+class _Target(Struct, rename="camel"):
+    id: str
+    created_at: float = 0
+
+
+class _Targets(Struct):
+    production: _Target | None = None
+
+
+class _Project(Struct, rename="camel"):
+    last_alias_request: _AliasRequest | None = None
+    targets: _Targets | None = None
 
 
 class Vercel(Service, kw_only=True):
@@ -88,7 +114,33 @@ class Vercel(Service, kw_only=True):
         elif unserved and last.checked == "pending":
             deploy.status, deploy.why = "pending", "its checks have not ended"
         elif substate == "STAGED":
-            deploy.status, deploy.why = "held", "it is STAGED, and awaits its promotion"
+            deploy.status, deploy.why = "held", _STAGED
+            deploy.maybe_superseded = True
         elif substate == "ROLLING" or unserved:
             deploy.status, deploy.why = "pending", "it does not have all the traffic yet"
+        elif target:
+            self._check_live(api, deploy, last, {each.uid for each in found})
         return deploy
+
+    def _check_live(self, api: Api, deploy: Deploy, last: _Deployment, ours: set[str]) -> None:
+        """PROMOTED only says that it has had the traffic, and stays so after a rollback."""
+        try:
+            project = api.get(
+                f"/v9/projects/{segment(self.project_id)}", _Project, teamId=self.team_id
+            )
+        except ApiError as error:
+            if error.kind not in ("denied", "missing"):
+                raise
+            deploy.why = "the token may not read the project, so a rollback would go unseen"
+            return
+        moved, live = project.last_alias_request, project.targets and project.targets.production
+        if (
+            moved
+            and moved.job_status not in ("failed", "skipped")
+            and moved.requested_at > (last.ready or last.created)
+            and moved.to_deployment_id not in ours
+        ):
+            deploy.status = "stopped"
+            deploy.why = f"a {moved.type} request gave its traffic to {moved.to_deployment_id}"
+        elif live and live.id not in ours and live.created_at < last.created:
+            deploy.status, deploy.why = "held", f"the project serves the older {live.id}"
