@@ -12,12 +12,14 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
+from gatepress.text import markups
 from gatepress.text.decoding import unescape_html
 from gatepress.text.front_matter import POST_SUFFIXES, read_post, without_code_blocks
 
 _HTML_SUFFIXES = (".html", ".htm")
 PROSE_SUFFIXES = (*POST_SUFFIXES, *_HTML_SUFFIXES, ".txt", ".adoc", ".org")
 _MIN_LETTERS = 3
+_MARKUPS = {"rst": markups.without_rst, "qmd": markups.without_quarto, "mdx": markups.without_mdx}
 
 
 class Delimiters(Struct, frozen=True):
@@ -51,8 +53,9 @@ _MARKUP = "(?m:{})".format(
             r"</?[A-Za-z!?](?:\"[^\"]{0,2000}\"|\{[^{}]{0,2000}\}|[^<>\"{]){0,2000}>",
             r"\$[^$\n]{1,500}\$",
             r"!\[(?:[^\[\]]|\[[^\[\]]{0,500}\]){0,2000}(?=\])",
-            r"\[\[[^\]\n]{0,500}\]\]|\[[\^!@][^\]\n]{0,500}\]|\[(?:TOC|toc|[xX ])\]",
-            r"\]\((?:[^()]|\([^()]{0,500}\)){0,2000}\)|\]\[[^\]\n]{0,500}\]|[\[\]|]",
+            # These leave their last bracket, since a link's address may follow it.
+            r"\[\[[^\]\n]{0,500}\](?=\])|\[(?:(?:[\^@]|!(?!\[))[^\]\n]{0,500}|TOC|toc|[xX ])(?=\])",
+            r"\]\((?:[^()]|\([^()]{0,500}\)){0,2000}\)|\]\[(?!!\[)[^\]\n]{0,500}(?=\])|[\[\]|]",
             # Whole lines: imports, link and footnote definitions, directives.
             r"^(?:import|export) .*(?:\n.+)*",
             r"^[ \t]*(?:!!!|\?\?\?|:::|///|===|--8<--|#\+|:[\w-]+:).*",
@@ -80,7 +83,7 @@ def letters(text: str) -> str:
 def passages(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
     body = read_post(text).body
     if not path.lower().endswith(_HTML_SUFFIXES):
-        body = without_code_blocks(body)
+        body = _MARKUPS.get(path.lower().rpartition(".")[2], without_code_blocks)(body)
         body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)
     body = replace_delimited(_DEFINITION.sub("", body), _DELIMITED, _MARKUP, lambda _: "\n")
     return _trimmed(unescape_html(body))

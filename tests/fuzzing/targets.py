@@ -230,7 +230,7 @@ def masking(data):
 def fresh(data):
     """Prose is never new twice, a page that shows it is recognised, and any page can be read."""
     text = decode(data, "replace")
-    for path in ("post.md", "post.html"):
+    for path in ("post.md", "post.html", "post.rst", "post.qmd", "post.mdx"):
         passages = prose.passages(path, text)
         new = prose.new_prose(path, text, "")
         assert set(new) <= set(passages)
