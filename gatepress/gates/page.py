@@ -3,17 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar
+from urllib.parse import urlsplit
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from gatepress.gates import walls
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import NetworkContext, Site, StepContext
 from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
-from gatepress.net.client import Response, Unreachable, load_libraries
+from gatepress.net.client import REDIRECT_LIMIT, Response, Unreachable, load_libraries
 from gatepress.text import prose
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import read_post
-from gatepress.text.pages import Page, check_selector, contains_text
+from gatepress.text.pages import Page, check_selector, contains_text, refresh_target
 from gatepress.text.wording import quoted, sentence, shortened
 from gatepress.trace.recorder import Call
 
@@ -36,6 +39,7 @@ class Snapshot(Struct):
     screenshot: bytes | None = None
     evidence: dict[str, Any] = {}
     failed_resources: list[str] = []
+    sends_on_to: str | None = None
 
 
 class FreshProse:
@@ -74,16 +78,37 @@ class FreshProse:
         shown = sum(len(passage) for passage in old if passage in page)
         return shown >= _MIN_LETTERS_TO_MATCH and 2 * shown > sum(map(len, old))
 
+    def _missing(self, page: str) -> dict[str, list[str]]:
+        return {
+            path: [passage for passage in passages if prose.letters(passage) not in page]
+            for path, passages in self.by_file.items()
+        }
+
+    def is_old_copy(self, page_text: str) -> bool:
+        """Whether the page is that of an edited file, with none of the edit."""
+        page = prose.letters(page_text)
+        return any(
+            absent == self.by_file[path] and self._shows_old_prose(page, path)
+            for path, absent in self._missing(page).items()
+        )
+
+    def is_shown(self, page_text: str) -> bool:
+        """Whether the page has more of our files' prose than it could have by chance."""
+        page = prose.letters(page_text)
+        new = ([prose.letters(each) for each in found] for found in self.by_file.values())
+        shown = (
+            sum(len(each) for each in found if each in page)
+            for found in [*new, *self._old.values()]
+        )
+        return max(shown, default=0) >= _MIN_LETTERS_TO_MATCH
+
     def judge(self, page_text: str) -> dict[str, Any]:
         """A page shows one post of several, so one file's new prose must be there whole.
 
         So must that of any file whose old prose it shows.
         """
         page = prose.letters(page_text)
-        missing = {
-            path: [passage for passage in passages if prose.letters(passage) not in page]
-            for path, passages in self.by_file.items()
-        }
+        missing = self._missing(page)
         stale = [path for path in missing if missing[path] and self._shows_old_prose(page, path)]
         closest = min(stale or missing, key=lambda p: len(missing[p]) / len(self.by_file[p]))
         wanted, absent = self.by_file[closest], missing[closest]
@@ -98,7 +123,8 @@ class FreshProse:
 
 class PageProbe(Kind, kw_only=True):
     """Sends a browser-like GET, again and again until the page passes or the step times out.
-    A wrong page or a 404 is `fail`; a host that is unreachable or blocks us is `inconclusive`."""
+    It follows redirects, and a meta refresh. A wrong page or a 404 is `fail`; a host that is
+    unreachable or blocks us, even with status 200, is `inconclusive`."""
 
     url: Annotated[Url, doc("The page.")]
     status: Annotated[int, doc("The status expected after redirects.", ge=100, le=599)] = 200
@@ -158,8 +184,7 @@ class PageProbe(Kind, kw_only=True):
         def poll_once() -> bool:
             snapshot = None
             try:
-                snapshot = self.load(step, statuses.total())
-                verdict, final = self._judge_in_time(step, snapshot, fresh)
+                snapshot, verdict, final = self._look(step, statuses.total(), fresh)
             except Unreachable as error:
                 if latest and error.timed_out and step.time_left <= 0:
                     return True  # Our own deadline ended it, so keep the last response.
@@ -173,6 +198,11 @@ class PageProbe(Kind, kw_only=True):
         step.poll(poll_once, bool)
         verdict, snapshot = latest[0]
         verdict.evidence["answers"] = dict(statuses)
+        if verdict.should_revert and snapshot and step.site:
+            own = FreshProse(step.site, None)
+            if reason := self._why_not_revert(verdict, snapshot, own):
+                verdict.should_revert, verdict.evidence["no_revert"] = False, reason
+                verdict.remedy += f" It is no ground for a revert: {reason}."
         private = self.headers or step.call.masker.text(self.url) != self.url
         public = verdict.result == "pass" and not private
         step.call.link("url", self.url, safe_to_share=public)
@@ -193,14 +223,43 @@ class PageProbe(Kind, kw_only=True):
             url=evidence["url"], contains=wanted["contains"], absent=wanted["absent"], **options
         )
         try:
-            snapshot = probe.load(network, 2)
+            snapshot, verdict, _ = probe._look(network, 2, None)
         except Unreachable as error:
             return probe._unreachable(error)
-        verdict, _ = probe._judge_in_time(network, snapshot, None)
         for passage in wanted["fresh"][0] if wanted["fresh"] and verdict.result == "pass" else ():
             if prose.letters(passage) not in prose.letters(snapshot.page.delivered_text):
                 return Verdict("fail", f"{probe.url} no longer shows {quoted(passage)}.")
         return verdict
+
+    def _look(
+        self, step: NetworkContext, attempts: int, fresh: FreshProse | None
+    ) -> tuple[Snapshot, Verdict, bool]:
+        """Loads and judges the page, following each refresh as a redirect."""
+        probe = self
+        for _ in range(REDIRECT_LIMIT + 1):
+            snapshot = probe.load(step, attempts)
+            verdict, final = self._judge_in_time(step, snapshot, fresh)
+            # A probe that finds what it names on the forwarding page was meant for that page.
+            is_meant = verdict.result == "pass" and (self.title or self.contains or self.selector)
+            if is_meant or not (target := snapshot.sends_on_to):
+                return snapshot, verdict, final
+            probe = replace(self, url=target, headers=self._headers_for(target))
+        raise Unreachable(f"more than the limit of {REDIRECT_LIMIT} redirects", permanent=True)
+
+    def _headers_for(self, target: str) -> dict[str, str]:
+        (scheme, host), there = urlsplit(self.url)[:2], urlsplit(target)
+        return self.headers if there.netloc == host and there.scheme in (scheme, "https") else {}
+
+    def _why_not_revert(self, verdict: Verdict, snapshot: Snapshot, own: FreshProse) -> str | None:
+        text = snapshot.page.delivered_text
+        if own.is_old_copy(text):
+            return "the page is a copy from before this commit"
+        is_ours = (
+            _is_recognised(verdict.evidence["assertions"])
+            or own.is_shown(text)
+            or walls.is_the_sites(self.url, snapshot.response, snapshot.page)
+        )
+        return None if is_ours else "nothing shows that the page is the site's own"
 
     def _unreachable(self, error: Unreachable) -> Verdict:
         return Verdict(
@@ -241,8 +300,11 @@ class PageProbe(Kind, kw_only=True):
         verdict = Verdict("inconclusive", "", evidence, outputs)
         unexpected = response.status != self.status
         failed = [each for each in assertions if not each["holds"]]
-        if response.blocked and (unexpected or "cf-mitigated" in response.headers):
-            verdict.message = f"{self.url} blocked the probe with {response.blocked}."
+        if response.status < 300 and (refresh := response.headers.get("refresh") or page.refresh):
+            snapshot.sends_on_to = refresh_target(response.url, refresh)
+        if wall := self._wall(snapshot, assertions):
+            snapshot.sends_on_to = None
+            verdict.message = f"{self.url} blocked the probe with {wall}."
             verdict.remedy = "Let this machine through, or send the host's bypass in `headers`."
             verdict.point, verdict.recoverability = "permission_auth", "blocked_on_auth"
         elif unexpected and response.status in _GATEWAY_ERRORS:
@@ -267,6 +329,22 @@ class PageProbe(Kind, kw_only=True):
             proved = ", ".join(dict.fromkeys(each["assertion"] for each in assertions))
             verdict.result, verdict.message = "pass", f"{self.url} is as expected ({proved})."
         return verdict, verdict.result == "pass"
+
+    def _wall(self, snapshot: Snapshot, assertions: list[dict[str, Any]]) -> str | None:
+        response, page = snapshot.response, snapshot.page
+        unexpected = response.status != self.status
+        if response.blocked and (unexpected or "cf-mitigated" in response.headers):
+            return response.blocked
+        passes, is_recognised = (
+            all(each["holds"] for each in assertions),
+            _is_recognised(assertions),
+        )
+        if passes and (is_recognised or response.blocked):
+            return None
+        if wall := walls.known_wall(response, page):
+            return wall
+        is_explained = passes or is_recognised or response.status in _GATEWAY_ERRORS
+        return None if is_explained or snapshot.sends_on_to else walls.likely_wall(response, page)
 
     def _assertions(
         self, response: Response, page: Page, fresh: FreshProse | None
@@ -299,6 +377,11 @@ def _save_artifacts(call: Call, snapshot: Snapshot, *, public: bool) -> dict[str
         path = call.recorder.save_file(call.id, "page.png", snapshot.screenshot, is_text=False)
         kept["screenshot"] = call.link("image", path, safe_to_share=public)
     return kept
+
+
+def _is_recognised(assertions: list[dict[str, Any]]) -> bool:
+    """Whether the page has words that we expect. A wall may match a status or a selector."""
+    return any(a["holds"] and a["assertion"] in ("title", "contains", "fresh") for a in assertions)
 
 
 def _assertion(name: str, expected: object, found: object, right: bool) -> dict[str, Any]:

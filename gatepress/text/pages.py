@@ -5,9 +5,11 @@ import unicodedata
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
+from urllib.parse import urldefrag, urljoin, urlsplit
 
 from gatepress.errors import BadValue
-from gatepress.text.decoding import decode, unescape_html
+from gatepress.text.charsets import decode_page
+from gatepress.text.decoding import unescape_html
 from gatepress.text.wording import quoted
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ _BLOCKS = (
 )
 _NEVER_SHOWN = "script,style,template,noscript,title"
 _HIDDEN = '[hidden],[style*="display:none"],[style*="display: none"]'
+_REFRESH = re.compile(r"""(?is)\s*([0-9]{1,9})[0-9.]*[\s;,]+(?:url\s*=\s*)?(["']?)(.*)""")
+_MAX_REDIRECT_DELAY = 15
 
 
 def normalise(text: str) -> str:
@@ -40,6 +44,23 @@ def contains_text(text: str, wanted: str, *, whole_words: bool = False) -> bool:
     if whole_words:
         return any(re.search(rf"(?<!\w){re.escape(form)}(?!\w)", text) for form in forms)
     return any(form in text for form in forms)
+
+
+def resolve(base: str, link: str) -> str | None:
+    """The web address that a link leads to, without its fragment."""
+    with suppress(ValueError):
+        url = urldefrag(urljoin(base, link.strip())).url
+        return url if urlsplit(url).scheme in ("http", "https") else None
+    return None
+
+
+def refresh_target(url: str, refresh: str) -> str | None:
+    """Where a refresh sends the reader of `url`, unless it leaves time to read the page."""
+    if not (found := _REFRESH.match(refresh)) or int(found[1]) > _MAX_REDIRECT_DELAY:
+        return None
+    link = found[3].partition(found[2])[0] if found[2] else found[3]
+    target = resolve(url, link)
+    return None if target == resolve(url, "") else target
 
 
 def shown_text(markup: str) -> str:
@@ -79,8 +100,9 @@ class Page:
 
     @cached_property
     def source(self) -> str:
-        """The body as text with LF line ends: by its BOM, the header's charset, or as UTF-8."""
-        return re.sub("\r\n?", "\n", self._declared or decode(self._body, "replace"))
+        """The body as text with LF line ends."""
+        text = decode_page(self._body, self._content_type, is_html=self.is_html)
+        return re.sub("\r\n?", "\n", text)
 
     @cached_property
     def anchors(self) -> set[str | None]:
@@ -91,6 +113,18 @@ class Page:
     def links(self) -> list[str]:
         found = self._parse().css("a[href],img[src]")
         return [node.attributes.get("href" if node.tag == "a" else "src") or "" for node in found]
+
+    @cached_property
+    def hyperlinks(self) -> list[str]:
+        return [node.attributes.get("href") or "" for node in self._parse().css("a[href]")]
+
+    @cached_property
+    def refresh(self) -> str | None:
+        """What a `<meta http-equiv=refresh>` says to a browser that runs scripts."""
+        if not (self.is_html and re.search("(?i)refresh", self.source)):
+            return None
+        tag = self._parse().css_first('meta[http-equiv="refresh" i]:not(noscript meta)')
+        return tag.attributes.get("content") if tag else None
 
     @cached_property
     def visible_text(self) -> str:
@@ -119,18 +153,4 @@ class Page:
     def _parse(self) -> "LexborHTMLParser":
         from selectolax.lexbor import LexborHTMLParser
 
-        if (declared := self._declared) is not None:  # The header outranks a meta tag.
-            return LexborHTMLParser(declared)
-        return LexborHTMLParser(self._body, encoding=True)
-
-    @cached_property
-    def _declared(self) -> str | None:
-        """The body, if the header names a charset. Servers also send names that browsers lack."""
-        import webencodings
-
-        if label := re.search(r'charset="?([\w.:-]+)', self._content_type):
-            if encoding := webencodings.lookup(label[1]):
-                return str(webencodings.decode(self._body, encoding)[0])
-            with suppress(LookupError, UnicodeError):
-                return self._body.decode(label[1], "replace")
-        return None
+        return LexborHTMLParser(self.source)

@@ -54,6 +54,31 @@ def test_a_page_is_decoded_as_a_browser_decodes_it(label, codec, text):
     assert Page(f"<p>{text}".encode(codec), f'text/html; charset="{label}"').visible_text == text
 
 
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        '<meta charset="{}">',
+        "<META HTTP-EQUIV='Content-Type' CONTENT='text/html; charset={}'>",
+        '<?xml version="1.0" encoding="{}"?>',
+        f"<!-- <meta charset=koi8-r> {'x' * 1100} --><meta charset={{}}>",
+    ],
+    ids=["charset", "http-equiv", "xml", "late"],
+)
+@pytest.mark.parametrize(
+    ("label", "body", "text"),
+    [
+        ("gb2312", "朱镕基𠮷".encode("gb18030") + b"\x805", "朱镕基𠮷€5"),
+        ("latin1", "Café €5, cœur".encode("cp1252"), "Café €5, cœur"),
+        ("shift_jis", "髙橋".encode("cp932"), "髙橋"),
+        ("utf-16", "Café".encode(), "Café"),
+    ],
+    ids=["gb2312", "latin1", "shift_jis", "utf-16"],
+)
+def test_a_pages_own_charset_is_read_as_a_browser_reads_it(declaration, label, body, text):
+    page = Page(declaration.format(label).encode() + b"<p>" + body, "text/html")
+    assert (page.visible_text, page.source.endswith(text)) == (text, True)
+
+
 def test_an_svgs_title_is_not_the_documents():
     assert Page(b"<body><svg><title>Icon</title></svg>", "text/html").title is None
 
@@ -90,6 +115,10 @@ def test_a_body_that_is_not_html_is_searched_whole():
         ("```py\nhidden = 1\n```\n<!-- hidden -->\nAfter", ["After"]),
         ("import X from 'x'\n\n<Chart a={1}>hidden</Chart>\nAfter", ["After"]),
         ('{{< figure src="a" >}}\n{% include a.html %}\nAfter {#hidden}', ["After"]),
+        ("[![A heron](/img/small.png)](/img/large.png) Here", ["Here"]),
+        ("[![Hidden][small]][large] Here[^1][Link](/hidden)", ["Here"]),
+        ("By [@ann](/hidden), [x](/hidden) and [[1]](/hidden)", ["and"]),
+        ("> [!NOTE]\n> Here", ["Here"]),
         ("1. First item\n2. Second :tada:", ["First item", "Second"]),
     ],
 )
