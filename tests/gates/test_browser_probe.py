@@ -99,3 +99,11 @@ def test_a_page_whose_own_script_is_down_is_inconclusive(site, server):
         "inconclusive",
         True,
     )
+
+
+def test_a_refresh_that_outlasts_the_first_look_is_followed(site, server):
+    forward = page('<meta http-equiv="refresh" content="10; url=/moved">', "Redirecting")
+    server.routes = {"/post": forward, "/moved": page("")}
+    look = probe(server, "browser", title="A new post")
+    run = site.workflows(post={"probes": [look]}).run().ended("success")
+    assert run.evidence("browser")["final_url"] == f"{server.url}/moved"
