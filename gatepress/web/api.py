@@ -17,7 +17,9 @@ from gatepress.history import status
 from gatepress.history.tables import Summary
 from gatepress.service import commands, executor
 from gatepress.service.queries import Queries
-from gatepress.trace import events, journal, messages, store
+from gatepress.trace import journal, messages, store
+from gatepress.trace.events import Event
+from gatepress.trace.messages import Message
 from gatepress.trace.model import Outcome, Trace
 from gatepress.web.guard import HttpError, body_of
 from gatepress.web.openapi import Operation
@@ -68,8 +70,9 @@ class WholeRun(Struct):
     """A run's trace, its conversations with models and its journal, each in order."""
 
     run: Trace
-    messages: list[messages.Message]
-    events: list[events.Event]
+    # Since Python 3.14, a field hides a module of its name from the annotations.
+    messages: list[Message]
+    events: list[Event]
 
 
 class Started(Struct):
