@@ -13,9 +13,12 @@ from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import Destination, TemplateFile, doc
-from gatepress.models.answers import strip_trailing_spaces
+from gatepress.models import answers
+from gatepress.models.reasoning import stray_mark
+from gatepress.models.refusals import is_refusal
 from gatepress.text.front_matter import MARKDOWN_SUFFIXES, read_post
 from gatepress.text.front_matter_edits import with_fields
+from gatepress.text.wording import printable, quoted
 from gatepress.trace import messages, store
 from gatepress.trace.messages import Message
 
@@ -24,8 +27,9 @@ _AGAIN = "\nMend that, and answer with the whole corrected text and nothing else
 
 
 class Llm(ModelStep, kw_only=True):
-    """Sends a prompt to a model. A truncated, refused or empty answer fails; a code fence around
-    the whole answer is removed. In a repair it continues its conversation."""
+    """Sends a prompt to a model. A truncated, refused or empty answer fails; reasoning, and a
+    code fence around the answer or its front matter, are removed. In a repair it continues its
+    conversation."""
 
     prompt: Annotated[TemplateFile, doc("The prompt's template, relative to the workflow file.")]
     to: Annotated[Destination | None, doc("The file that the answer is written to.")] = None
@@ -58,13 +62,17 @@ class Llm(ModelStep, kw_only=True):
                 evidence={"path": self.to},
             )
         text, evidence = self.ask(step, self._continued(step) or self._opening(step))
+        if not self.to or self._writes_markdown:
+            text = answers.unfence_front_matter(text)
+        if flaw := self._flaw(step, text):
+            raise Fault(flaw, "Change the prompt, or give the step `retries`.", evidence=evidence)
         # Front matter that cannot be read stays as it is, for a check to send back.
         with suppress(BadValue):
             text = with_fields(text + "\n", self.fields)
-        text = strip_trailing_spaces(text)
+        text = answers.strip_trailing_spaces(text)
         post = read_post(text)
         # A JSON object reads as front matter, and may be just what was asked for.
-        is_data = text.startswith("{") and not (self.to or "").lower().endswith(MARKDOWN_SUFFIXES)
+        is_data = text.startswith("{") and not self._writes_markdown
         if post.head and not (post.body.strip() or is_data):
             empty = f"The answer of {self.model} is empty, but for its front matter."
             raise Fault(empty, "Change the prompt, or give the step `retries`.", evidence=evidence)
@@ -81,6 +89,25 @@ class Llm(ModelStep, kw_only=True):
             outputs | {"text": text},
             wrote=[self.to] if self.to else [],
         )
+
+    @property
+    def _writes_markdown(self) -> bool:
+        return (self.to or "").lower().endswith(MARKDOWN_SUFFIXES)
+
+    def _flaw(self, step: StepContext, text: str) -> str | None:
+        """Why an answer that the service calls complete is not to be published."""
+        post = read_post(text)
+        if is_refusal(post):
+            words = printable(step.call.masker.text(post.body))
+            return f"{self.model} refused to answer: {quoted(words)}"
+        if mark := stray_mark(post.body):
+            line = post.body_line + post.body.count("\n", 0, mark.start())
+            return (
+                f"The answer of {self.model} has reasoning in it, up to {mark[0]} on line {line}."
+            )
+        if self._writes_markdown and not post.head and answers.has_buried_front_matter(text):
+            return f"The answer of {self.model} has other text before its front matter."
+        return None
 
     def _continued(self, step: StepContext) -> list[Message]:
         call = step.call

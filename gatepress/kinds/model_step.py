@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import replace
+
 from gatepress.errors import Fault
 from gatepress.kinds.base import Kind
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import SecretName, Text, Url, doc
 from gatepress.models import answers, chat
-from gatepress.models.dialects import BASE_URLS, Answer, Model, Provider
+from gatepress.models.dialects import BASE_URLS, Answer, Model, Provider, context_for
 from gatepress.net.client import load_libraries
 from gatepress.text.wording import quoted
 from gatepress.trace.messages import Message, Role
@@ -36,6 +38,13 @@ class ModelStep(Kind, kw_only=True):
     temperature: Annotated[
         float | None, doc("By default, the service's. Not for `anthropic`.", ge=0, le=2)
     ] = None
+    num_ctx: Annotated[
+        int | None,
+        doc(
+            "For `ollama`: its context in tokens. By default it fits the prompt and `max_tokens`.",
+            ge=1,
+        ),
+    ] = None
 
     @classmethod
     def warm_up(cls) -> None:
@@ -54,6 +63,8 @@ class ModelStep(Kind, kw_only=True):
             )
         if provider == "anthropic" and "temperature" in options:
             yield "temperature", "Anthropic's API does not take one.", "Remove it."
+        if provider in ("openai", "anthropic") and "num_ctx" in options:
+            yield "num_ctx", "only Ollama takes it.", "Remove it, or set `provider: ollama`."
 
     def extended(
         self,
@@ -78,16 +89,14 @@ class ModelStep(Kind, kw_only=True):
             self.max_tokens,
             self.max_tokens_key if self.provider == "openai" else "max_tokens",
             self.temperature,
+            self.num_ctx or context_for(thread, self.max_tokens),
         )
         step.call.waiting(f"Asking {self.model}.")
-        answer = chat.ask(
-            model,
-            thread,
-            deadline=step.deadline,
-            interval=step.interval,
-            stop=step.children.stop,
-            on_wait=step.call.waiting,
-        )
+        try:
+            answer = _ask(step, model, thread)
+        except chat.NoOllamaApi:  # A proxy may pass on only its OpenAI-compatible routes.
+            base = model.url.removesuffix("/api/chat") + "/v1"
+            answer = _ask(step, model := replace(model, provider="openai", base_url=base), thread)
         step.call.spent(answer.usage)
         usage = _counts(answer.usage)
         text, name = answers.strip_wrapping(answer.text), answer.model or self.model
@@ -111,15 +120,20 @@ class ModelStep(Kind, kw_only=True):
             "message": kept.id,
         }
         if not kept.complete:
-            raise Fault(*self._shortfall(answer), evidence=evidence)
+            raise Fault(*self._shortfall(model, answer), evidence=evidence)
         return text, evidence
 
-    def _shortfall(self, answer: Answer) -> tuple[str, str]:
+    def _shortfall(self, model: Model, answer: Answer) -> tuple[str, str]:
         match answer.ending:
             case "truncated":
                 return (
                     f"The answer of {self.model} was truncated ({answer.stop_reason}).",
                     f"Raise `max_tokens` from {self.max_tokens}, or ask for less.",
+                )
+            case "overflowed":
+                return (
+                    f"The prompt and the answer do not fit in the context of {self.model}.",
+                    chat.overflow_remedy(model),
                 )
             case "refused":
                 words = f": {quoted(answer.text)}" if answer.text.strip() else ""
@@ -134,6 +148,17 @@ class ModelStep(Kind, kw_only=True):
             f"The answer of {self.model} is empty.",
             "Change the prompt, or give the step `retries`.",
         )
+
+
+def _ask(step: StepContext, model: Model, thread: list[Message]) -> Answer:
+    return chat.ask(
+        model,
+        thread,
+        deadline=step.deadline,
+        interval=step.interval,
+        stop=step.children.stop,
+        on_wait=step.call.waiting,
+    )
 
 
 def _counts(usage: Usage) -> dict[str, int]:

@@ -20,6 +20,7 @@ _BILLING_CODES = re.compile(
     "insufficient_quota|credit_balance_exhausted|billing_not_active|billing_error"
     "|organization_usage_limit_exceeded|.*spend_limit_(?:exceeded|reached)"
 )
+_TOO_LONG = re.compile(rb"context[ _](?:length|size|window)|prompt is too long")
 _UNPAID = "The account is out of credit or past its spending limit. See its billing page."
 _REMEDIES = {
     "denied": "Give `key_env` a variable that holds a valid key.",
@@ -33,6 +34,15 @@ class _Transient(Fault):
     """An error that may clear after `wait` seconds."""
 
     wait = 0.0
+
+
+class NoOllamaApi(Fault):
+    """The server lacks Ollama's own route, and not only the model."""
+
+
+def overflow_remedy(model: Model) -> str:
+    more = f"raise `num_ctx` from {model.context}, " if model.provider == "ollama" else ""
+    return f"Shorten the prompt or `history`, {more}or use a model with a longer context."
 
 
 def ask(
@@ -88,10 +98,15 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             point="external_service",
             recoverability="safe_to_retry",
         ) from None
+    if model.provider == "ollama" and response.status == 404 and b"model" not in response.body:
+        raise NoOllamaApi(f"{model.url} answered 404.", _REMEDIES["missing"])
     if response.status >= 300:
-        raise fault_from(response)
+        fault = fault_from(response)
+        if response.status == 400 and _TOO_LONG.search(response.body):
+            fault.remedy = overflow_remedy(model)
+        raise fault
     try:
-        return read_answer(model.provider, response)
+        return read_answer(model, response)
     except api.ApiError as error:
         raise Fault(error.message, _REMEDIES["malformed"], point="external_service") from None
 

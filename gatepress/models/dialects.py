@@ -1,5 +1,6 @@
-"""The requests and answers of OpenAI-compatible servers (Ollama is one) and of Anthropic."""
+"""The requests and answers of OpenAI-compatible servers, of Anthropic and of Ollama."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
@@ -11,7 +12,7 @@ from gatepress.trace.model import Usage
 from gatepress.trace.usage import read_usage
 
 Provider = Literal["openai", "anthropic", "ollama"]
-FinishReason = Literal["complete", "truncated", "refused", "unfinished"]
+FinishReason = Literal["complete", "truncated", "overflowed", "refused", "unfinished"]
 
 BASE_URLS: dict[Provider, str] = {
     "openai": "https://api.openai.com/v1",
@@ -19,16 +20,14 @@ BASE_URLS: dict[Provider, str] = {
     "ollama": "http://localhost:11434",
 }
 _ANTHROPIC_VERSION = "2026-10-21"
-_FINISH_REASONS: dict[str | None, FinishReason] = {
-    "stop": "complete",
-    "end_turn": "complete",
-    "stop_sequence": "complete",
-    "length": "truncated",
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "content_filter": "refused",
-    "refusal": "refused",
+# Hosts that speak OpenAI's API pass on their own engines' words, in either case.
+_FINISH_REASONS: dict[FinishReason, str] = {
+    "complete": "stop stop_sequence end end_turn eos eos_token eot complete completed finished",
+    "truncated": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "refused": "content_filter content_filtered refusal safety recitation prohibited_content "
+    "blocklist guardrail_intervened sensitive",
 }
+_CONTEXT_STEP = 4096
 
 
 class Message(Protocol):
@@ -40,7 +39,7 @@ class Message(Protocol):
 
 
 class Model(Struct):
-    """`limit_key` is what the server calls `max_tokens`."""
+    """`limit_key` is what the server calls `max_tokens`. `context` is Ollama's `num_ctx`."""
 
     provider: Provider
     base_url: str
@@ -49,13 +48,15 @@ class Model(Struct):
     max_tokens: int
     limit_key: str
     temperature: float | None
+    context: int
 
     @property
     def url(self) -> str:
         base = self.base_url.rstrip("/")
-        if self.provider != "openai":
-            base = base.removesuffix("/v1") + "/v1"
-        return base + ("/messages" if self.provider == "anthropic" else "/chat/completions")
+        if self.provider == "openai":
+            return f"{base}/chat/completions"
+        path = "/v1/messages" if self.provider == "anthropic" else "/api/chat"
+        return base.removesuffix("/v1") + path
 
     @property
     def headers(self) -> dict[str, str]:
@@ -67,12 +68,22 @@ class Model(Struct):
 
     def document(self, conversation: Sequence[Message]) -> dict[str, Any]:
         messages = [{"role": each.role, "content": each.content} for each in conversation]
-        document: dict[str, Any] = {"model": self.name, self.limit_key: self.max_tokens}
+        sampling = {} if self.temperature is None else {"temperature": self.temperature}
+        document: dict[str, Any] = {"model": self.name, "messages": messages}
+        if self.provider == "ollama":
+            options = {"num_predict": self.max_tokens, "num_ctx": self.context, **sampling}
+            # Or Ollama drops what does not fit in the context, and says nothing.
+            whole = {"truncate": False, "shift": False}
+            return document | whole | {"stream": False, "options": options}
         if self.provider == "anthropic" and messages[0]["role"] == "system":
             document["system"] = messages.pop(0)["content"]
-        if self.temperature is not None:
-            document["temperature"] = self.temperature
-        return document | {"messages": messages}
+        return document | {self.limit_key: self.max_tokens} | sampling
+
+
+def context_for(conversation: Sequence[Message], max_tokens: int) -> int:
+    """Room for it and the answer. In large steps, since each new size loads the model again."""
+    tokens = sum(len(each.content.encode(errors="replace")) // 2 + 16 for each in conversation)
+    return math.ceil((tokens + max_tokens) / _CONTEXT_STEP) * _CONTEXT_STEP
 
 
 class Answer(Struct):
@@ -115,12 +126,22 @@ class _AnthropicMessage(Struct):
     usage: dict[str, Any] | None = None
 
 
-def read_answer(provider: Provider, response: Response) -> Answer:
-    if provider == "anthropic":
+class _OllamaChat(Struct):
+    message: _ChoiceMessage
+    done_reason: str | None = None
+    model: str | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
+
+
+def read_answer(model: Model, response: Response) -> Answer:
+    if model.provider == "ollama":
+        return _ollama_answer(model, api.decode_json(response, _OllamaChat))
+    if model.provider == "anthropic":
         own = api.decode_json(response, _AnthropicMessage)
         return Answer(
             _text(own.content),
-            _FINISH_REASONS.get(own.stop_reason, "unfinished"),
+            _ending(own.stop_reason),
             own.stop_reason,
             own.model,
             read_usage(own.usage),
@@ -129,8 +150,24 @@ def read_answer(provider: Provider, response: Response) -> Answer:
     usage = read_usage(completion.usage)
     choice = completion.choices[0] if completion.choices else _Choice(_ChoiceMessage())
     refusal, reason = choice.message.refusal, choice.finish_reason
-    ending = "refused" if refusal else _FINISH_REASONS.get(reason, "unfinished")
+    ending = "refused" if refusal else _ending(reason)
     return Answer(refusal or _text(choice.message.content), ending, reason, completion.model, usage)
+
+
+def _ollama_answer(model: Model, chat: _OllamaChat) -> Answer:
+    usage = read_usage({"input_tokens": chat.prompt_eval_count, "output_tokens": chat.eval_count})
+    ending = _ending(chat.done_reason)
+    ran_out = ending == "truncated" and (chat.eval_count or 0) < model.max_tokens
+    # A server too old to know `truncate` shows only by its counts that it dropped something.
+    if ran_out or (usage.tokens or 0) > model.context:
+        ending = "overflowed"
+    return Answer(_text(chat.message.content), ending, chat.done_reason, chat.model, usage)
+
+
+def _ending(reason: str | None) -> FinishReason:
+    word = (reason or "").lower()
+    found = (ending for ending, words in _FINISH_REASONS.items() if word in words.split())
+    return next(found, "unfinished")
 
 
 def _text(content: str | list[_Block] | None) -> str:

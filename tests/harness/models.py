@@ -23,12 +23,27 @@ def anthropic_message(text, stop="end_turn"):
     return data({"model": "writer-1", "content": blocks, "stop_reason": stop, "usage": usage})
 
 
+def ollama_chat(text, stop="stop", read=11, written=7):
+    message = {"role": "assistant", "content": text, "thinking": "Hm."}
+    counts = {"prompt_eval_count": read, "eval_count": written}
+    return data(
+        {"model": "writer-1", "message": message, "done": True, "done_reason": stop} | counts
+    )
+
+
+_DIALECTS = {
+    "openai": ("/v1/chat/completions", completion),
+    "anthropic": ("/v1/messages", anthropic_message),
+    "ollama": ("/api/chat", ollama_chat),
+}
+
+
 class Model:
     """Each answer is a text, a Reply or a function of the messages. The last one repeats."""
 
     def __init__(self, server, *answers, provider="openai"):
         self.server, self.provider, self.answers, self.asked = server, provider, list(answers), []
-        route = "/v1/messages" if provider == "anthropic" else "/v1/chat/completions"
+        route, self._reply = _DIALECTS[provider]
         server.routes[route] = self._answer
 
     def step(self, name="post", uses="llm", **keys):
@@ -52,16 +67,24 @@ class Model:
             allowed = headers.get("x-api-key") == KEY
             wrong |= "anthropic-version" not in headers or "max_tokens" not in body
             wrong |= len(roles) != len(body["messages"]) or "temperature" in body
+        elif self.provider == "ollama":
+            allowed = True
+            wrong |= body.get("stream", True) or "num_predict" not in body["options"]
+            tokens = sum(len(each["content"]) for each in body["messages"]) // 4
+            if tokens > body["options"].get("num_ctx", 4096):
+                if body.get("truncate", True):
+                    return ollama_chat("An answer to half of the prompt.")
+                return data({"error": "the input length exceeds the context length"}, 400)
         else:
-            allowed = self.provider == "ollama" or headers.get("authorization") == f"Bearer {KEY}"
-            wrong |= ("max_tokens" in body) != (self.provider == "ollama")
+            allowed = headers.get("authorization") == f"Bearer {KEY}"
+            wrong |= "max_tokens" in body
         if wrong or not allowed:
             return data({"error": {"message": "Refused."}}, 400 if allowed else 401)
         answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
         answer = answer(body["messages"]) if callable(answer) else answer
         if isinstance(answer, Reply):
             return answer
-        return anthropic_message(answer) if self.provider == "anthropic" else completion(answer)
+        return self._reply(answer)
 
 
 def messages_of(run):
