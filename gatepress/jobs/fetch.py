@@ -9,16 +9,56 @@ from gatepress.errors import Fault
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import OUTPUT_LIMIT, StepContext
 from gatepress.kinds.options import Headers, Url, doc
+from gatepress.net import api
 from gatepress.net.client import Response, Unreachable, load_libraries
+from gatepress.text.durations import format_duration
 from gatepress.text.pages import Page
 from gatepress.text.wording import counted, printable, sentence, shortened
 from gatepress.text.yaml_nodes import is_too_deep
 
+_MAX_REQUESTS = 3
 
-def download(step: StepContext, url: str, headers: Mapping[str, str]) -> Response:
-    """A Fault for anything but a 2xx answer."""
+
+class Busy(Fault):
+    """The server asks to be left alone for `wait` seconds."""
+
+    def __init__(self, url: str, wait: float) -> None:
+        super().__init__(
+            f"{url} is busy, and asks not to be read for {format_duration(wait)}.",
+            "Run again after that, or raise the step's `timeout` to wait for it.",
+            point="external_service",
+            recoverability="safe_to_retry",
+            evidence={"url": url, "retry_after": round(wait)},
+        )
+        self.wait = wait
+
+
+def wait_as_asked(step: StepContext, url: str, wait: float) -> None:
+    if wait > step.time_left / 2:
+        raise Busy(url, wait)
+    step.call.waiting(f"{url} is busy. Asking again in {format_duration(wait)}.")
+    step.children.stop.sleep(wait)
+
+
+def download(step: StepContext, url: str, headers: Mapping[str, str], etag: str = "") -> Response:
+    """A Fault for anything but a 2xx answer, or a 304 to `etag`."""
+    headers = {**headers, "if-none-match": etag} if etag else headers
+    for number in range(1, _MAX_REQUESTS + 1):
+        response = _get(step, url, headers)
+        if response.status not in (429, 503) or "retry-after" not in response.headers:
+            break
+        wait = api.error_from(response).wait
+        if number == _MAX_REQUESTS:
+            raise Busy(url, wait)
+        wait_as_asked(step, url, wait)
+    if 200 <= response.status < 300 or (response.status == 304 and etag):
+        return response
+    raise _refusal(step, url, response)
+
+
+def _get(step: StepContext, url: str, headers: Mapping[str, str]) -> Response:
     try:
-        response = step.get(url, headers)
+        return step.get(url, headers)
     except Unreachable as error:
         raise Fault(
             sentence(f"{url} could not be read: {error.message}"),
@@ -27,8 +67,9 @@ def download(step: StepContext, url: str, headers: Mapping[str, str]) -> Respons
             recoverability="requires_change" if error.permanent else "safe_to_retry",
             evidence={"url": url},
         ) from None
-    if 200 <= response.status < 300:
-        return response
+
+
+def _refusal(step: StepContext, url: str, response: Response) -> Fault:
     masked = step.call.masker.file(response.body)  # Before the cut, which may fall in a secret.
     start = shortened(printable(masked[:2000].decode(errors="replace")))
     fault = Fault(
@@ -45,11 +86,12 @@ def download(step: StepContext, url: str, headers: Mapping[str, str]) -> Respons
     elif response.blocked:
         fault.remedy = "Give it the credentials that it wants."
         fault.point, fault.recoverability = "permission_auth", "blocked_on_auth"
-    raise fault
+    return fault
 
 
 class Fetch(Kind, kw_only=True):
-    """Sends one GET. Anything but a 2xx answer of at most 5 MiB fails."""
+    """Sends a GET, and again after a `Retry-After`. Anything but a 2xx answer of at most 5 MiB
+    fails."""
 
     url: Annotated[Url, doc("What to read.")]
     headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}

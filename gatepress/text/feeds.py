@@ -6,20 +6,21 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote, urljoin
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.errors import BadValue
-from gatepress.text.dates import parse_date
 from gatepress.text.decoding import decode, encoding_of
-from gatepress.text.pages import shown_text
+from gatepress.text.feed_dates import read_date, read_guess
+from gatepress.text.pages import Page, shown_text
 from gatepress.text.wording import printable, shortened
 
 _MAX_SUMMARY = 2000
 _ENDS = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>", re.IGNORECASE)
+_LEGACY_CHARSET = re.compile(r"""(?i)(?:charset|<\?xml[^>]*encoding)=["']?(?!utf)([\w.:-]+)""")
 
 
 class Item(Struct):
@@ -34,32 +35,34 @@ class Item(Struct):
 
 
 class Feed(Struct):
-    """`warnings` are the errors that did not stop it from being read."""
+    """`warnings` are the errors that did not stop it from being read.
+
+    `guesses` are the same items with feedparser's own idea of their zone and encoding, which lists
+    of seen items may hold.
+    """
 
     items: list[Item]
     warnings: list[str]
+    guesses: list[Item] = []
 
 
 def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
     """Links are resolved against `url`. Raises BadValue for what is not a whole feed."""
     text = decode(body, "replace")
+    is_flawed = text != decode(body, "ignore")  # A sound one may have a U+FFFD of its own.
     if text.lstrip().startswith("{"):
-        return _json_feed(body, url, source)
-    import feedparser
-
-    if encoding_of(body) != "utf-8" or (not body.isascii() and "\ufffd" not in text):
-        # feedparser believes a wrong header or declaration, even over a BOM or valid UTF-8.
-        body = re.sub(r"\A\s*<\?xml[^>]*>", "", text).encode()
-        content_type = "application/xml; charset=utf-8"
-    charset = re.search(r";\s*charset=.*", content_type)
-    headers = {"content-type": "application/xml" + (charset[0] if charset else "")}
-    # As a stream, since feedparser takes bytes for the name of a file, if one has it.
-    parsed = feedparser.parse(
-        io.BytesIO(body.removeprefix(codecs.BOM_UTF8).lstrip()),
-        response_headers=headers,
-        sanitize_html=False,
-        resolve_relative_uris=False,
-    )
+        feed = _json_feed(text, url, source)
+        feed.warnings += [_bad_bytes(text, source, "replaced")] * is_flawed
+        return feed
+    if is_flawed and (declared := _LEGACY_CHARSET.search(f"{content_type} {text[:200]}")):
+        text = Page(body.removeprefix(codecs.BOM_UTF8), f"; charset={declared[1]}").source
+    # feedparser believes a wrong header or declaration, even over a BOM or valid UTF-8, and for
+    # one bad byte it reads all the rest in another encoding.
+    is_decoded = encoding_of(body) != "utf-8" or bool(re.search(r"[^\0-\x7f\ufffd]", text))
+    if is_decoded:
+        parsed = _parse(re.sub(r"\A\s*<\?xml[^>]*>", "", text).encode(), "; charset=utf-8")
+    else:
+        parsed = _parse(body, content_type)
     if not parsed.get("version"):
         raise _not_a_feed(text, url)
     feed = Feed([], [])
@@ -71,32 +74,56 @@ def read_feed(body: bytes, content_type: str, url: str, source: str) -> Feed:
         feed.warnings.append(
             f"{source}:{line}: the XML is not valid ({error.getMessage()}), and was read leniently."
         )
-    elif isinstance(
-        error, feedparser.CharacterEncodingOverride | feedparser.CharacterEncodingUnknown
-    ):
-        line = text.count("\n", 0, max(text.find("\ufffd"), 0)) + 1
-        feed.warnings.append(
-            f"{source}:{line}: the text is not in the encoding declared, and "
-            f"was read as {parsed.get('encoding')}."
-        )
+    if is_flawed and "\ufffd" in text:
+        done = "replaced" if is_decoded else f"read as {parsed.get('encoding')}"
+        feed.warnings.append(_bad_bytes(text, source, done))
     name = _plain(parsed.feed.get("title_detail")) or source
-    for entry in parsed.entries:
-        entry = dict(entry)  # Its own `get` answers for one key with another's value.
-        typed = entry.get("published") or entry.get("updated") or entry.get("created")
-        date = _date(
-            typed, entry.get("published_parsed") or entry.get("updated_parsed"), feed, source
-        )
-        texts = map(_plain, [entry.get("summary_detail"), *entry.get("content", [])])
-        summary = next(filter(None, texts), "")
-        link = entry.get("link", "")
-        if link == entry.get("id") and "://" not in link and entry.get("guidislink"):
-            link = ""
-        feed.items.append(
-            _item(
-                entry.get("id"), _plain(entry.get("title_detail")), link, summary, date, name, url
-            )
+    guessed = _parse(body, content_type).entries if is_flawed and is_decoded else []
+    if len(guessed) != len(parsed.entries):
+        guessed = parsed.entries
+    for entry, other in zip(parsed.entries, guessed, strict=True):
+        item = _xml_item(entry, _date(*_dates_of(entry), feed, source), name, url)
+        guess = item if other is entry else _xml_item(other, None, name, url)
+        moment = read_guess(*_dates_of(entry))
+        feed.items.append(item)
+        feed.guesses.append(
+            replace(guess, published=moment.isoformat() if moment else item.published)
         )
     return feed
+
+
+def _bad_bytes(text: str, source: str, done: str) -> str:
+    line = text.count("\n", 0, text.find("\ufffd")) + 1
+    return f"{source}:{line}: bytes that are not in the feed's encoding were {done}."
+
+
+def _parse(body: bytes, content_type: str) -> Any:
+    import feedparser
+
+    charset = re.search(r";\s*charset=.*", content_type)
+    # As a stream, since feedparser takes bytes for the name of a file, if one has it.
+    return feedparser.parse(
+        io.BytesIO(body.removeprefix(codecs.BOM_UTF8).lstrip()),
+        response_headers={"content-type": "application/xml" + (charset[0] if charset else "")},
+        sanitize_html=False,
+        resolve_relative_uris=False,
+    )
+
+
+def _dates_of(entry: Any) -> tuple[Any, Any]:
+    entry = dict(entry)  # Its own `get` answers for one key with another's value.
+    typed = entry.get("published") or entry.get("updated") or entry.get("created")
+    return typed, entry.get("published_parsed") or entry.get("updated_parsed")
+
+
+def _xml_item(entry: Any, date: str | None, name: str, url: str) -> Item:
+    entry = dict(entry)
+    texts = map(_plain, [entry.get("summary_detail"), *entry.get("content", [])])
+    summary = next(filter(None, texts), "")
+    link = entry.get("link", "")
+    if link == entry.get("id") and "://" not in link and entry.get("guidislink"):
+        link = ""
+    return _item(entry.get("id"), _plain(entry.get("title_detail")), link, summary, date, name, url)
 
 
 def _item(
@@ -128,12 +155,8 @@ def _date(typed: Any, guessed: Any, feed: Feed, source: str) -> str | None:
     if not typed:
         return None
     try:
-        return parse_date(typed, UTC).astimezone(UTC).isoformat()
+        return read_date(typed, guessed).isoformat()
     except BadValue as error:
-        with suppress(ValueError, TypeError):
-            # Among digits alone, feedparser finds a date in anything.
-            if re.search("[A-Za-z]", typed):
-                return datetime(*guessed[:5], min(guessed[5], 59), tzinfo=UTC).isoformat()  # type: ignore[misc]
         feed.warnings.append(f"{source}: {error.message} Its item counts as undated.")
         return None
 
@@ -155,10 +178,10 @@ def _not_a_feed(text: str, url: str) -> BadValue:
     return BadValue("this is a web page, not a feed.", remedy, line=1)
 
 
-def _json_feed(body: bytes, url: str, source: str) -> Feed:
+def _json_feed(text: str, url: str, source: str) -> Feed:
     feed = Feed([], [])
     try:
-        document = json.loads(decode(body))
+        document = json.loads(text)
         if "jsonfeed.org" not in document["version"]:
             raise KeyError
         feed.items += _json_items(document, url, source, feed)
