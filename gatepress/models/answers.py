@@ -13,7 +13,7 @@ _HEAD = r"(?:---|\+\+\+)[ \t]*\n"
 _TITLED_HEAD = re.compile(rf"(?im)^{_HEAD}(?:.+\n){{0,40}}?title[ \t]*[:=]")
 _ANNOUNCED = re.compile(
     r"(?i)(?:(?:sure|certainly|of course|okay|here|below)\b"
-    r".*\b(?:post|article|draft|version)\b.*\n+)?"
+    r".{0,200}\b(?:post|article|draft|version)\b.{0,200}\n+)?"
     rf"(?:`{{3,}}|~{{3,}}).*\n{_HEAD}"
 )
 
