@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+NEWEST := .tools/python3.14
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-all test-agents test-model lint docs promises fuzz bench
+.PHONY: demo test test-all test-agents test-model test-newest lint docs promises fuzz bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
@@ -21,6 +22,10 @@ test-agents: $(VENV)/.installed-dev
 # Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
 test-model: $(VENV)/.installed-dev
 	MODEL='$(MODEL)' $(BIN)/pytest tests/slow/test_real_model.py $(ARGS)
+
+# The web server on the newest Python, which evaluates annotations late. It needs micromamba.
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/pytest $(or $(ARGS),tests/web)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -51,3 +56,11 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[dev]'
 	touch $@ $(VENV)/.installed
+
+$(NEWEST)/bin/python:
+	micromamba create --quiet --yes -p $(abspath $(NEWEST)) -c conda-forge python=3.14 pip
+
+$(NEWEST)/.installed: pyproject.toml | $(NEWEST)/bin/python
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
+		-e '.[browser,cluster,images,notify,web]' jsonschema pytest schemathesis
+	touch $@
