@@ -63,8 +63,9 @@ def entries_of(url: str, feed: feeds.Feed) -> Iterator[Entry]:
         has_id = bool(item.id) and ids[_plain_address(item.id)] == 1
         about = item.published or guess.published
         mark, *aliases = (
-            _mark(url, each, link, has_id)
-            for each in (msgspec.structs.replace(item, published=about), guess)
+            _mark(url, msgspec.structs.replace(each, published=date), link, has_id)
+            for each in ([item] if item == guess else [item, guess])
+            for date in dict.fromkeys([about, guess.published])
             for link in (each.link, each.link and _with_other_scheme(each.link))
         )
         item.id = item.id or item.link or mark.key

@@ -135,7 +135,7 @@ def test_what_the_first_release_listed_is_still_seen(site, server):
     tides = damaged(
         item(1, guid="1"),
         item(3, guid=None, pubDate="03 Mar 2026 08:00:00 IST"),
-        item(4, guid=None, title="it’s open"),
+        item(4, guid=None, title="it’s open", pubDate="04 Mar 2026 17:00:00 KST"),
         item(5, guid="https://news.example/?p=5", title="Corrected"),
         item(6, guid="6", title="Corrected too", link="https://news.example/moved"),
         item(7, guid=None, pubDate="07 Mar 2026 08:00:00 XYZ"),
