@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 NEWEST := .tools/python3.14
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: demo test test-all test-agents test-model test-newest lint docs promises fuzz bench
+.PHONY: demo test test-all test-agents test-model test-newest test-sites lint docs promises fuzz bench
 
 demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
@@ -18,6 +18,10 @@ test-all:
 # Needs srt, claude-agent-acp, codex-acp, opencode and gemini on PATH, and no account.
 test-agents: $(VENV)/.installed-dev
 	CI=true EVERY_AGENT=1 $(BIN)/pytest -n 2 tests/agents/test_real_agents.py $(ARGS)
+
+# With Eleventy and Astro too, which need npm and its registry.
+test-sites: $(VENV)/.installed-dev
+	CI=true EVERY_SITE=1 $(BIN)/pytest -n 2 tests/sites/test_from_init.py $(ARGS)
 
 # Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
 test-model: $(VENV)/.installed-dev

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.gates import walls
+from gatepress.gates.site.earlier import site_evidence
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import NetworkContext, Site, StepContext
 from gatepress.kinds.options import Headers, SitePath, Text, Url, doc, formatted
@@ -45,7 +46,8 @@ class Snapshot(Struct):
 class FreshProse:
     """The prose that a commit added, which a stale copy of a page cannot have."""
 
-    def __init__(self, site: Site, only: str | None) -> None:
+    def __init__(self, site: Site, only: str | None, unshown: Mapping[str, list[str]]) -> None:
+        """`unshown` is what the build was seen to leave out of each file's page."""
         changes = [
             change
             for change in site.draft.changes
@@ -69,7 +71,9 @@ class FreshProse:
         before = " ".join([*map("".join, self._old.values()), *map(prose.letters, titles)])
         self.by_file: dict[str, list[str]] = {}
         for change in changes:
-            if found := prose.new_prose(change.path, texts[change.new_blob], before):
+            left_out = set(map(prose.letters, unshown.get(change.path, ())))
+            new = prose.new_prose(change.path, texts[change.new_blob], before)
+            if found := [each for each in new if prose.letters(each) not in left_out]:
                 self.by_file[change.path] = found
 
     def _shows_old_prose(self, page: str, path: str) -> bool:
@@ -177,7 +181,8 @@ class PageProbe(Kind, kw_only=True):
     def run(self, step: StepContext) -> Verdict:
         fresh = None
         if self.fresh and step.site:
-            fresh = FreshProse(step.site, None if self.fresh is True else self.fresh)
+            unshown = site_evidence(step).get("unshown", {})
+            fresh = FreshProse(step.site, None if self.fresh is True else self.fresh, unshown)
         statuses: Counter[str] = Counter()
         latest: list[tuple[Verdict, Snapshot | None]] = []
 
@@ -199,7 +204,7 @@ class PageProbe(Kind, kw_only=True):
         verdict, snapshot = latest[0]
         verdict.evidence["answers"] = dict(statuses)
         if verdict.should_revert and snapshot and step.site:
-            own = FreshProse(step.site, None)
+            own = FreshProse(step.site, None, {})
             if reason := self._why_not_revert(verdict, snapshot, own):
                 verdict.should_revert, verdict.evidence["no_revert"] = False, reason
                 verdict.remedy += f" It is no ground for a revert: {reason}."

@@ -40,6 +40,7 @@ class Findings(Struct, kw_only=True):
     url: str | None = None
     failing: dict[str, str] = {}
     prefix: str | None = None
+    has_titles: bool = True
 
     @property
     def folder(self) -> str:
@@ -132,7 +133,9 @@ def _about_the_site(found: Findings) -> list[str]:
     if "build" not in tools.checks:
         unknowns.append("The build: add its command to `checks`.")
     elif not found.output:
-        unknowns.append("The built pages: the build writes none that shows a post. See the comment in `checks`.")
+        unknowns.append(
+            "The built pages: the build writes none that shows a post. See the comment in `checks`."
+        )
     if absent := [
         name
         for name in ("format", "lint")

@@ -82,7 +82,7 @@ def _date_keys(post: Post) -> list[str]:
 
 
 def find_posts(
-    site: Site, generator: Generator | None, has_page: Callable[[str], bool] | None = None
+    site: Site, generator: Generator | None, has_page: Callable[[str], object] | None = None
 ) -> Posts:
     """With `has_page`, a folder counts only if the build has a page for one of its posts."""
     content = generator.content if generator else "."

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from gatepress.engine.notices import Listener
 from gatepress.gates.site.build import Build
-from gatepress.gates.site.own_page import Source, find_page
+from gatepress.gates.site.own_page import Match, Source, find_page
 from gatepress.git.command import standalone_git
 from gatepress.process.stop import Stop
 from gatepress.service import commands
@@ -72,14 +72,16 @@ class Trial:
         guessed, found.output = found.output, None
         for folder in dict.fromkeys(filter(None, [guessed, *self._folders_with_pages(worktree)])):
             build = Build(worktree / folder)
-            posts = find_posts(found.site, found.generator, partial(self._has_page, build))
+            posts = find_posts(found.site, found.generator, partial(self._page_of, build))
             if build.pages and (posts.example or not found.posts.example):
                 found.output, found.posts = folder, posts
+                own = posts.example and self._page_of(build, posts.example)
+                found.has_titles = not own or bool(build.page(own.file).title)
                 found.url = self._given_url or public_url("".join(build.address or ())) or found.url
                 return
 
-    def _has_page(self, build: Build, path: str) -> bool:
-        return bool(find_page(build, Source(path, self._found.site.text(path)), build.pages))
+    def _page_of(self, build: Build, path: str) -> Match | None:
+        return find_page(build, Source(path, self._found.site.text(path)), build.pages)
 
     def _folders_with_pages(self, worktree: Path) -> list[str]:
         """The outermost of those that the build made, with an `index.html`."""

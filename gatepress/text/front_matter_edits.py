@@ -16,7 +16,9 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 _DATE = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T[0-9]{2}:[0-9]{2}:[0-9]{2}(?:Z|[-+][0-9]{2}:[0-9]{2})?)?"
 )
-_PLAIN_WORDS = re.compile("(?i)(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z]+(?:[ -][a-z]+)*", re.A)
+_PLAIN_WORDS = re.compile(
+    "(?i)(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z]+(?:[ -][a-z]+)*", re.A
+)
 _TEXT_KEYS = ("title", "description", "summary", "slug")
 
 

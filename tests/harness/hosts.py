@@ -100,10 +100,14 @@ class Server:
 
 
 class BuildingHost(Server):
-    """Deploys the remote's tip some polls after it appears, and caches a 404 as CDNs do."""
+    """Deploys the remote's tip some polls after it appears, and caches a 404 as CDNs do.
 
-    def __init__(self, site, build, output, polls=2):
+    With `polls=None` it deploys as soon as a page is asked for.
+    """
+
+    def __init__(self, site, build, output, polls=2, base="/"):
         super().__init__()
+        self._base = base
         self._site, self._build, self._output, self._delay = site, build, output, polls
         self._missing = set()
         self._deploy()
@@ -122,7 +126,11 @@ class BuildingHost(Server):
         return Reply(self._commit, headers={})
 
     def _file(self, request):
-        path = self._folder / self._output / unquote(request.path).lstrip("/")
+        if self._delay is None and self._site.tip != self._commit:
+            self._deploy()
+        if not request.path.startswith(self._base):
+            return None
+        path = self._folder / self._output / unquote(request.path).removeprefix(self._base)
         path = path / "index.html" if path.is_dir() else path
         if request.path in self._missing or not path.is_file():
             self._missing.add(request.path)

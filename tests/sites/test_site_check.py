@@ -69,6 +69,19 @@ def test_the_page_is_found_by_its_text_and_probed_and_its_base_is_remembered(sit
     assert set(second.verification.values()) == {"pass"}
 
 
+def test_fresh_does_not_demand_what_the_layout_leaves_out(site):
+    layout = '{{ replace .Content "For the editor alone" "" | safeHTML }}'
+    site.commit({"layouts/single.html": HEAD + layout})
+    with BuildingHost(site, "hugo", "public", polls=0) as host:
+        keys = {"deploy": {"uses": "version_url", "url": f"{host.url}/version.txt"}}
+        keys["probes"] = [{"name": "page", "url": f"{host.url}/posts/new/", "fresh": True}]
+        keys["probes"][0]["timeout"] = "1s"
+        files = {NEW: post(body="For the editor alone")}
+        run = drafting(site, files, keys=keys).run().ended("success")
+    assert run.evidence("built")["unshown"] == {NEW: ["For the editor alone"]}
+    assert run.evidence("page")["assertions"][-1]["holds"]
+
+
 FAULTS = {
     "future": ({NEW: post("date: 2999-01-01")}, "has no page"),
     "draft": ({NEW: post("draft: true")}, "has no page"),

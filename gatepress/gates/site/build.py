@@ -65,11 +65,19 @@ class Build:
     def url_of(self, file: str) -> str | None:
         """In the form that the site itself gives it: with `.html`, a slash, or neither."""
         base, route = self.url or "".join(self.address or ()), route_of(file)
-        canonical = self.page(file).canonical
-        if canonical and (target := self.resolve(file, canonical)).file == file:
+        if target := next((each for each in self._links_to(file) if each.file == file), None):
             forms = (route.removesuffix("/"), route.removesuffix(".html"))
             route = next((each for each in forms if target.path.endswith(f"/{each}")), route)
         return base + quote(os.fsencode(route), "/@:+,=") if "://" in base else None
+
+    def _links_to(self, file: str) -> Iterator[Target]:
+        """Its canonical one first. A crawler adds `.html`, which only the site's links tell."""
+        if canonical := self.page(file).canonical:
+            yield self.resolve(file, canonical)
+        name = os.fsencode(file.rpartition("/")[2].removesuffix(".html"))
+        for other in sorted(self.pages - {file}, key=len) if route_of(file) == file else ():
+            if any(form in self.read(other) for form in {name, quote(name).encode()}):
+                yield from (self.resolve(other, link.url) for link in self.page(other).links)
 
     def resolve(self, page: str, link: str) -> Target:
         here = _NO_ORIGIN + quote(os.fsencode(self._prefix + route_of(page)))

@@ -78,7 +78,7 @@ class SiteCheck(Kind, kw_only=True):
             pages = [self._describe(build, *each) for each in judged]
             report.evidence |= {"pages": pages[:_MOST_LISTED], "links": links}
             # For `fresh`, which must not demand of the live page what the build leaves out.
-            report.evidence["unshown"] = {p.path: m.unshown[:_MOST_LISTED] for p, m in judged}
+            report.evidence["unshown"] = {p.path: m.unshown for p, m in judged if m.unshown}
             verdict = report.verdict(self._summary(pages, links, base))
             if not verdict.stops:
                 base.remember(built)
@@ -166,7 +166,8 @@ class SiteCheck(Kind, kw_only=True):
             files = listed([page["file"] for page in pages], 3)
             found = f"The build wrote {files}, where {counted(links, 'link')} resolved"
         if base.inventory:
-            return f"{found}. The base's {counted(len(base.inventory.pages), 'page')} are unharmed."
+            pages_before = counted(len(base.inventory.pages), "page")
+            return f"{found}. Of the base's {pages_before}, none is harmed."
         why = "it does not build" if self.build else "`build` is not set"
         return f"{found}. Nothing was compared with the base, since {why}."
 
