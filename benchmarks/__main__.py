@@ -15,6 +15,7 @@ USUAL = [
     "commands",
     "growth",
     "content",
+    "sites",
     "agents",
     "history",
     "retrieval",

@@ -8,13 +8,13 @@ from harness.sites import Site, step, write
 
 SIZES = (1_000, 10_000)
 GATES = ("front_matter", "links", "visual", "duplicate")
-_ALPHABETS = {
+ALPHABETS = {
     "English": "etaoinshrdlucmfwyp",
     "Korean": "가나다라마바사아자차카타파하고노도로모보소오",
 }
 
 
-def _writer(alphabet):
+def writer(alphabet):
     rng = random.Random(1)
     longest = 9 if alphabet.isascii() else 3
     words = ["".join(rng.choices(alphabet, k=rng.randint(2, longest))) for _ in range(5000)]
@@ -33,7 +33,7 @@ def _writer(alphabet):
 
 
 def _seconds(folder, size, alphabet):
-    site, post = Site(folder), _writer(alphabet)
+    site, post = Site(folder), writer(alphabet)
     site.commit(
         {f"content/posts/{n}.md": post(n) for n in range(size)}
         | {"static/a.png": picture(1200, 630)}
@@ -50,7 +50,7 @@ def _seconds(folder, size, alphabet):
 
 
 def measure(folder):
-    for language, alphabet in _ALPHABETS.items():
+    for language, alphabet in ALPHABETS.items():
         small, large = (_seconds(folder / f"{language}-{size}", size, alphabet) for size in SIZES)
         result = f"{large:.2f} s ({large / small:.1f} times that on {SIZES[0]:,})"
         yield (

@@ -31,7 +31,7 @@ SAY = 'echo "$KEY"; printf %s "$KEY" | base64 >&2; echo "https://me:$KEY@host.ex
 ACCOUNT = (
     """printf '{"reason": "%s", "sources": ["%s"], "decisions": ["%s"], "skills": ["%s"], """
     """"usage": {"%s": 1}, "artifacts": ["public/notes"]}' "$KEY" "$KEY" "$KEY" "$KEY" "$KEY" """
-    '> "$GATEPRESS_OUTPUT"; mkdir -p public; echo "$KEY" > public/notes'
+    '> "$GATEPRESS_OUTPUT"; mkdir -p public; echo "$KEY" | tee public/notes > public/index.html'
 )
 
 
@@ -144,7 +144,7 @@ class World:
         drafter = agent(self.site, turn, prompt="prompt.j2", on_empty="continue")
         probes = ("page", "browser") if browser else ("page",)
         kinds = {
-            "setup": [("command", command)],
+            "setup": [("command", command | {"cache": [".gitignore"]})],
             "draft": [
                 ("command", command),
                 ("series", {"pattern": f"{folder}/day{{n}}.md"}),
@@ -160,6 +160,7 @@ class World:
                 ("command", command),
                 ("changes", {"only": [tripping("content/**")]}),
                 ("output", {"path": "public/notes", "contains": ["{{ env.KEY }}"]}),
+                ("site", {"dir": "public", "url": asking("/")["url"], "posts": ["none"]}),
                 ("front_matter", post | {"required": tripping([], ["{{ env.KEY }}"])}),
                 ("links", post | {"external": True}),
                 ("visual", post | tripping({}, {"cover": "{{ env.KEY }}", "require_cover": True})),

@@ -266,11 +266,11 @@ def test_a_build_that_fails_is_said_and_the_file_is_written(site):
 
 @pytest.mark.needs("hugo")
 def test_the_message_is_one_that_the_sites_hook_accepts(site):
-    site.commit(HUGO | {"content/index.md": None})
+    site.commit(HUGO | {"content/index.md": None, "hugo.toml": ""})
     site.hook("commit-msg", "head -n1 \"$1\" | grep -Eq '^(feat|chore): [a-z]'")
     assert site.gatepress("init", site.checkout, "--json").json["proved"]
     site.commit({"_queue/two.md": NEW}, "chore: queue a post")
-    site.gatepress("run", "publish", "--json", "--skip", "page").ended("success")
+    site.gatepress("run", "publish", "--json").ended("success")
     assert site.subjects[0] == "chore: publish two"
 
 
@@ -303,7 +303,7 @@ def test_a_starter_sends_a_stub_back_and_publishes_the_post_once_approved(site, 
         Model(server, *drafts)
     else:
         turns = [each for text in drafts for each in (Write("content/posts/two.md", text), "Done.")]
-        AgentModel(server, *turns, root=lambda: next(site.root.glob("state/*/gatepress-*")))
+        AgentModel(server, *turns, root=lambda: next(site.root.glob("state/site-*/gatepress-*")))
     file, uses = site.project / "workflows.yaml", f"        uses: {drafter}\n"
     url = server.url + "/v1" * (drafter == "llm")
     file.write_text(file.read_text().replace(uses, f"{uses}        base_url: {url}\n"))
