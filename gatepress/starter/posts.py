@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import combinations
 
 from msgspec import Struct
 
@@ -13,8 +14,10 @@ from gatepress.text.builders import Builder
 from gatepress.text.front_matter import POST_SUFFIXES, Post, read_post
 from gatepress.text.post_dates import date_in_path, is_date
 from gatepress.text.post_names import is_index, without_language
+from gatepress.text.similarity import ComparableText
 
 _SAMPLED, _MOST_FOLDERS = 30, 200
+_COMPARED, _ALIKE = 5000, 0.4
 _POSTS_FOLDER = re.compile(r"(?:^|/)(?:_?posts?|blog|articles)(?=/)")
 _NO_POST = re.compile(
     r"(?i)(?:^|/)(?:\.|node_modules/|themes/|archetypes/|_?drafts/|_queue/"
@@ -60,6 +63,12 @@ class Posts(Struct):
     def required(self) -> list[str]:
         """The date may be in a file's name, or be left to the queue."""
         return [key for key in self.shared_keys if key == "title" and self._all_have(key)]
+
+    @property
+    def follow_a_form(self) -> bool:
+        """Whether some are much alike, as the notes of two releases are."""
+        texts = [ComparableText(post.body[:_COMPARED]) for post in self.sample.values()]
+        return any(a.similarity(b) >= _ALIKE for a, b in combinations(texts, 2))
 
     @property
     def example(self) -> str | None:

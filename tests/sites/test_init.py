@@ -222,6 +222,13 @@ def test_the_gate_awaits_the_workflow_that_deploys(site):
     assert workflow_of(site)["deploy"]["workflow"] == "e-site.yml"
 
 
+@pytest.mark.parametrize(("other", "threshold"), [(POST + "And more.", 0.95), (NEW, None)])
+def test_a_site_whose_posts_follow_a_form_may_have_more_of_them(site, other, threshold):
+    examined(site, HUGO | {"content/posts/two.md": other})
+    [check] = [each for each in workflow_of(site)["checks"] if each["name"] == "duplicate"]
+    assert check.get("threshold") == threshold
+
+
 def test_a_worker_is_not_taken_for_pages(site):
     found = examined(
         site, HUGO | {"wrangler.toml": 'name = "blog"\n[assets]\ndirectory = "public"\n'}
