@@ -179,10 +179,19 @@ class PageProbe(Kind, kw_only=True):
         return Snapshot(response, Page(response.body, response.headers.get("content-type", "")))
 
     def run(self, step: StepContext) -> Verdict:
-        fresh = None
-        if self.fresh and step.site:
-            unshown = site_evidence(step).get("unshown", {})
-            fresh = FreshProse(step.site, None if self.fresh is True else self.fresh, unshown)
+        if not (self.fresh and step.site):
+            return self._probe(step, None)
+        built = site_evidence(step)
+        own = next((each for each in built.get("pages", ()) if each["url"] == self.url), {})
+        only = own.get("post") if self.fresh is True else str(self.fresh)
+        fresh = FreshProse(step.site, only, built.get("unshown", {}))
+        is_added = any(c.path == only and c.action == "add" for c in step.site.draft.changes)
+        if not fresh.by_file and is_added and own.get("title"):
+            # Such as a post of photos. No older copy of the site has its page.
+            return replace(self, fresh=False, title=self.title or own["title"])._probe(step, None)
+        return self._probe(step, fresh)
+
+    def _probe(self, step: StepContext, fresh: FreshProse | None) -> Verdict:
         statuses: Counter[str] = Counter()
         latest: list[tuple[Verdict, Snapshot | None]] = []
 

@@ -82,6 +82,18 @@ def test_fresh_does_not_demand_what_the_layout_leaves_out(site):
     assert run.evidence("page")["assertions"][-1]["holds"]
 
 
+@pytest.mark.parametrize("is_deployed", [True, False])
+def test_a_post_of_photos_is_probed_by_its_title(site, is_deployed):
+    files = {NEW: post(), "content/posts/dusk.md": "---\ntitle: Dusk\n---\n![](/map.png)\n"}
+    with BuildingHost(site, "hugo", "public", polls=None) as host:
+        if not is_deployed:
+            host.routes["/posts/dusk/"] = Reply(f"<title>Blog</title>{TEXT}")
+        probe = {"name": "page", "for_each": "steps.built.pages", "url": "{{ item.url }}"}
+        keys = {"probes": [probe | {"fresh": True, "timeout": "5s"}]}
+        run = drafting(site, files, keys=keys, url=host.url).run()
+    assert run.results("page") == (["pass", "pass"] if is_deployed else ["fail"])
+
+
 FAULTS = {
     "future": ({NEW: post("date: 2999-01-01")}, "has no page"),
     "draft": ({NEW: post("draft: true")}, "has no page"),

@@ -27,7 +27,7 @@ from gatepress.text.prose import PROSE_SUFFIXES
 from gatepress.text.wording import counted, listed, quoted
 
 _POST_SUFFIXES = tuple(set(PROSE_SUFFIXES) - {".txt"})
-_MOST_ASKED, _MOST_LISTED = 20, 100
+_MOST_ASKED = 20
 # A page that shows less of its post than this has lost more than a generator's usual rewording.
 _NEARLY_ALL = 0.8
 
@@ -76,7 +76,7 @@ class SiteCheck(Kind, kw_only=True):
             judged = [(post, matches[post.path]) for post in drafted.posts if post.path in matches]
             links = sum(self._judge_page(step, build, drafted, *each, report) for each in judged)
             pages = [self._describe(build, *each) for each in judged]
-            report.evidence |= {"pages": pages[:_MOST_LISTED], "links": links}
+            report.evidence |= {"pages": pages, "links": links}
             # For `fresh`, which must not demand of the live page what the build leaves out.
             report.evidence["unshown"] = {p.path: m.unshown for p, m in judged if m.unshown}
             verdict = report.verdict(self._summary(pages, links, base))
