@@ -182,7 +182,9 @@ class PageProbe(Kind, kw_only=True):
         if not (self.fresh and step.site):
             return self._probe(step, None)
         built = site_evidence(step)
-        own = next((each for each in built.get("pages", ()) if each["url"] == self.url), {})
+        own: dict[str, Any] = next(
+            (each for each in built.get("pages", ()) if each["url"] == self.url), {}
+        )
         only = own.get("post") if self.fresh is True else str(self.fresh)
         fresh = FreshProse(step.site, only, built.get("unshown", {}))
         is_added = any(c.path == only and c.action == "add" for c in step.site.draft.changes)

@@ -91,7 +91,7 @@ def test_a_post_of_photos_is_probed_by_its_title(site, is_deployed):
         probe = {"name": "page", "for_each": "steps.built.pages", "url": "{{ item.url }}"}
         keys = {"probes": [probe | {"fresh": True, "timeout": "5s"}]}
         run = drafting(site, files, keys=keys, url=host.url).run()
-    assert run.results("page") == (["pass", "pass"] if is_deployed else ["fail"])
+    assert run.results("page") == ["pass" if is_deployed else "fail", "pass"]
 
 
 FAULTS = {
