@@ -27,7 +27,7 @@ from gatepress.text.prose import PROSE_SUFFIXES
 from gatepress.text.wording import counted, listed, quoted
 
 _POST_SUFFIXES = tuple(set(PROSE_SUFFIXES) - {".txt"})
-_MOST_ASKED = 20
+_MOST_ASKED = 100
 # A page that shows less of its post than this has lost more than a generator's usual rewording.
 _NEARLY_ALL = 0.8
 
