@@ -287,6 +287,13 @@ class Draft:
     def is_tracked(self, path: str) -> bool:
         return bool(self.worktree.git.check("ls-files", "-z", "--", f":(literal){path}").out)
 
+    def clear(self, path: str) -> None:
+        """Removes what a build left there, and keeps what git tracks."""
+        if not self.is_tracked(path):
+            files.remove(self.worktree.root / path)
+        elif path != ".":  # Which has the site's installs too.
+            self.worktree.git.check("clean", "-fdxq", "--", f":(literal){path}")
+
     def _on_paths(self, paths: Sequence[str], *args: str) -> None:
         git = self.worktree.plumbing.with_env(GIT_LITERAL_PATHSPECS="1")
         git.check(*args, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=nul_joined(paths))

@@ -30,7 +30,7 @@ from gatepress.text.post_dates import (
     read_date,
     written_dates,
 )
-from gatepress.text.post_names import is_index, without_language
+from gatepress.text.post_names import is_index, is_language, without_language
 from gatepress.text.prose import PROSE_SUFFIXES
 
 _QUEUE_NAME = re.compile(r"(?i)[_.]?(?:drafts?|queue|scheduled|pending|upcoming|unpublished)")
@@ -193,6 +193,9 @@ class DraftQueue:
         if not folder and is_index(draft.path) and not self._to_is_the_posts_own():
             draft.unfit = f"It would become the index of {self.to}. Give it a folder of its own."
             return draft
+        if language := self._other_language(draft.path):
+            draft.unfit = f"It is not in the language of {self.to}. Give {language}/ its own step."
+            return draft
         for path in pages:
             try:
                 if not (text := read_text_file(inside(self._root, path))).strip():
@@ -208,6 +211,16 @@ class DraftQueue:
         draft.due = max(dates, default=None)
         return draft
 
+    def _other_language(self, path: str) -> str | None:
+        """As for `_queue/de/a.md`, where `to` is in `content/en` and there is a `content/de`."""
+        own = PurePosixPath(self.to)
+        homes = [each.parent for each in (own, *own.parents) if is_language(each.name)]
+        for name in PurePosixPath(path).relative_to(self.folder).parts[:-1]:
+            is_other = is_language(name) and name not in own.parts
+            if is_other and any((self._root / home / name).is_dir() for home in homes):
+                return name
+        return None
+
     def _dates_if_readable(self, path: str) -> list[datetime]:
         try:
             text = read_text_file(inside(self._root, path))
@@ -218,7 +231,7 @@ class DraftQueue:
     def _dates(self, page: Page) -> list[datetime]:
         post, moments = page.post, []
         own = written_dates(post, (self._due,)) if self._due != "date" else {}
-        usual = written_dates(post)
+        usual = written_dates(post) | written_dates(post, self._builder.date_keys)
         dates = own or usual or self._unwritten_dates(page)
         for key, value in dates.items():
             try:

@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -58,12 +61,21 @@ class SetupCommand(Command, kw_only=True):
         paths = [*step.site.draft.worktree.git.check(*listing).fields, *self.cache]
         inputs = {p: files.sha256_of(step.root / p) for p in paths if (step.root / p).is_file()}
         for glob in self.cache:
-            if not any(globs.matches(path, [glob]) for path in inputs):
+            if globs.root_of(glob) == glob and not any(globs.matches(p, [glob]) for p in inputs):
                 remedy = "Correct it, or remove it. Paths start from the repository's root."
                 raise BadValue(f"cache: {glob} matches no file of the site.", remedy)
         search = self.env.get("PATH") or step.env.get("PATH")
-        tools = filter(None, (shutil.which(name, path=search) for name in tools_of(self.command)))
+        tools = [tool for name in tools_of(self.command) for tool in _programs(name, search)]
         versions = [(os.path.realpath(tool), os.stat(tool).st_mtime_ns) for tool in tools]
         prompt = step.render_file(self.prompt) if self.prompt else ""
         env = step.call.recorder.state.start.plan.data["workflow"].get("env")
         return digest([msgspec.json.encode(self), sorted(inputs.items()), versions, prompt, env])
+
+
+def _programs(name: str, search: str | None) -> Iterator[str]:
+    """The tool, and the interpreter that it names, as npm names node."""
+    if tool := shutil.which(name, path=search):
+        yield tool
+        with suppress(OSError), open(tool, "rb") as stream:
+            if named := re.match(rb"#! ?(?:\S*/env +)?(\S+)", stream.read(200)):
+                yield from filter(None, [shutil.which(os.fsdecode(named[1]), path=search)])

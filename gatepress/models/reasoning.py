@@ -4,7 +4,7 @@ import re
 
 from gatepress.text.front_matter import without_code_blocks
 
-_TAG = "(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|seed:think)"
+_TAG = "(?:think|thinking|thoughts?|reasoning|reflection|scratchpad|analysis|seed:think)"
 # What opens and closes it, in each family of models.
 _MARKS = (
     (rf"<{_TAG}(?: [^<>\n]*)?>", rf"</{_TAG}>"),

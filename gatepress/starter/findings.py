@@ -84,7 +84,7 @@ def examine(whole: Site) -> Findings:
         tools=find_tools(
             site, *((generator.runtime, generator.command) if generator else (None, None))
         ),
-        host=find_host(site),
+        host=find_host(site, site.from_root(posts.example or f"{posts.folder}/post.md")),
         posts=posts,
         others=[
             f"{s.folder or '.'} ({each.name})" for s, each, _ in sites if each and s is not site

@@ -18,18 +18,19 @@ class Host(Struct):
     lacks: str | None = None
 
 
-def find_host(site: Site) -> Host | None:
+def find_host(site: Site, post: str) -> Host | None:
     whole = site.within("")
     url = site.remote_url or ""
 
     def has(*names: str) -> bool:
         return bool(site.first(*names) or whole.first(*names))
 
-    if found := deploying_workflow(site, ".github/workflows"):
-        is_pages = re.search("[-/]pages(?!-action)|gh-deploy|ghp-import", found[1])
+    if found := deploying_workflow(site, ".github/workflows", post):
+        is_pages = re.search("[-/]pages(?!-action)|gh-deploy|ghp-import", found.step)
+        gate = {"uses": "github_actions", "workflow": found.file}
         return Host(
             "GitHub Pages, by Actions" if is_pages else "GitHub Actions",
-            {"uses": "github_actions", "workflow": found[0], "token_env": "GITHUB_READ_TOKEN"},
+            gate | ({"job": found.job} if found.job else {}) | {"token_env": "GITHUB_READ_TOKEN"},
             None if "github" in url else "a remote on GitHub",
         )
     if has("netlify.toml"):

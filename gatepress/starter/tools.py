@@ -18,7 +18,9 @@ _LOCK_FILES = {
     "package-lock.json": "npm",
     "npm-shrinkwrap.json": "npm",
 }
-_NODE_SETTINGS = (".npmrc", ".yarnrc.yml", "pnpm-workspace.yaml")
+_NODE_SETTINGS = (".yarnrc.yml", "pnpm-workspace.yaml")
+# With wildcards, since a site may gain these later.
+_NODE_INPUTS = ("**/package.json", "**/.npmrc", "**/*.patch")
 _SCRIPTS = {
     "format": (
         "format:check",
@@ -109,9 +111,8 @@ def _node(site: Site, tools: Tools) -> str:
         command = "npm ci" if lock else "npm install --no-package-lock"
     else:
         command = f"{manager} install {frozen if lock else ''}".strip()
-    members = ["**/package.json"] * (home.folder != site.folder)
-    inputs = [name for name in ("package.json", lock, *_NODE_SETTINGS) if name in home.files]
-    tools.install["install"] = _install(home, command, [*filter(None, inputs), *members])
+    inputs = [name for name in (lock, *_NODE_SETTINGS) if name and name in home.files]
+    tools.install["install"] = _install(home, command, [*inputs, *_NODE_INPUTS])
     if manifest == Manifest() and site.text("package.json").strip() != "{}":
         tools.unknowns.append("The scripts: package.json has none, or cannot be read.")
     for purpose, names in _SCRIPTS.items():

@@ -17,7 +17,7 @@ class Builder(Struct, frozen=True):
 
     One that `hides_future` leaves a post out until its date has come, which it reads in `zone`.
     One that `dates_paths` finds a date anywhere in a post's path. One that `is_month_first` reads
-    04/01/2027 as the first of April.
+    04/01/2027 as the first of April. `date_keys` are those that the site's settings add.
     """
 
     name: str = ""
@@ -28,6 +28,7 @@ class Builder(Struct, frozen=True):
     dates_paths: bool = False
     is_month_first: bool = False
     zone: str | None = None
+    date_keys: tuple[str, ...] = ()
 
     def wants_dated_name(self, path: str) -> bool:
         return self.name == "Jekyll" and "_posts" in path.split("/")
@@ -61,6 +62,9 @@ _SIGNS = (
 )
 _SETTING = r"""(?im)^[ \t]{0,4}"?(?:%s)"?[ \t]*[:=][ \t]*["']?([\w/+-]+)"""
 
+_HUGO_DATES = r"""\b(?:publish)?date"?[ \t]*[:=]\s*(\[[^\]]*\]|(?:-[ \t].*\s*)+)"""
+_NOT_DUE = ("lastmod", "modified")
+
 
 def builder_of(root: Path, path: str) -> Builder:
     """`path` is a post's, from the repository's `root`. It need not exist."""
@@ -77,6 +81,10 @@ def builder_of(root: Path, path: str) -> Builder:
 
 
 def _with_settings(builder: Builder, settings: str) -> Builder:
+    if builder.name == "Hugo":
+        lists = re.findall(_HUGO_DATES, settings.lower().partition("frontmatter")[2])
+        keys = re.findall(r"(?<![:\w])[a-z]\w*", " ".join(lists))
+        builder = replace(builder, date_keys=tuple(k for k in keys if k not in _NOT_DUE))
     future = re.search(_SETTING % "buildfuture|future", settings)
     if future and future[1].lower() == "true":
         builder = replace(builder, hides_future=False)

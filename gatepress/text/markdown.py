@@ -117,7 +117,7 @@ class Document:
             for each in token.children or ()
             if each.type == "text"
             for text in raw_links(each.content)
-            if text in token.content  # Its brackets were not escaped.
+            if text in re.sub(_CODE, "", token.content)  # Its brackets were not escaped.
         ]
 
     def has_anchor(self, anchor: str) -> bool:

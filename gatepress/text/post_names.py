@@ -12,6 +12,10 @@ def without_language(path: str) -> str:
     return _LANGUAGE.sub("", stem) + suffix
 
 
+def is_language(name: str) -> bool:
+    return _LANGUAGE.sub("", f"a.{name}") == "a"
+
+
 def is_index(path: str) -> bool:
     return posixpath.basename(path).startswith("index.")
 

@@ -402,3 +402,24 @@ def test_jekyll_builds_what_the_queue_names(site, clock):
 def test_another_generators_posts_folder_gets_no_dates(site, settings):
     queued(site, settings | {"drafts/a.md": CLEAN}, to="content/_posts")
     assert moved(dry(site)) == {"a.md": "content/_posts/a.md"}
+
+
+def test_a_draft_in_another_languages_folder_stays(site):
+    files = {f"drafts/{name}/a.md": dated("2020-01-01") for name in ("de", "en")}
+    run = queued(site, files | {"content/de/x.md": "x"}, to="content/en/posts", count="all").run()
+    assert run.ended("success").evidence("post")["moved"] == {
+        "drafts/en/a.md": "content/en/posts/a.md"
+    }
+    assert "Passed over drafts/de/a.md" in run.decisions
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"hugo.toml": '[frontmatter]\ndate = ["released", ":default"]\n'},
+        {"hugo.yaml": "frontmatter:\n  publishDate:\n    - :git\n    - released\n"},
+    ],
+)
+def test_a_date_under_a_key_that_hugos_settings_name_is_awaited(site, settings):
+    draft = {"drafts/a.md": "---\ntitle: A\nreleased: 2999-05-01\n---\nWords.\n"}
+    assert "2999-05-01" in queued(site, settings | draft).run().ended("skipped").trace["summary"]

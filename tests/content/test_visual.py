@@ -91,6 +91,7 @@ def test_without_pillow_the_install_command_is_given(site):
 def test_an_image_that_a_shortcode_gives_is_judged_as_the_page_has_it(site):
     layouts = {
         "hugo.toml": "staticDir = ['apps/web/files']",
+        "content/index.md": None,
         "layouts/home.html": "Home",
         "layouts/single.html": "<img src=/logo.png>{{ .Content }}",
         "layouts/shortcodes/photo.html": '<img alt="A" src="/{{ .Get 0 }}">',

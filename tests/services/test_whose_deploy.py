@@ -83,6 +83,7 @@ FAILED = ("push", "failure", [])
     [
         ([FAILED, ("schedule", "success", NO_JOB)], None, "fail", "run 0 "),
         ([FAILED, ("schedule", "success", NO_STEP)], None, "fail", "run 0 "),
+        ([FAILED, ("schedule", "success", NO_STEP)], "deploy", "fail", "run 0 "),
         ([FAILED, ("workflow_dispatch", "success", DEPLOYED)], None, "pass", "run 1 "),
         ([FAILED, ("workflow_dispatch", "success", NO_ALERT)], "deploy", "pass", "run 1 "),
         ([("push", "success", DEPLOYED), ("schedule", "failure", [])], None, "pass", "run 0 "),

@@ -216,10 +216,14 @@ def test_the_gate_awaits_the_workflow_that_deploys(site):
         "b-preview": f"on: pull_request\n{deploys}",
         "c-release": f"on: {{push: {{tags: [v*]}}}}\n{deploys}",
         "d-staging": f"on: {{push: {{branches: [next]}}}}\n{deploys}",
-        "e-site": f"on: {{push: {{branches: [main]}}}}\n{deploys}",
+        "d-others": f"on: {{push: {{branches-ignore: [main]}}}}\n{deploys}",
+        "d-rest": f"on: {{push: {{branches: ['**', '!main']}}}}\n{deploys}",
+        "d-api": f"on: {{push: {{paths: ['worker/**']}}}}\n{deploys}",
+        "d-code": f"on: {{push: {{paths-ignore: ['**.md']}}}}\n{deploys}",
+        "e-site": f"on: {{push: {{branches: [main], paths: ['content/**']}}}}\n{deploys}",
     }
     examined(site, HUGO | {f".github/workflows/{name}.yml": text for name, text in flows.items()})
-    assert workflow_of(site)["deploy"]["workflow"] == "e-site.yml"
+    assert workflow_of(site)["deploy"].items() >= {"workflow": "e-site.yml", "job": "a"}.items()
 
 
 @pytest.mark.parametrize(("other", "threshold"), [(POST + "And more.", 0.95), (NEW, None)])

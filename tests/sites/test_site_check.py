@@ -13,6 +13,7 @@ SITE = {
     "hugo.toml": 'baseURL = "https://blog.example/"\n',
     "layouts/single.html": HEAD + "<img class=og src=og.png><h1>{{ .Title }}</h1>{{ .Content }}",
     "layouts/list.html": HEAD + LIST,
+    "layouts/bare.html": "{{ .Content }}",
     "layouts/posts/rss.xml": "<rss>{{ range .Pages }}<item>{{ .Plain | htmlEscape | safeHTML }}</item>{{ end }}</rss>",  # noqa: E501
     "layouts/shortcodes/photo.html": '<p><img src="/{{ .Get 0 }}"></p>',
     "content/index.md": None,
@@ -105,6 +106,7 @@ FAULTS = {
     "anchor": ({NEW: post(body="[a](/posts/one/#ebb)")}, "names an anchor"),
     "image": ({NEW: post(body="![a](map.png)")}, 'the image "map.png"'),
     "shortcode": ({NEW: post(body="{{< photo gone >}}")}, 'the image "/gone"'),
+    "layout": ({NEW: post("layout: bare")}, "lacks the title"),
     "home": ({NEW: post("url: /")}, ("takes the place of index.html", "has no page")),
     "slug": ({NEW: post("slug: two")}, ("takes the place of posts/two/", "has no page")),
     "bundle": ({"content/posts/index.md": post()}, "vanish: posts/one/index.html"),
@@ -131,6 +133,44 @@ def test_each_fault_is_named_though_the_base_is_remembered(site, fault):
     run = drafting(site, files, shell=shell).run("--dry-run").failed_at("built")
     found = " ".join(run.evidence("built")["problems"])
     assert any(each in found for each in ([causes] if isinstance(causes, str) else causes)), found
+
+
+PERMALINKS = "{{ range .Paginator.Pages }}<h2>{{ .Title }}</h2>{{ .Content }}<a href={{ .RelPermalink }}>#</a>{{ end }}"  # noqa: E501
+TERMS = '{{ range .GetTerms "tags" }}<a href={{ .RelPermalink }}>{{ .Title }}</a>{{ end }}'
+
+
+@pytest.mark.parametrize("lists", [LIST, PERMALINKS], ids=["titles", "permalinks"])
+@pytest.mark.parametrize("head", [HEAD, "<title>Blog</title>"], ids=["titled", "one title"])
+@pytest.mark.parametrize("tag", ["herons", "birds"])
+def test_a_new_list_is_not_taken_for_the_posts_page(site, lists, head, tag):
+    single = head + "<h1>{{ .Title }}</h1>{{ .Content }}" + TERMS
+    files = {"layouts/list.html": head + lists, "layouts/single.html": single}
+    files["content/posts/two.md"] = "---\ntitle: Two\ndate: 2010-01-01\n---\nAn earlier post.\n"
+    site.commit(files | {"hugo.toml": "pagination.pagerSize = 1"})
+
+    def run(keys):
+        text = f"---\ntitle: Herons\ntags: [{tag}]\n{keys}\n---\n{TEXT}\n"
+        return drafting(site, {"content/posts/herons.md": text}).run("--dry-run")
+
+    [page] = run("date: 2000-01-01").ended("dry_run").evidence("built")["pages"]
+    assert page["file"] == "public/posts/herons/index.html"
+    for year in (2000, 2020):  # One of the two wins the slug.
+        run(f"slug: two\ndate: {year}-01-01").failed_at("built")
+
+
+def test_a_tracked_file_in_the_output_folder_hides_nothing(site):
+    site.commit({".gitignore": "public/*\n!.gitkeep\n.hugo_build.lock\n", "public/.gitkeep": ""})
+    drafting(site, {NEW: post()}).run("--dry-run").ended("dry_run")
+    run = drafting(site, {NEW: post("draft: true")}).run("--dry-run").failed_at("built")
+    assert "has no page" in run.failure["message"]
+
+
+def test_taking_over_a_redirect_warns(site):
+    site.commit(
+        {"content/posts/aa.md": "---\ntitle: Z\naliases: [/old/]\ndate: 2020-01-01\n---\nZ"}
+    )
+    run = drafting(site, {NEW: post("aliases: [/old/]\ndate: 2019-01-01")}).run("--dry-run")
+    assert "takes over old/index.html" in run.evidence("built")["warnings"][0]
 
 
 @pytest.mark.parametrize(

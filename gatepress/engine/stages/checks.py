@@ -62,7 +62,8 @@ def _clear_stale_files(run: RunContext) -> None:
                 stale = [file for file in found if file.is_file() and not times.is_fresh(file)]
                 homes = (inside(run.root, name) / "index.html" for name in kind.stale_folders())
                 stale += [h.parent for h in homes if h.is_file() and times.predates_run(h)]
-                stale += [inside(run.root, name) for name in kind.build_folders()]
+                for folder in (inside(run.root, name) for name in kind.build_folders()):
+                    run.site.draft.clear(folder.relative_to(run.root).as_posix())
                 for path in stale:
                     if not run.site.draft.is_tracked(path.relative_to(run.root).as_posix()):
                         files.remove(path)

@@ -89,13 +89,12 @@ class GitHubActions(GitHubService, kw_only=True):
         deploy = self._deploy(api, run)
         if deploy.status != "success":
             deploy.doubt = f"it is a {run.event} run, and not the push's"
-        elif not self.job:
-            parts = (part for job in _jobs(api, run) for part in (job, *(job.steps or ())))
+        else:
+            jobs = [job for job in _jobs(api, run) if not self.job or _is_named(job, self.job)]
+            parts = (part for job in jobs for part in (job, *(job.steps or ())))
             if skipped := next((part for part in parts if part.conclusion == "skipped"), None):
-                deploy.doubt = (
-                    f'it is a {run.event} run that skipped "{skipped.name}": '
-                    "name the job that deploys in `job`"
-                )
+                deploy.doubt = f'it is a {run.event} run that skipped "{skipped.name}"'
+                deploy.doubt += "" if self.job else ": name the job that deploys in `job`"
         return deploy
 
     def _is_ours(self, run: _Run, commit: str) -> bool:

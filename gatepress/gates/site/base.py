@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from gatepress import files
@@ -31,7 +31,7 @@ class Base:
         steps = [each for each in workflow["checks"] if each["name"] in checks]
         self._kept = Inventories(folder, steps, workflow.get("setup"), workflow.get("env"))
         self._tree = draft.worktree.repository.commit_and_tree(draft.base)[1]
-        self._is_tracked = draft.is_tracked(folder)
+        self._is_tracked, self._clear = draft.is_tracked(folder), partial(draft.clear, folder)
         self.was_built = False
         self.inventory = self._kept.of_tree(self._tree) if checks else None
 
@@ -64,6 +64,7 @@ class Base:
     def _drafts_build_aside(self) -> Iterator[None]:
         self._aside.mkdir()
         self._take(self._folder, self._aside / "draft")
+        self._clear()
         try:
             yield
         finally:

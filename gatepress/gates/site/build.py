@@ -1,6 +1,7 @@
 """A built site: its files, the address that it was built for, and where a link in it leads."""
 
 import os
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -45,7 +46,26 @@ class Build:
     @cached_property
     def pages(self) -> set[str]:
         """Less those that only redirect."""
-        return {f for f in self.files if f.endswith(PAGE_SUFFIXES) and not self._redirects(f)}
+        return {f for f in self.files if f.endswith(PAGE_SUFFIXES)} - self.redirects.keys()
+
+    @cached_property
+    def redirects(self) -> dict[str, str]:
+        """The tag with which each such page sends its reader on."""
+        return {
+            f: tag for f in self.files if f.endswith(PAGE_SUFFIXES) and (tag := self._refresh(f))
+        }
+
+    def nearest(self, page: str) -> list[str]:
+        """The other pages: first those as deep as this one, and in its folder."""
+
+        def distance(file: str) -> tuple[object, ...]:
+            return (
+                file.count("/") != page.count("/"),
+                -len(posixpath.commonpath([file, page])),
+                file,
+            )
+
+        return sorted(self.pages - {page}, key=distance)
 
     def read(self, file: str) -> bytes:
         with open(f"{self.folder}/{file}", "rb", buffering=0) as stream:
@@ -119,10 +139,10 @@ class Build:
         own = {_host_of(origin): prefix} if origin else {}
         return own | {_host_of(url): self._prefix for url in (_NO_ORIGIN, self.url) if url}
 
-    def _redirects(self, file: str) -> bool:
+    def _refresh(self, file: str) -> str | None:
         is_small = os.stat(f"{self.folder}/{file}").st_size < _LARGEST_REDIRECT
         found = is_small and _REFRESH.search(self.read(file))
-        return bool(found and b"url" in found[0].lower())
+        return found[0].decode(errors="replace") if found and b"url" in found[0].lower() else None
 
     def _own_urls(self) -> Iterator[str]:
         """Those by which the site names its own files."""

@@ -101,10 +101,12 @@ class BuiltPage:
     def headings(self) -> list[str]:
         return [words(node.text()) for node in self._tree.css("h1,h2,h3")]
 
-    def links_named(self, name: str) -> list[str]:
+    def links_named(self, name: str, *, exactly: bool = False) -> list[str]:
         """The addresses of the links whose text has these words."""
-        found = self._tree.css("a[href]")
-        return [n.attributes["href"] or "" for n in found if name in words(n.text(separator=" "))]
+        found = (
+            (n.attributes["href"], words(n.text(separator=" "))) for n in self._tree.css("a[href]")
+        )
+        return [url or "" for url, text in found if (name == text if exactly else name in text)]
 
     def has_anchor(self, anchor: str) -> bool | None:
         """None where a script may add it, as on a page whose headings have no ids."""

@@ -38,7 +38,7 @@ class SiteCheck(Kind, kw_only=True):
     takes its place, breaks a link elsewhere, or spoils a feed or the sitemap."""
 
     dir: Annotated[
-        SitePath, doc("The built site. It is removed before the checks, unless tracked.")
+        SitePath, doc("The built site. What git does not track in it is removed before the checks.")
     ]
     build: Annotated[
         list[Text],
@@ -130,6 +130,9 @@ class SiteCheck(Kind, kw_only=True):
         report.evidence.setdefault("served_by_host", []).extend(sorted(served))
         for each in (each for each in problems if each.target.path not in served):
             report.add(each.result, post.path, each.line, each.message, each.remedy)
+        if not build.page(match.file).title and _neighbours_have_titles(build, match.file):
+            cause = f"its page, {match.file}, lacks the title that the site's others have."
+            report.add("fail", post.path, None, cause, "Check the post's layout and its title.")
         for text in raw_links(build.page(match.file).prose):
             if text in post.text and not (old and text in old.text):
                 line = post.text.count("\n", 0, post.text.index(text)) + 1
@@ -186,6 +189,11 @@ def _compare(
         findings = list(comparison.findings())
     report.findings += findings
     return comparison.matches
+
+
+def _neighbours_have_titles(build: Build, file: str) -> bool:
+    alike = [each for each in build.nearest(file)[:8] if each.count("/") == file.count("/")]
+    return 2 * sum(bool(build.page(each).title) for each in alike) > len(alike)
 
 
 def _served_by_host(step: StepContext, build: Build, problems: list[Problem]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from gatepress.gates.content.base import Finding
 from gatepress.gates.site.build import Build, route_of
 from gatepress.gates.site.inventory import Inventory
-from gatepress.gates.site.own_page import Match, Source, find_page
+from gatepress.gates.site.own_page import Match, Source, find_page, is_plainly_own
 from gatepress.gates.site.page_links import problem_of
 from gatepress.text.wording import counted, listed
 
@@ -67,6 +67,7 @@ class Comparison:
         for source in self._drafted.posts:
             yield from self._judge_page(source)
         yield from self._judge_vanished()
+        yield from self._judge_redirects()
         yield from self._judge_feeds()
         yield from self._judge_links_elsewhere()
 
@@ -76,7 +77,11 @@ class Comparison:
         if source.path in self._drafted.before:
             return find_page(self._build, source, pages)
         new = find_page(self._build, source, pages - self._old_pages)
-        return new or find_page(self._build, source, pages & self._old_pages)
+        if new and is_plainly_own(self._build, source, new.file):
+            return new
+        # It may be a new list, and the post's own page one that another had.
+        among = pages & self._old_pages | ({new.file} if new else set())
+        return find_page(self._build, source, among, first=new.file if new else None)
 
     @cached_property
     def _were_own(self) -> dict[str, str]:
@@ -128,6 +133,17 @@ class Comparison:
         # Another post may link to it too, but has more to say than a list of it does.
         is_list = len(page.letters) <= sum(len(base.page(each).letters) + 200 for each in linked)
         return bool(_NUMBERED.search(file) or (linked and is_list))
+
+    def _judge_redirects(self) -> Iterator[Finding]:
+        """One that no post names, such as to the latest post, may change by itself."""
+        old = self._inventory.redirects if self._inventory else {}
+        own = {match.file for match in self.matches.values()}
+        heads = str([post.post.front_matter for post in self._drafted.posts])
+        for file in sorted(old) if self._drafted.only_adds else ():
+            is_named = file in own or f"/{route_of(file).rstrip('/')}" in heads
+            if is_named and old[file] != self._built.redirects.get(file):
+                cause = f"The draft takes over {file}, which led to another page."
+                yield Finding("warn", cause, "Give the post a slug and aliases of its own.")
 
     def _judge_feeds(self) -> Iterator[Finding]:
         old, remedy = (

@@ -23,10 +23,11 @@ class Inventory(Struct):
     pages: set[str]
     feeds: set[str]
     unreadable: dict[str, str]
+    redirects: dict[str, str]
 
     @classmethod
     def of(cls, build: Build) -> "Inventory":
-        found = cls(build.pages, set(), {})
+        found = cls(build.pages, set(), {}, build.redirects)
         for file in (file for file in build.files if file.endswith((*_FEED_SUFFIXES, ".json"))):
             content = build.read(file)
             try:

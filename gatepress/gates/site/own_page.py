@@ -15,6 +15,9 @@ from gatepress.text.prose import letters, passages
 
 # Text that no generator escapes or respells, and that can be sought in a page's bytes.
 _PLAIN = re.compile(r"[^\W_]+(?: [^\W_]+){0,3}")
+_TAXONOMY = re.compile("(?i)tags?|categor(?:y|ies)|series|authors?|topics?|taxonomies")
+# A page of a long list, or an archive of a year or a month.
+_NUMBERED = re.compile(r"(?:page|index)?\d+")
 _PHRASES, _MOST_CANDIDATES = 6, 60
 # With fewer letters than this, a post's text could be on any page.
 _LITTLE = 30
@@ -40,6 +43,23 @@ class Source:
         self.name = _name_of(slug_of(path))
 
     @cached_property
+    def slugs(self) -> set[str]:
+        given = (str(self.post.get(key) or "") for key in ("slug", "url", "permalink", "save_as"))
+        return set(map(_page_name, given)) - {""}
+
+    @cached_property
+    def names(self) -> set[str]:
+        """Those that its page may be named by."""
+        return {self.name, _name_of(self.title or ""), *self.slugs} - {""}
+
+    @cached_property
+    def terms(self) -> set[str]:
+        """The names of its tags and the like, each of which may have a page that lists it."""
+        fields = self.post.front_matter.items()
+        values = [v for key, v in fields if isinstance(v, list) or _TAXONOMY.fullmatch(key)]
+        return {_name_of(each) for each in re.split(r"[,:\[\]]", str(values))} - {""}
+
+    @cached_property
     def passages(self) -> dict[str, str]:
         """By their letters. Generators may drop HTML, so it counts only if there is no more."""
         found = passages(self.path, self.text, html_blocks=False) or passages(self.path, self.text)
@@ -55,9 +75,17 @@ class Source:
         return list(dict.fromkeys(max(each, key=len)[:40].encode() for each in stretches))
 
 
-def find_page(build: Build, source: Source, among: Iterable[str]) -> Match | None:
+def find_page(
+    build: Build, source: Source, among: Iterable[str], first: str | None = None
+) -> Match | None:
+    """`first` is taken before a page that has no better claim by its title or its name."""
     matches = filter(None, (_match(build, source, f) for f in _candidates(build, source, among)))
-    return max(matches, key=lambda each: _rank(build, source, each), default=None)
+    return max(matches, key=lambda each: _rank(build, source, each, first), default=None)
+
+
+def is_plainly_own(build: Build, source: Source, file: str) -> bool:
+    name = _page_name(file)
+    return name not in source.terms and (name in source.names or _has_title(build, source, file))
 
 
 def _candidates(build: Build, source: Source, among: Iterable[str]) -> Collection[str]:
@@ -92,25 +120,38 @@ def _match(build: Build, source: Source, file: str) -> Match | None:
 
 
 def _lists(build: Build, source: Source, file: str) -> bool:
-    """Whether the page links to the post by its title, as a home or tag page does."""
-    if not source.title or (_has_title(build, source, file) and _page_name(file) == source.name):
+    """Whether it is a home, tag or archive page, by its name or by its link to the post."""
+    name, is_titled = _page_name(file), _has_title(build, source, file)
+    is_term, is_named = name in source.terms, name in source.names
+    if (is_term or _NUMBERED.fullmatch(name)) and not (is_titled or is_named):
+        return True
+    if is_term and source.slugs and name not in source.slugs:
+        return True
+    if not source.title or (is_titled and name == source.name and not is_term):
         return False
     targets = [build.resolve(file, url) for url in build.page(file).links_named(source.title)]
     own = [target for target in targets if target.state != "elsewhere"]
-    if not own or any(target.file == file for target in own):
+    if any(target.file == file for target in own):
         return False
-    # A post may link to a sequel whose title begins as its own does.
-    return not (_has_title(build, source, file) and all(target.file for target in own))
+    # A post may link to a tag of its own name, or to a sequel whose title begins as its own does.
+    own = [t for t in own if not (t.file and _page_name(t.file) in source.terms and is_named)]
+    if is_term and (is_titled or is_named):
+        exact = build.page(file).links_named(source.title, exactly=True)
+        return any(build.resolve(file, url) in own for url in exact)
+    return bool(own) and not ((is_titled or is_named) and all(target.file for target in own))
 
 
-def _rank(build: Build, source: Source, match: Match) -> tuple[object, ...]:
+def _rank(build: Build, source: Source, match: Match, first: str | None) -> tuple[object, ...]:
     file = match.file
     parts = set(re.split(r"[/.]", source.path)) - {"index"}
     return (
         round(match.share, 1),
         _has_title(build, source, file),
+        _page_name(file) not in source.terms - source.names,
         _page_name(file) == source.name,
+        _page_name(file) in source.names,
         file != "index.html",
+        file == first and _page_name(file) not in source.terms,
         _has_heading(build, source, file),
         match.share,
         -len(parts.symmetric_difference(re.split(r"[/.]", file))),

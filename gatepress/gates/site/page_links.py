@@ -124,12 +124,7 @@ class PageLinks:
     @cached_property
     def _neighbours(self) -> list[dict[str, list[Problem | None]]]:
         """What is wrong with each link, by its place, on the pages that are most like this one."""
-        build, own = self.build, self.file
-
-        def distance(file: str) -> tuple[object, ...]:
-            return file.count("/") != own.count("/"), -len(posixpath.commonpath([file, own]))
-
-        nearest = sorted(sorted(build.pages - {own}), key=distance)[: 5 * _NEIGHBOURS]
+        build, nearest = self.build, self.build.nearest(self.file)[: 5 * _NEIGHBOURS]
         # One that quotes the post may have the link from it.
         unquoting = [file for file in nearest if not self._quotes(file)][:_NEIGHBOURS]
         neighbours = []
