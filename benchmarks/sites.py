@@ -11,7 +11,7 @@ from harness.sites import Site, step, write
 from benchmarks.content import ALPHABETS, SIZES, writer
 from benchmarks.measuring import timed
 
-_NIGHTS, _ASTRO_POSTS = 5, 200
+_NIGHTS, _ASTRO_POSTS = 5, (200, 1000)
 _LIST = "{{ range .Paginator.Pages }}<a href={{ .RelPermalink }}>{{ .Title }}</a>{{ .Summary }}{{ end }}"  # noqa: E501
 _PACKAGE = {
     "scripts": {"format:check": "prettier -c src/content", "lint": "astro check"}
@@ -44,11 +44,11 @@ def _site_check(folder, size):
             yield check["duration_ms"] / 1000
 
 
-def _npm_nights(folder):
+def _npm_nights(folder, size):
     """For each night: its seconds, those of the site's own commands, and the script's."""
     site, post = Site(folder), writer(ALPHABETS["English"])
     files = generators.ASTRO.files | {"web/package.json": json.dumps(_PACKAGE)}
-    files |= {f"web/src/content/blog/{n}.md": post(n) for n in range(_ASTRO_POSTS)}
+    files |= {f"web/src/content/blog/{n}.md": post(n) for n in range(size)}
     write(site.checkout, files | {"content/index.md": None})
     subprocess.run(["npm", "install"], cwd=site.checkout / "web", check=True, capture_output=True)
     site.commit({})
@@ -70,9 +70,11 @@ def measure(folder):
     small, large = (median(_site_check(folder / str(size), size)) for size in SIZES)
     result = f"{large:.2f} s ({large / small:.1f} times that on {SIZES[0]:,})"
     yield f"`site` for one post on {SIZES[1]:,} pages", result, "2 s; at most 10 times"
-    nights = list(_npm_nights(folder / "npm"))
-    whole, own, script = map(median, zip(*nights, strict=True))
-    added = median(each[0] / each[1] - 1 for each in nights)
-    yield "What a night adds to an npm site's own checks", f"{added:.1%} (to {own:.1f} s)", "5%"
-    result = f"{whole:.1f} s and {script:.1f} s"
-    yield "That night, and a script that installs each time", result, "ahead of it"
+    for size in _ASTRO_POSTS:
+        nights = list(_npm_nights(folder / f"npm-{size}", size))
+        whole, own, script = map(median, zip(*nights, strict=True))
+        added = median(each[0] / each[1] - 1 for each in nights)
+        name = f"What a night adds to the checks of an npm site of {size:,} posts"
+        yield name, f"{added:.1%} (to {own:.1f} s)", "5%"
+        result = f"{whole:.1f} s and {script:.1f} s"
+        yield "That night, and a script that installs each time", result, "ahead of it"

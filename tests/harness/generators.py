@@ -123,9 +123,9 @@ ASTRO = Example(
         "web/src/pages/notes/[...id].astro": "---\n"
         "import {getCollection, render} from 'astro:content';\n"
         "export const getStaticPaths = async () => (await getCollection('blog'))\n"
-        "  .map(post => ({params: {id: post.id}, props: {post}}));\n"
-        "const {Content} = await render(Astro.props.post);\n---\n"
-        "<title>{Astro.props.post.data.title}</title><Content />\n",
+        "  .map((post: any) => ({params: {id: post.id}, props: {post}}));\n"
+        "const {post} = Astro.props as any;\nconst {Content} = await render(post);\n---\n"
+        "<title>{post.data.title}</title><Content />\n",
         "web/src/content/blog/tides.md": post("Tides", OLD),
         ".gitignore": "dist/\nnode_modules/\n.astro/\n",
     },

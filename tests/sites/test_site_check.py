@@ -158,6 +158,32 @@ def test_a_new_list_is_not_taken_for_the_posts_page(site, lists, head, tag):
         run(f"slug: two\ndate: {year}-01-01").failed_at("built")
 
 
+LATE = "---\ntitle: Late\ndate: 2020-01-01\n---\nThe owner pushed this one by hand at noon.\n"
+
+
+@pytest.mark.parametrize(
+    ("pushed", "base"),
+    [
+        ({"content/posts/late.md": LATE, "static/late.png": "x"}, "remembered"),
+        ({"content/posts/late.md": LATE.replace("date", "draft: true\ndate")}, "built"),
+        ({"static/cv.html": "<title>CV</title>"}, "built"),
+    ],
+)
+def test_the_base_is_not_built_for_posts_that_came_since(site, pushed, base):
+    drafting(site, {NEW: post()}).run("--dry-run").ended("dry_run")
+    site.commit(pushed)
+    assert site.run("--dry-run").ended("dry_run").evidence("built")["base"] == base
+
+
+@pytest.mark.parametrize("year", [2000, 2025])
+def test_a_post_that_came_since_is_not_replaced_unseen(site, year):
+    drafting(site, {NEW: post()}).run("--dry-run").ended("dry_run")
+    site.commit({"content/posts/late.md": LATE})
+    drafting(site, {NEW: post(f"slug: late\ndate: {year}-01-01")}).run("--dry-run").failed_at(
+        "built"
+    )
+
+
 def test_a_tracked_file_in_the_output_folder_hides_nothing(site):
     site.commit({".gitignore": "public/*\n!.gitkeep\n.hugo_build.lock\n", "public/.gitkeep": ""})
     drafting(site, {NEW: post()}).run("--dry-run").ended("dry_run")

@@ -10,6 +10,7 @@ from gatepress import files
 from gatepress.errors import BadValue, suggest
 from gatepress.gates.site.build import Build
 from gatepress.gates.site.inventory import Inventories, Inventory
+from gatepress.gates.site.since import brought_up
 from gatepress.kinds.context import StepContext
 
 
@@ -17,10 +18,10 @@ class Base:
     """It is built at most once, and only if its inventory is unknown or shows a fault."""
 
     def __init__(
-        self, step: StepContext, folder: str, checks: Sequence[str], url: str | None
+        self, step: StepContext, folder: str, checks: Sequence[str], drafts: Build
     ) -> None:
         assert step.site
-        self._step, self._checks, self._url = step, checks, url
+        self._step, self._checks, self._url = step, checks, drafts.url
         self._folder, self._aside = step.path(folder), step.scratch / step.call.id
         state, draft = step.call.recorder.state, step.site.draft
         workflow = state.start.plan.data["workflow"]
@@ -33,7 +34,10 @@ class Base:
         self._tree = draft.worktree.repository.commit_and_tree(draft.base)[1]
         self._is_tracked, self._clear = draft.is_tracked(folder), partial(draft.clear, folder)
         self.was_built = False
-        self.inventory = self._kept.of_tree(self._tree) if checks else None
+        self.inventory: Inventory | None = None
+        if checks:
+            known = self._kept.of_tree(self._tree)
+            self.inventory = known or brought_up(self._kept, step.site, drafts)
 
     @cached_property
     def build(self) -> Build | None:

@@ -65,7 +65,7 @@ class SiteCheck(Kind, kw_only=True):
         if not build.pages:
             remedy = "Put this check after the build, or correct `dir`."
             raise Fault(f"The checks wrote no page in {self.dir}.", remedy, point="tool_execution")
-        with closing(Base(step, self.dir, self.build, self.url)) as base:
+        with closing(Base(step, self.dir, self.build, build)) as base:
             built, report = Inventory.of(build), Report()
             matches = _compare(drafted, build, built, base, report)
             report.evidence |= {"tree": step.site.draft.tree, "dir": self.dir, "url": self.url}

@@ -52,6 +52,13 @@ class Inventories:
             return msgspec.json.decode((self._folder / tree).read_bytes(), type=Inventory)
         return None
 
+    def trees(self) -> list[str]:
+        """Newest first."""
+        with suppress(OSError):
+            found = sorted(self._folder.iterdir(), key=os.path.getmtime, reverse=True)
+            return [each.name for each in found if each.name.isalnum()]
+        return []
+
     def keep(self, tree: str, inventory: Inventory) -> None:
         with suppress(OSError, UnicodeError):  # The base is then built again.
             self._folder.mkdir(parents=True, exist_ok=True)
