@@ -6,6 +6,7 @@ Each function puts `CUT` in its place, and would rather lose prose than keep mar
 import re
 
 from gatepress.text.front_matter import without_code_blocks
+from gatepress.text.rst import read_top
 
 CUT = "|"  # It ends a passage, as between a table's cells, and leaves the lines as they are.
 
@@ -16,7 +17,6 @@ _MATHS = rf"\$\$[^$]{{1,5000}}\$\$|\$(?=\S){_IN_PARAGRAPH.format('$')}(?<=\S)\$"
 _ENUMERATOR = r"(?m)^[ \t>]*(?:\(?(?:[0-9]{1,9}|[A-Za-z#]|(?i:[ivxlc]{1,9})|@[\w-]*)[.)][ \t]+)+"
 _ROLE = r"(?::[\w.+:-]{1,60}:)?"
 _RST_INLINE = rf"{_ROLE}{_CODE_SPAN}{_ROLE}|\|{_IN_PARAGRAPH.format('|')}\||\[[\w#*.-]{{1,99}}\]_"
-_RST_TITLE = r"(?m)^.*\w.*\n([^\w\s])\1+[ \t]*$"
 _RST_RULE = r"(?m)^(?:=+(?: +=+)+|\+[-=+]{3,}\+)[ \t]*$"
 # Indented text may belong to a directive, a comment, a field or a literal block.
 _RST_LINES = r"(?m)^(?:[ \t]|\.\.(?:\s|$)|__ |:[^:\n]+:(?:\s|$)).*"
@@ -43,10 +43,10 @@ _COMPONENTS = rf"(?P<open><{_COMPONENT}(?![\w.]){_ATTRIBUTES}(?<!/)>)|(?P<close>
 _MDX_INLINE = rf"</?(?:[A-Za-z]{_ATTRIBUTES})?>|(?<![\w:]):{{1,2}}[a-z][\w-]*\[[^\]\n]{{0,500}}\]"
 
 
-def without_rst(text: str) -> str:
-    # The first heading is the post's title, which a theme need not show.
-    text = re.sub(_RST_TITLE, "", _without_tables(text, _RST_RULE), count=1)
-    text = re.sub(_RST_LINES, "", re.sub(_RST_INLINE, CUT, text))
+def without_rst(body: str) -> str:
+    # A heading straight after the title is a subtitle, which a theme need not show.
+    body = _without_tables(body[read_top(body).end :], _RST_RULE)
+    text = re.sub(_RST_LINES, "", re.sub(_RST_INLINE, CUT, body))
     return re.sub(_ENUMERATOR, CUT, text)
 
 

@@ -81,7 +81,7 @@ def letters(text: str) -> str:
 
 
 def passages(path: str, text: str, *, html_blocks: bool = True) -> list[str]:
-    body = read_post(text).body
+    body = read_post(text, path).body
     if not path.lower().endswith(_HTML_SUFFIXES):
         body = _MARKUPS.get(path.lower().rpartition(".")[2], without_code_blocks)(body)
         body = body if html_blocks else re.sub(_HTML_BLOCK, "", body)

@@ -177,3 +177,8 @@ def test_a_lists_own_numbering_is_not_prose(path):
         "Second",
         "Third",
     ]
+
+
+@pytest.mark.parametrize("top", ["Gone\n====\n", "Gone\n====\n\nGone too\n--------\n"])
+def test_a_title_and_a_subtitle_are_left_to_the_theme(top):
+    assert prose.passages("a.rst", f"{top}\nText\n\nPart\n~~~~\n")[:2] == ["Text", "Part"]
