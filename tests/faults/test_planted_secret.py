@@ -160,7 +160,7 @@ class World:
                 ("command", command),
                 ("changes", {"only": [tripping("content/**")]}),
                 ("output", {"path": "public/notes", "contains": ["{{ env.KEY }}"]}),
-                ("site", {"dir": "public", "url": asking("/")["url"], "posts": ["none"]}),
+                ("site", {"dir": tripping("public"), "url": asking("/")["url"], "posts": ["none"]}),
                 ("front_matter", post | {"required": tripping([], ["{{ env.KEY }}"])}),
                 ("links", post | {"external": True}),
                 ("visual", post | tripping({}, {"cover": "{{ env.KEY }}", "require_cover": True})),

@@ -72,7 +72,7 @@ def test_half_a_surrogate_pair_is_replaced():
         ("Title: A\nTag: a\n b\nTAG: c\n\nBody", "new", "Title: A\nTag: new\n\nBody"),
         ("Title: A\nTag: a\nTag: c\n\nBody", "", "Title: A\n\nBody"),
         ("Title: A\n  long one", "new", "Title: A\n  long one\ntag: new\n"),
-        ("---\nTag: a\ntag: b\n---\n", "new", '---\nTag: a\ntag: "new"\n---\n'),
+        ("---\nTag: a\ntag: b\n---\n", "new", "---\nTag: a\ntag: new\n---\n"),
     ],
 )
 def test_setting_a_key_takes_effect(text, value, expected):
