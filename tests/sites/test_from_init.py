@@ -25,9 +25,10 @@ def test_from_init_to_a_verified_publish(site, name):
         assert "sample" in empty.evidence("built")["pages"][0]["post"]
         site.commit(example.draft)
         run = site.gatepress("run", "publish", "--json").ended("success")
-        site.gatepress("run", "publish", "--json").ended("skipped")
+        second = site.gatepress("run", "publish", "--json").ended("skipped")
     assert run.evidence("page")["final_url"] == url + example.route
     assert {run.verification[gate] for gate in ("build", "built", "page")} == {"pass"}
-    assert run.results("install") == ["skipped"] * ("npm" in example.build)
+    installs = run.results("install") + second.results("install")
+    assert installs == (["pass", "skipped"] if "npm" in example.build else [])
     assert not [file for file in site.files if "sample" in file or "_queue" in file]
     assert git(site.checkout, "status", "--porcelain") == ""
