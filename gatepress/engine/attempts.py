@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine import checkpoints, destinations, outcome
+from gatepress.engine import announcements, checkpoints, destinations, outcome
 from gatepress.engine.context import RunContext
 from gatepress.errors import BadValue, Fault
 from gatepress.git.command import settings_as_env
@@ -113,6 +113,8 @@ def state_before(run: RunContext, phase: str, step: Step) -> str:
             return f"The draft changed {counted(len(draft.changes), 'file')}."
         case "checks":
             return f"This gate had not judged tree {draft.tree[:7]}."
+        case "announce":
+            return "This step had told nobody."
     if site.commit and not run.plan.dry_run:
         return f"{site.commit[:7]} was pushed, and this gate had not observed it."
     return "Nothing was pushed."
@@ -153,7 +155,9 @@ class RetryLoop(Struct):
         call = run.begin_call(step.name, self.phase, step.uses, before, step.reason, index)
         began, worktree = run.workspace.file_times.now(), run.workspace.worktree
         index_before = worktree and worktree.index_version
-        verdict = run.verdict_of(call, lambda: self._work(call))
+        work = partial(run.verdict_of, call, lambda: self._work(call))
+        is_announcement = self.phase == "announce"
+        verdict = announcements.send_once(run, step, index, work) if is_announcement else work()
         pause = self._pause(verdict, number)
         handed_over = verdict.result == "inconclusive" and step.fallback is not None
         forgiven = verdict.stops and pause is None and self.optional and not handed_over

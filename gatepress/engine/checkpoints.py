@@ -60,14 +60,14 @@ def save_artifacts(run: RunContext) -> None:
     unsafe = undeclared.mask_credentials(run)
     run.last_call.save("patch", "draft.patch", patch_to_save(run, unsafe), judged_by="checks")
     posts = [each["path"] for each in run.values.posts(site) if each["path"] not in unsafe]
-    for name, content in _contents(run, posts[:_MAX_POSTS_KEPT], MIB):
+    for path, content in _contents(run, posts[:_MAX_POSTS_KEPT], MIB):
         if not _masking_misses(run, content):
-            run.last_call.save("draft", name, content, judged_by="checks")
+            run.last_call.save_post(path, content)
     drafted = (each.path for each in site.draft.changes if each.is_file and each.path not in unsafe)
     images = [path for path in drafted if path.lower().endswith(_IMAGE_SUFFIXES)]
-    for name, content in _contents(run, images[:_MAX_IMAGES_KEPT], _LARGEST_IMAGE):
+    for path, content in _contents(run, images[:_MAX_IMAGES_KEPT], _LARGEST_IMAGE):
         if not (run.recorder.masker.found_in_file(content) or _masking_misses(run, content)):
-            run.last_call.save("image", name, content, judged_by="checks")
+            run.last_call.save("image", os.path.basename(path), content, judged_by="checks")
 
 
 def save_undone(run: RunContext) -> None:
@@ -80,9 +80,10 @@ def save_undone(run: RunContext) -> None:
 
 
 def _contents(run: RunContext, paths: list[str], largest: int) -> Iterator[tuple[str, bytes]]:
-    for file in (run.root / path for path in paths):
+    for path in paths:
+        file = run.root / path
         if file.is_file() and file.resolve() == file and file.stat().st_size <= largest:
-            yield file.name, file.read_bytes()
+            yield path, file.read_bytes()
 
 
 def patch_to_save(run: RunContext, unsafe: Collection[str] = ()) -> bytes:

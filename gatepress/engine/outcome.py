@@ -28,6 +28,7 @@ _POINT_OF_PHASE: dict[str, FailurePoint] = {
     "push": "external_service",
     "deploy": "external_service",
     "probes": "verification",
+    "announce": "report_delivery",
     "report": "report_delivery",
 }
 
@@ -177,7 +178,27 @@ def completed(trace: Trace, workflow: Workflow) -> End:
     skipped = [step.name for step in declared if trace.verification.get(step.name) == "skipped"]
     unjudged = f"; {listed(skipped)} skipped" if skipped else ""
     summary = f"{parts[0]}; {', '.join(parts[1:])}{unjudged}{warnings(trace)}."
+    summary += _announced(trace) if workflow.announce and not trace.dry_run else ""
     return End("dry_run" if trace.dry_run else "success", summary, "this is a dry run.")
+
+
+def _announced(trace: Trace) -> str:
+    last = {each.name: each for each in trace.steps if each.phase == "announce"}
+    last |= {
+        e.name: e for e in trace.last_attempts() if (e.phase, e.result) == ("announce", "warn")
+    }
+    failed, unknown = trace.announcements("failed"), trace.announcements("unknown")
+    done = [name for name in trace.announcements("done") if name not in failed + unknown]
+    said = [f"Announced by {listed(done)}."] * bool(done)
+    for name in failed:
+        cause = shortened(last[name].state_change.after) if name in last else ""
+        said.append(sentence(f"{name} was not sent: {cause}"))
+    if unknown:
+        said.append(f"{listed(unknown)} may not have been sent: look at the service.")
+    if failed:
+        said.append(f"To send what failed: gatepress resume {trace.run_id}")
+    why_not = (shortened(each.state_change.after) for each in last.values())
+    return f" {' '.join(said) or 'Nothing was announced. ' + next(why_not, '')}".rstrip()
 
 
 def _deploy_clause(passed: int, declared: int) -> str:
@@ -191,7 +212,8 @@ def _deploy_clause(passed: int, declared: int) -> str:
 
 
 def warnings(trace: Trace) -> str:
-    names = list(dict.fromkeys(s.name for s in trace.last_attempts() if s.result == "warn"))
+    warned = (s for s in trace.last_attempts() if s.result == "warn" and s.phase != "announce")
+    names = list(dict.fromkeys(each.name for each in warned))
     return f"; {listed(names)} warned" if names else ""
 
 

@@ -8,10 +8,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.engine import outcome
 from gatepress.engine.context import RunContext
 from gatepress.engine.stages import (
+    announce,
     checks,
     commit,
     confirm,
@@ -33,6 +35,7 @@ from gatepress.engine.stages import (
 )
 from gatepress.engine.transitions import Back, End, Next, Transition, Wait
 from gatepress.errors import RecordError, Stopped
+from gatepress.text.wording import shortened
 from gatepress.trace import store
 from gatepress.trace.model import Trace
 
@@ -85,6 +88,14 @@ def _not_reverting(run: RunContext) -> bool:
     return not run.state.revert
 
 
+def _is_unproved(run: RunContext) -> bool:
+    return _not_reverting(run) and not run.state.has_succeeded
+
+
+def _announces(run: RunContext) -> bool:
+    return _not_reverting(run) and bool(run.workflow.announce)
+
+
 def _is_published(run: RunContext) -> bool:
     return run.state.is_pushed and _not_reverting(run)
 
@@ -114,8 +125,9 @@ PUBLISH = (
     Stage("push", "push", push.run, _needs_push, back_to="rebase"),  # It lost a race.
     Stage("pull_request", "push", pull_request.run, _awaits_merge),
     Stage("confirm", "push", confirm.run, _is_published),
-    Stage("deploy", "deploy", deploy.run, _not_reverting),
-    Stage("probes", "probes", probes.run, _not_reverting),
+    Stage("deploy", "deploy", deploy.run, _is_unproved),
+    Stage("probes", "probes", probes.run, _is_unproved),
+    Stage("announce", "announce", announce.run, _announces),
 )
 # Follows PUBLISH if the probes began a revert.
 REVERT = (
@@ -175,15 +187,24 @@ def _run_stages(run: RunContext) -> End:
     return outcome.completed(run.state.trace(), run.workflow)
 
 
+def _still_a_success(run: RunContext, setback: str) -> End:
+    end = outcome.completed(run.state.trace(), run.workflow)
+    return replace(end, summary=f"{end.summary} The last try ended early: {shortened(setback)}")
+
+
 def _run_until_stopped(run: RunContext) -> End:
     cancelling = run.abort is outcome.CANCELLED
     run.stop.cancel_file = None if cancelling else run.recorder.folder / store.CANCEL_FILE
     try:
         end = _run_stages(run)
+        if run.state.has_succeeded and end.failure:  # It was resumed only to announce.
+            return _still_a_success(run, end.failure.message)
         if cancelling and end.outcome == "failed":
             end = outcome.stopped(run.state, None)
         return stray_push.after(run, end)
     except Stopped as stopped:
+        if run.state.has_succeeded:
+            return _still_a_success(run, "It was stopped.")
         return stray_push.after_stop(run, outcome.stopped(run.state, stopped.signal))
     finally:
         run.stop.cancel_file = None

@@ -19,6 +19,7 @@ _HEADINGS = {
     "push": "Push once",
     "deploy": "Wait for this commit's deploy",
     "probes": "Read the page back",
+    "announce": "Announce what was seen live, once",
 }
 
 

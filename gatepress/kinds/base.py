@@ -56,12 +56,16 @@ class Kind(Struct):
 
     One that `repairs` runs again when a draft is sent back. Its `trusted_outputs` never hold what
     a stranger or a model wrote. A `load_error` marks the stand-in for a plug-in that does not load.
+
+    An announcement must be `inconclusive` if it may have arrived, and fail only if it did not. It
+    is then sent again only within `idempotent_for` seconds, while the service would drop a repeat.
     """
 
     gives: ClassVar[Mapping[str, str]] = {}
     writes_files: ClassVar[bool] = True
     judges_reverts: ClassVar[bool] = False
     repairs: ClassVar[bool] = False
+    idempotent_for: ClassVar[float] = 0
     trusted_outputs: ClassVar[tuple[str, ...]] = ()
     load_error: ClassVar[Fault | None] = None
 

@@ -1,5 +1,6 @@
 """Everything that a kind may use while it runs."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -175,6 +176,12 @@ class StepContext(NetworkContext):
     @property
     def dry_run(self) -> bool:
         return self.call.recorder.state.header.dry_run
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same at every attempt at this step and item, in any process that resumes the run."""
+        names = [self.call.recorder.state.header.run_id, self.call.name, self.call.item]
+        return hashlib.sha256(ascii(names).encode()).hexdigest()[:32]
 
     @property
     def files(self) -> list[str]:

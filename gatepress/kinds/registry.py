@@ -16,8 +16,9 @@ from gatepress import files
 from gatepress.errors import Fault
 from gatepress.kinds.base import Kind
 
-Phase = Literal["setup", "draft", "checks", "deploy", "probes"]
-PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes")
+Phase = Literal["setup", "draft", "checks", "deploy", "probes", "announce"]
+PHASES: tuple[Phase, ...] = ("setup", "draft", "checks", "deploy", "probes", "announce")
+# The gates, which an announcement is not.
 AFTER_PUSH: tuple[Phase, ...] = ("deploy", "probes")
 
 _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
@@ -56,6 +57,7 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("cloudflare_pages", ("deploy",), "gatepress.gates.deploys.cloudflare_pages:CloudflarePages"),
     ("page", ("probes",), "gatepress.gates.page:PageProbe"),
     ("browser", ("probes",), "gatepress.gates.browser:BrowserProbe"),
+    ("command", ("announce",), "gatepress.jobs.command:Command"),
 )
 
 Moment = Literal["before_checks", "after_checks", "after_push"]
@@ -72,7 +74,8 @@ AUTOMATIC: dict[Moment, dict[str, str]] = {
     "after_push": {"remote_head": "gatepress.gates.remote_head:RemoteHead"},
 }
 RESERVED_NAMES = frozenset(name for gates in AUTOMATIC.values() for name in gates)
-_HOMES = {"setup": "jobs", "draft": "jobs", "checks": "gates", "deploy": "gates", "probes": "gates"}
+_HOMES = dict.fromkeys(("setup", "draft", "announce"), "jobs")
+_HOMES |= dict.fromkeys(("checks", *AFTER_PUSH), "gates")
 _NAME = re.compile(r"[A-Za-z][\w-]*")
 # Those folders also hold scripts, and importing one would run it.
 _IMPORTS_US = re.compile(rb"(?m)^\W*(?:from|import)\s+gatepress\b")

@@ -15,6 +15,7 @@ from gatepress.trace.model import (
     LoadedRule,
     Outcome,
     Result,
+    Retry,
     Scope,
     Source,
     SourceRef,
@@ -66,6 +67,8 @@ class RunStarted(Line, tag="run_started"):
     secret_names: list[Id]
     plan: MaskedData
     blocked_by: list[Id] | None = None
+    requester: str | None = None
+    reverts: Id | None = None
 
     @property
     def is_not_run(self) -> bool:
@@ -212,10 +215,14 @@ class DraftFinished(Line, tag="draft_finished"):
 
 
 class ArtifactSaved(Line, tag="artifact_saved"):
-    """`judged_by` is the phase whose gates judge the artifact; by default its own step does."""
+    """`judged_by` is the phase whose gates judge the artifact; by default its own step does.
+
+    `copy_of` is the site's file that it is a copy of.
+    """
 
     artifact: Artifact
     judged_by: Id | None = None
+    copy_of: str | None = None
 
 
 class EffectChanged(Line, tag="effect"):
@@ -250,6 +257,21 @@ class Reviewed(Line, tag="reviewed"):
     feedback: str | None
 
 
+class Edited(Line, tag="edited"):
+    """A person has given a file of the waiting `patch` this text. It has yet to pass the checks."""
+
+    patch: Id
+    editor: str
+    path: str
+    text: str
+
+
+class EditRefused(Line, tag="edit_refused"):
+    """The draft, and all that the gates said of it, are again as they were before the edit."""
+
+    reason: str
+
+
 class PullRequestOpened(Line, tag="proposed"):
     number: int
     url: str
@@ -272,11 +294,14 @@ class Recovered(Line, tag="recovered"):
 
 
 class Concluded(Line, tag="concluded"):
-    """The outcome is decided, and only the reports are left."""
+    """The outcome is decided, and only the reports are left. One that `pauses` its workflow has
+    the reason."""
 
     outcome: Outcome
     summary: str
     failure: Failure | None
+    retry: Retry | None = None
+    pauses: str | None = None
 
 
 class RunFinished(Line, tag="run_finished"):
@@ -310,6 +335,8 @@ Event = (
     | EffectChanged
     | ReviewRequested
     | Reviewed
+    | Edited
+    | EditRefused
     | PullRequestOpened
     | PullRequestMerged
     | RevertBegun

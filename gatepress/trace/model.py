@@ -124,7 +124,7 @@ class Attempt(Struct):
     name: Annotated[str, _doc("The step's name.")]
     phase: Annotated[
         str,
-        _doc("isolate, setup, draft, checks, commit, push, deploy, probes or report."),
+        _doc("isolate, setup, draft, checks, commit, push, deploy, probes, announce or report."),
     ]
     uses: Annotated[str, _doc("The step's kind.")]
     attempt: Annotated[int, _doc("Counts from 1, over retries and repeated checks.")]
@@ -162,7 +162,7 @@ class Artifact(Struct):
 class Effect(Struct):
     """A change outside the worktree."""
 
-    kind: Annotated[Id, _doc("Such as `push`, `pull_request`, `merge`, `notify` or `ping`.")]
+    kind: Annotated[Id, _doc("Such as `push`, `pull_request`, `merge`, `announce` or `notify`.")]
     target: Annotated[str, _doc("What it changes.")]
     status: Annotated[EffectStatus, _doc("`unknown` from just before it until its answer.")]
 
@@ -268,6 +268,13 @@ class Lesson(Struct):
     rule: Annotated[str, _doc("The words of the rule that promoting it would make.")]
 
 
+class Retry(Struct):
+    """The next try at a failed slot, by `retry_later`."""
+
+    at: Annotated[Id, _doc("When it is due.")]
+    number: Annotated[int, _doc("Counts from 1, over all runs of the slot.")]
+
+
 class Trace(Struct, kw_only=True):
     """One run, folded from its journal."""
 
@@ -299,11 +306,19 @@ class Trace(Struct, kw_only=True):
     lessons: Annotated[list[Lesson], _doc("Candidates for new rules that this run is behind.")] = []
     tool_calls: Annotated[list[ToolCall], _doc("What agents did, in the order they began it.")] = []
     usage: Annotated[Usage, _doc("Tokens and cost, over all steps and attempts.")] = Usage()
+    requester: Annotated[str | None, _doc("Who asked for the run, if a person did.")] = None
+    reverts: Annotated[str | None, _doc("The run whose commit this one takes back.")] = None
+    retry: Annotated[Retry | None, _doc("Set if its slot was to be tried again.")] = None
 
     def is_gate(self, attempt: Attempt) -> bool:
         """By its phase too, since a check may have the name of one of the engine's own steps."""
         is_own = attempt.phase not in ("checks", "deploy", "probes")
         return attempt.name == "remote_head" if is_own else attempt.name in self.verification
+
+    def announcements(self, *statuses: EffectStatus) -> list[str]:
+        """The names of the steps that have one with any of these statuses."""
+        own = (each for each in self.effects if each.kind == "announce" and each.status in statuses)
+        return list(dict.fromkeys(each.target for each in own))
 
     def last_attempts(self) -> list[Attempt]:
         """Of each step, and of each item of a step with `for_each`."""

@@ -227,6 +227,7 @@ class Recorder:
         *,
         judged_by: str | None = None,
         safe_to_share: bool = False,
+        copy_of: str | None = None,
     ) -> str:
         """List a file in the run's folder, or a URL or commit. Gives its `path_or_url`."""
         sha256 = None
@@ -247,7 +248,7 @@ class Recorder:
             freshness=clock.stamp(),
             safe_to_share=safe_to_share,
         )
-        self.emit(events.ArtifactSaved(artifact, judged_by))
+        self.emit(events.ArtifactSaved(artifact, judged_by, copy_of))
         return what
 
     def close(self) -> None:
@@ -320,6 +321,11 @@ class Call:
         """Keep a masked copy as an artifact. Gives its path in the run's folder."""
         path = self.recorder.save_file(self.id, name, content)
         return self.link(kind, path, judged_by=judged_by, safe_to_share=safe_to_share)
+
+    def save_post(self, path: str, content: bytes) -> None:
+        """A drafted file, by its path in the site."""
+        file = self.recorder.save_file(self.id, path.rpartition("/")[2], content)
+        self.recorder.add_artifact(self._start, "draft", file, judged_by="checks", copy_of=path)
 
     def link(
         self,

@@ -3,7 +3,8 @@
 import signal
 from collections import Counter
 from collections.abc import Iterable
-from typing import Literal
+from copy import copy
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,9 +29,11 @@ from gatepress.trace.model import (
     worst,
 )
 
-ActionName = Literal["approve", "reject", "resume", "cancel", "rerun"]
+ActionName = Literal["approve", "reject", "resume", "cancel", "rerun", "edit", "revert"]
 # How often a run is resumed after a crash on one machine, and how often a cluster lets it crash.
 MAX_AUTOMATIC_RESUMES = MAX_CRASHES = 3
+# What an edit that is refused must leave as it was, beside the trace's scope and verification.
+_UNDONE_WITH_AN_EDIT = ("checkpoint", "review", "finished", "copies", "_gates", "_warned")
 
 
 class Status(Struct, frozen=True):
@@ -99,6 +102,8 @@ class RunState:
             source_ref=start.source_ref,
             trigger=start.trigger,
             intent=start.intent,
+            requester=start.requester,
+            reverts=start.reverts,
         )
         # Steps. `started` has each by phase and name; `finished`, those that need not run again.
         self.started: set[tuple[str, str]] = set()
@@ -110,10 +115,12 @@ class RunState:
         self.tool_calls: dict[str, ToolCall] = {}
         self.usage: dict[str, Usage] = {}
         self.unpriced: set[str] = set()
-        # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed.
+        # The draft. `kept_tree` is the one whose patch was saved since the run was last resumed,
+        # and `copies` has the artifact of each of its posts.
         self.checkpoint: events.Checkpoint | None = None
         self.is_pinned = False
         self.kept_tree: str | None = None
+        self.copies: dict[str, str] = {}
         self.moved: set[str] = set()
         self.wrote: dict[str, list[str]] = {}
         self.repairs: list[events.RepairBegun] = []
@@ -123,6 +130,10 @@ class RunState:
         self.approved: set[str] = set()
         self.rejected: set[str] = set()
         self.rejection: events.Reviewed | None = None
+        # A reviewer's `edit` until the gates have judged it, and the last, if they refused it.
+        self.edit: events.Edited | None = None
+        self.refused_edit: tuple[events.Edited, str] | None = None
+        self._before_edit: dict[str, Any] = {}
         # The remote.
         self.lost_races: list[Failure] = []
         self.pull_request: events.PullRequestOpened | None = None
@@ -131,7 +142,9 @@ class RunState:
         # Endings. A start or a resume counts among `crashes` until it stops gracefully.
         self.conclusion: events.Concluded | None = None
         self.crashes = 1
-        self.stopped_by_hand = self.ended_after_push = False
+        self.stopped_by_hand = self.ended_after_push = self.has_succeeded = False
+        self.last_retry = 0
+        self.unknown_since: dict[str, str] = {}
         self._effects: dict[str, Effect] = {}
         self._pushes: dict[tuple[PushRole, str], EffectStatus] = {}
         self._calls: dict[str, events.CallStarted] = {}
@@ -160,16 +173,29 @@ class RunState:
         """The page draws its buttons from these, and the service refuses the rest."""
         status = self.status
         if status.outcome == "waiting" and not status.awaits_merge:
-            return ["approve", "reject", "cancel"]
+            return ["approve", "reject", "edit", "cancel"]
         resumable = {
             "interrupted": True,
             "waiting": True,
             "failed": status.may_have_pushed or bool(self.approved),
             "cancelled": status.may_have_pushed,
+            "success": bool(self.header.announcements("failed", "unknown")),
         }
         is_open = status.is_unfinished or status.outcome in ("running", "interrupted")
-        last: ActionName = "cancel" if is_open else "rerun"
-        return ["resume", last] if resumable.get(status.outcome) and not status.dry_run else [last]
+        allowed: dict[ActionName, object] = {
+            "resume": resumable.get(status.outcome) and not status.dry_run,
+            "cancel": is_open,
+            "revert": self.landed()
+            and not (is_open or self.landed("revert") or self.start.reverts),
+            "rerun": not (is_open or self.header.reverts),
+        }
+        return [name for name, holds in allowed.items() if holds]
+
+    @property
+    def patch(self) -> Artifact | None:
+        """The draft as it stands. A step may attach patches too, which are not what is pushed."""
+        own = [e for e in self._artifacts.values() if e.judged_by and e.artifact.kind == "patch"]
+        return own[-1].artifact if own else None
 
     @property
     def warnings(self) -> list[str]:
@@ -178,6 +204,9 @@ class RunState:
 
     def effect(self, effect_id: str) -> EffectStatus | None:
         return found.status if (found := self._effects.get(effect_id)) else None
+
+    def effects_of(self, kind: str, status: EffectStatus) -> list[tuple[str, Effect]]:
+        return [(k, e) for k, e in self._effects.items() if (e.kind, e.status) == (kind, status)]
 
     def pushes(self, role: PushRole, status: EffectStatus | None = None) -> list[str]:
         """The commits that were pushed in this role: all, or those whose push has this status."""
@@ -207,7 +236,7 @@ class RunState:
     @property
     def reviewed_commit(self) -> str | None:
         """The commit that was checked and put up for review, while the draft is still that one."""
-        is_current = self.review and self.review.checkpoint == self.checkpoint
+        is_current = self.review and self.review.checkpoint == self.checkpoint and not self.edit
         return self.checkpoint.commit if is_current and self.checkpoint else None
 
     @property
@@ -264,7 +293,9 @@ class RunState:
             case events.ArtifactSaved():
                 self._artifacts[event.artifact.artifact_id] = event
                 if event.judged_by and event.artifact.kind == "patch":
-                    self.kept_tree = trace.scope.tree
+                    self.kept_tree, self.copies = trace.scope.tree, {}
+                if event.copy_of:
+                    self.copies[event.copy_of] = event.artifact.path_or_url
             case events.DraftFinished():
                 self._reach(event.checkpoint)
             case events.StageRestarted():
@@ -273,10 +304,17 @@ class RunState:
                 self._send_back(event)
             case events.ReviewRequested():
                 self.review, self.rules_changed_since_review = event, False
+                self.edit = self.refused_edit = None
                 self._reach(event.checkpoint)
+            case events.Edited():
+                self._begin_edit(event)
+            case events.EditRefused() if self.edit:
+                self._undo_edit(self.edit, event.reason)
             case events.Reviewed():
                 self._answer_review(event)
             case events.EffectChanged():
+                if self.effect(event.effect_id) != "unknown":
+                    self.unknown_since[event.effect_id] = event.time
                 self._effects[event.effect_id] = event.effect
                 trace.effects = list(self._effects.values())
                 if push := event.push:
@@ -290,7 +328,8 @@ class RunState:
             case events.Recovered():
                 trace.recovered.append(event.failure)
             case events.Concluded():
-                self.conclusion = event
+                self.conclusion, trace.retry = event, event.retry
+                self.last_retry = event.retry.number if event.retry else self.last_retry
             case events.RunFinished():
                 self._finish(event)
             case events.RunResumed():
@@ -333,7 +372,7 @@ class RunState:
         """What a run forgets when it goes back. `_send_back` does the same for a repair."""
         match event.stage:
             case "draft":
-                self.finished, self.checkpoint, self.review = {}, None, None
+                self.finished, self.checkpoint, self.review, self.edit = {}, None, None, None
             case "checks":
                 self.started = {step for step in self.started if step[0] != "checks"}
             case "push" if event.failure:
@@ -348,14 +387,33 @@ class RunState:
         self.repairs.append(event)
         self.review = self.rejection = None
         self.finished = {name: s for name, s in self.finished.items() if name not in event.steps}
-        # What the gates say of the next draft says nothing of this one.
-        for key, saved in self._artifacts.items():
-            if saved.judged_by:
-                self._sent_back.setdefault(key, self._artifact(saved))
-        self._gates["checks"] = {}
+        self._close_draft()
         reason = f"{event.failure.step} failed." if event.failure else "A person asked for it."
         what = f"Sent the draft back to {', '.join(event.steps)}"
         self.header.decisions.append(Decision(what, reason))
+
+    def _close_draft(self) -> None:
+        """What the gates say of the next draft says nothing of this one."""
+        for key, saved in self._artifacts.items():
+            if saved.judged_by:
+                self._sent_back.setdefault(key, self._artifact(saved))
+        self._gates = self._gates | {"checks": {}}
+
+    def _begin_edit(self, event: events.Edited) -> None:
+        trace, self.edit = self.header, event
+        self._before_edit = {name: copy(getattr(self, name)) for name in _UNDONE_WITH_AN_EDIT}
+        self._before_edit["trace"] = trace.scope, copy(trace.verification), copy(self._artifacts)
+        self._close_draft()
+        trace.decisions.append(Decision(f"Edited by {event.editor}: {event.path}"))
+
+    def _undo_edit(self, edit: events.Edited, reason: str) -> None:
+        trace, self.edit, self.refused_edit = self.header, None, (edit, reason)
+        self._close_draft()
+        trace.scope, trace.verification, earlier = self._before_edit.pop("trace")
+        vars(self).update(self._before_edit)
+        for key in earlier:  # Readers take the last patch for the draft.
+            self._artifacts[key] = self._artifacts.pop(key)
+        trace.decisions.append(Decision(f"Took back the edit of {edit.path}", reason))
 
     def _answer_review(self, event: events.Reviewed) -> None:
         what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
@@ -384,7 +442,8 @@ class RunState:
         # Only crashes count against resuming; an outage that fails it again and again does not.
         self.conclusion, self.crashes = None, 0
         self.ended_after_push |= bool(self.landed())
-        after_push = ("deploy", "probes")
+        self.has_succeeded |= event.outcome == "success"
+        after_push = () if self.has_succeeded else ("deploy", "probes")
         self.finished = {name: s for name, s in self.finished.items() if s.phase not in after_push}
         if not (self.landed("revert") or self.pushes("revert", "unknown")):
             self.revert = None  # The probes judge afresh.
@@ -392,7 +451,7 @@ class RunState:
     def _resume(self, event: events.RunResumed) -> None:
         trace = self.header
         trace.outcome, trace.summary = "running", "The run is in progress."
-        trace.failure = trace.finished_at = None
+        trace.failure = trace.finished_at = trace.retry = None
         self._abandoned_before, self.kept_tree, self.lost_races = event.seq, None, []
         if event.automatic:
             self.crashes += 1

@@ -29,7 +29,7 @@ from gatepress.text.schedules import parse_schedule
 from gatepress.text.wording import quoted
 
 STEP_TIMEOUT = 30 * 60.0
-PROBE_TIMEOUT = 12 * 60.0
+_TIMEOUTS = {"probes": 12 * 60.0, "announce": 5 * 60.0}
 
 # Marks a field whose text may hold expressions.
 TEMPLATED = Meta(extra={"templated": True})
@@ -81,7 +81,7 @@ class Step(Struct, kw_only=True):
     ] = None
     timeout: Annotated[
         Duration | None,
-        doc("For the whole step, with all items and retries: 30m, or 12m in `probes`."),
+        doc("For the step with all items and retries: 30m; in `probes` 12m, in `announce` 5m."),
     ] = None
     retries: Annotated[int, doc("Further attempts after a failure.", ge=0, le=1000)] = 0
     interval: Annotated[Duration, doc("The first pause between attempts or polls; it grows.")] = 2.0
@@ -100,7 +100,7 @@ class Step(Struct, kw_only=True):
 
 
 def timeout_of(step: Step, phase: str) -> float:
-    return step.timeout or (PROBE_TIMEOUT if phase == "probes" else STEP_TIMEOUT)
+    return step.timeout or _TIMEOUTS.get(phase, STEP_TIMEOUT)
 
 
 class Repo(Struct, kw_only=True):
@@ -245,6 +245,14 @@ class Workflow(Struct, kw_only=True):
         Annotated[float, formatted("duration", durations.parse_duration, durations.PATTERN)],
         doc("How late a slot may still run, or an unpushed run be resumed unasked."),
     ] = 3600.0
+    retry_later: Annotated[
+        list[Duration],
+        doc("The pauses before a slot is [tried again](steering.md#retrying-a-slot)."),
+    ] = []
+    pause_after: Annotated[
+        Annotated[int, Meta(ge=1)] | None,
+        doc("[Pause](steering.md#pausing-after-failures) after this many failed slots in a row."),
+    ] = None
     repo: Annotated[Repo | None, doc("Without it, steps run in the workflow file's folder.")] = None
     vars: Annotated[dict[str, Any], doc("Values for expressions. They stay text, as typed.")] = {}
     env: Annotated[Environment, TEMPLATED, doc("Reaches every step and git hook.")] = {}
@@ -268,6 +276,9 @@ class Workflow(Struct, kw_only=True):
     ] = None
     deploy: Annotated[list[Step], doc("One gate, or several in order, that await the deploy.")] = []
     probes: Annotated[list[Step], doc("Gates that read the site back, after `deploy`.")] = []
+    announce: Annotated[
+        list[Step], doc("[Tells others](announce.md) of a post that the probes saw, at most once.")
+    ] = []
     on_failure: Annotated[
         Literal["stop", "revert"], doc("`revert` [takes back](review.md#revert) a wrong page.")
     ] = "stop"

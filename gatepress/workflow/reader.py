@@ -103,6 +103,9 @@ class FileReader:
             complain("commit", "no `draft` step makes anything to commit.", "Add one.")
         if workflow.deploy and "commit" not in given:
             complain("deploy", "there is no `commit` whose deploy to await.", "Add one, or probe.")
+        if workflow.announce and ("commit" not in given or lacks("probes")):
+            cause = "only what a run has published, and a probe has seen, is announced."
+            complain("announce", cause, f"Add `{'probes' if 'commit' in given else 'commit'}`.")
         if "commit" not in given and all(map(lacks, PHASES)):
             remedy = "Add `draft`, `checks` or `probes`."
             self.converter.complain(node.line, key, "the workflow has no steps.", remedy)

@@ -87,6 +87,9 @@ class StepReader:
             converter.complain(
                 where, f"{key}.parallel", "only checks run in parallel.", "Remove it."
             )
+        if phase == "announce" and "fallback" in node.values:
+            cause = "an inconclusive announcement may have arrived, so nothing stands in for it."
+            converter.complain(node.key_lines["fallback"], f"{key}.fallback", cause, "Remove it.")
         has_item = has_item or "for_each" in node.values
         mentions = converter.mentions[first_mention:]
         del converter.mentions[first_mention:]

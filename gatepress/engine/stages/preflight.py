@@ -77,7 +77,7 @@ def needed_secrets(run: RunContext, state: RunState) -> list[str]:
     needed = run.workflow.secrets + (run.workflow.report_secrets() if run.plan.reports else [])
     if run.plan.uses_pull_request and not state.landed():
         needed += run.workflow.forge_secrets()
-    for phase in AFTER_PUSH if state.is_pushed else PHASES:
+    for phase in _phases_ahead(state):
         if run.plan.dry_run and phase in AFTER_PUSH:
             continue
         for step in run.workflow.steps(phase):
@@ -85,6 +85,12 @@ def needed_secrets(run: RunContext, state: RunState) -> list[str]:
             if not (step.optional or drafted) and not _surely_skipped(run, step):
                 needed += [name for each in step.with_fallbacks() for name in each.secrets]
     return needed
+
+
+def _phases_ahead(state: RunState) -> list[Phase]:
+    """Those that can fail the run. A post does not wait for the token of its announcement."""
+    ahead = () if state.has_succeeded else AFTER_PUSH if state.is_pushed else PHASES
+    return [phase for phase in ahead if phase != "announce"]
 
 
 def _surely_skipped(run: RunContext, step: Step) -> bool:
@@ -96,7 +102,7 @@ def _surely_skipped(run: RunContext, step: Step) -> bool:
 
 
 def _broken_plugin(run: RunContext) -> End | None:
-    for phase in AFTER_PUSH if run.state.is_pushed else PHASES:
+    for phase in _phases_ahead(run.state):
         for step in run.workflow.steps(phase):
             for each in step.with_fallbacks():
                 try:

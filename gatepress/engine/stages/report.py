@@ -91,6 +91,7 @@ def _skip_the_rest(run: RunContext, reason: str) -> None:
         "push": builtin("after_push"),
         "deploy": workflow.deploy,
         "probes": workflow.probes,
+        "announce": workflow.announce,
     }
     for phase, listed in order.items():
         for step in (step for step in listed if (phase, step.name) not in run.state.started):
@@ -140,8 +141,9 @@ def _send(run: RunContext, trace: Trace) -> None:
     if not run.plan.reports:
         return
     stop = GracePeriod(run.stop, _SECONDS_AFTER_A_SIGNAL)
+    unsent = trace.outcome == "success" and trace.announcements("failed", "unknown")
     for index, entry in enumerate(run.workflow.notify):
-        if trace.outcome in entry.on:
+        if trace.outcome in entry.on or (unsent and "failed" in entry.on):
             if url := run.environment.secrets.get(entry.url_env):
                 notifications.warm_up(url)
             # Each thing that a run waits for is news.
@@ -224,7 +226,8 @@ def _notify(
         except BadValue as error:
             message = f"Sent the usual text to {entry.url_env}, not the template: {error.message}"
             verdict = Verdict("warn", message, remedy=error.remedy)
-    title = f"{trace.title}: {trace.outcome}"
+    unsent = trace.outcome == "success" and trace.announcements("failed", "unknown")
+    title = f"{trace.title}: {'published, but an announcement failed' if unsent else trace.outcome}"
     title, body = call.masker.data([title, body.strip() or _usual_text(trace)])
     verdict.evidence = {"title": title, "body": call.save("report", "message.txt", body.encode())}
     notifications.notify(url, title, body, bad=Status.of(trace).is_bad, stop=stop)
