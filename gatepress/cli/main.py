@@ -30,6 +30,7 @@ _COMMANDS = {
     "logs": "Print the output of a run's commands.",
     "memory": "Make, find and remove the rules that runs load.",
     "next": "Print a workflow's coming slots.",
+    "preview": "Serve a run's draft as a reader would see it.",
     "prune": "Remove old traces, pinned drafts and unused worktrees.",
     "reject": "Reject a run that waits for a review.",
     "resume": "Finish an interrupted run.",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from gatepress.engine import undeclared
 from gatepress.engine.context import RunContext
@@ -52,6 +53,27 @@ def share(run: RunContext, commit: str) -> None:
 
 
 def save_artifacts(run: RunContext) -> None:
+    _save_draft(run)
+    save_preview(run)
+
+
+def save_preview(run: RunContext) -> None:
+    """Save the built pages that a check has left for this draft.
+
+    A run that goes from its checks to its push does not come here between, and so stores none.
+    """
+    site = run.workspace.site
+    if not site or run.plan.replay or not any(run.workspace.scratch.glob("preview-*")):
+        return
+    from gatepress.preview.snapshot import NAME, Snapshot
+
+    if snapshot := Snapshot.take(run.workspace.scratch, site.draft.tree):
+        archive = snapshot.packed(run.recorder.masker, partial(_masking_misses, run))
+        file = run.recorder.save_file(run.last_call.id, NAME, archive, is_text=False)
+        run.last_call.link("report", file, judged_by="checks")
+
+
+def _save_draft(run: RunContext) -> None:
     """Save the draft as a patch, and its posts and images as files, once for each tree."""
     site = run.workspace.site
     if not (site and site.draft.changes) or run.state.kept_tree == site.draft.tree:

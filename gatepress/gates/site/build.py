@@ -27,12 +27,13 @@ _IMAGE_SERVICES = ("/_next/image", "/_vercel/image", "/.netlify/images", "/_imag
 
 class Target(Struct):
     """`path` is from the host's root. One that is `outside` is on the site's host but beyond its
-    base path, where another site may be."""
+    base path, where another site may be. One that is `elsewhere` has its whole `url`."""
 
     state: Literal["found", "missing", "outside", "elsewhere"]
     path: str = ""
     anchor: str = ""
     file: str | None = None
+    url: str = ""
 
 
 class Build:
@@ -101,13 +102,14 @@ class Build:
 
     def resolve(self, page: str, link: str) -> Target:
         here = _NO_ORIGIN + quote(os.fsencode(self._prefix + route_of(page)))
+        base = self.page(page).base if page.endswith(PAGE_SUFFIXES) else ""
         try:
-            url = urlsplit(urljoin(urljoin(here, self.page(page).base), link.replace("\\", "/")))
+            url = urlsplit(urljoin(urljoin(here, base), link.replace("\\", "/")))
             host = _host_of(url.geturl())
         except ValueError:
             return Target("missing", link)
         if url.scheme not in ("http", "https") or host not in self._prefixes:
-            return Target("elsewhere")
+            return Target("elsewhere", url=url.geturl())
         query = dict(parse_qsl(url.query))
         if url.path.rstrip("/").endswith(_IMAGE_SERVICES) and query.keys() & {"url", "href"}:
             return self.resolve(page, query.get("url") or query["href"])

@@ -11,6 +11,7 @@ from gatepress.errors import Fault
 from gatepress.gates.content.base import Finding, Posts, Report
 from gatepress.gates.site.base import Base
 from gatepress.gates.site.build import PAGE_SUFFIXES, Build
+from gatepress.gates.site.capture import Capture
 from gatepress.gates.site.comparison import Comparison, Drafted
 from gatepress.gates.site.inventory import Inventory
 from gatepress.gates.site.own_page import Match, Source
@@ -79,6 +80,7 @@ class SiteCheck(Kind, kw_only=True):
             report.evidence |= {"pages": pages, "links": links}
             # For `fresh`, which must not demand of the live page what the build leaves out.
             report.evidence["unshown"] = {p.path: m.unshown for p, m in judged if m.unshown}
+            _keep_for_preview(step, build, judged, report)
             verdict = report.verdict(self._summary(pages, links, base))
             if not verdict.stops:
                 base.remember(built)
@@ -189,6 +191,17 @@ def _compare(
         findings = list(comparison.findings())
     report.findings += findings
     return comparison.matches
+
+
+def _keep_for_preview(
+    step: StepContext, build: Build, judged: list[tuple[Source, Match]], report: Report
+) -> None:
+    """The engine stores it only if the run ends without a push. It never changes the verdict."""
+    if judged and step.site:
+        with suppress(OSError, ValueError):
+            capture = Capture(build, report.evidence["served_by_host"])
+            snapshot = capture.of([(post, match.file) for post, match in judged])
+            snapshot.stage(step.scratch, step.site.draft.tree)
 
 
 def _neighbours_have_titles(build: Build, file: str) -> bool:
