@@ -57,7 +57,12 @@ _KINDS: tuple[tuple[str, tuple[Phase, ...], str], ...] = (
     ("cloudflare_pages", ("deploy",), "gatepress.gates.deploys.cloudflare_pages:CloudflarePages"),
     ("page", ("probes",), "gatepress.gates.page:PageProbe"),
     ("browser", ("probes",), "gatepress.gates.browser:BrowserProbe"),
-    ("command", ("announce",), "gatepress.jobs.command:Command"),
+    ("mastodon", ("announce",), "gatepress.jobs.announce.mastodon:Mastodon"),
+    ("bluesky", ("announce",), "gatepress.jobs.announce.bluesky:Bluesky"),
+    ("apprise", ("announce",), "gatepress.jobs.announce.apprise:Apprise"),
+    ("webhook", ("announce",), "gatepress.jobs.announce.webhook:Webhook"),
+    ("indexnow", ("announce",), "gatepress.jobs.announce.indexnow:IndexNow"),
+    ("command", ("announce",), "gatepress.jobs.announce.command:AnnounceCommand"),
 )
 
 Moment = Literal["before_checks", "after_checks", "after_push"]

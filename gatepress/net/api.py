@@ -119,7 +119,7 @@ def _without_query(url: str) -> str:
     return url.partition("?")[0]
 
 
-def _body_excerpt(response: Response) -> str:
+def body_excerpt(response: Response) -> str:
     """Stops where Cloudflare's and Vercel's responses hold the project's secrets."""
     text = _SECRET_KEYS.split(response.body[:100_000].decode(errors="replace"))[0]
     return shortened(printable(re.sub('(?<=[",]),|,(?=")', ", ", text)), 300) or "an empty body"
@@ -131,7 +131,7 @@ def decode_json(response: Response, shape: type[T]) -> T:
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         cause = error if isinstance(error, msgspec.ValidationError) else "not JSON"
         message = f"The answer of {_without_query(response.url)} is not as expected ({cause}): "
-        raise ApiError("malformed", message + _body_excerpt(response)) from None
+        raise ApiError("malformed", message + body_excerpt(response)) from None
 
 
 def _next_page(url: str, response: Response) -> str | None:
@@ -144,7 +144,7 @@ def _next_page(url: str, response: Response) -> str | None:
 
 def error_from(response: Response) -> ApiError:
     status, headers = response.status, response.headers
-    message = f"{_without_query(response.url)} answered {status}: {_body_excerpt(response)}"
+    message = f"{_without_query(response.url)} answered {status}: {body_excerpt(response)}"
     exhausted = headers.get("x-ratelimit-remaining") == "0" or "retry-after" in headers
     if status == 429 or (status == 403 and (exhausted or b"rate limit" in response.body.lower())):
         wait = _retry_after(headers, limited=True)

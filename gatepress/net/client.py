@@ -5,10 +5,10 @@ import sys
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import msgspec
@@ -31,8 +31,9 @@ _REQUEST_TIMEOUT = 60.0
 _loading = threading.Lock()
 
 # Hosts block libraries' default user agents. This one has a browser's form, and names us.
+USER_AGENT = f"Mozilla/5.0 (compatible; Gatepress/{__version__})"
 _HEADERS = {
-    "user-agent": f"Mozilla/5.0 (compatible; Gatepress/{__version__})",
+    "user-agent": USER_AGENT,
     "accept": "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
     "accept-language": "*",
     "accept-encoding": "gzip",
@@ -164,16 +165,30 @@ def _request(
 
 @contextmanager
 def streamed(
-    method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float
+    method: str,
+    url: str,
+    headers: Mapping[str, str] | Mapping[bytes, bytes],
+    body: bytes,
+    timeout: float,
+    before_sending: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[Response, Iterator[bytes]]]:
-    """One request as it is given, with no redirect followed. The body comes in pieces."""
+    """One request as it is given, with no redirect followed. The body comes in pieces.
+
+    `before_sending` is called once there is a connection, with TLS and any proxy's tunnel.
+    """
     load_libraries()
     import httpx
+
+    def trace(event: str, info: dict[str, Any]) -> None:
+        if event.endswith("send_request_headers.started") and info["request"].method != b"CONNECT":
+            before_sending()
 
     try:
         with (
             _client(httpx.URL(url), timeout) as client,
-            client.stream(method, url, headers=headers, content=body) as response,
+            client.stream(
+                method, url, headers=headers, content=body, extensions={"trace": trace}
+            ) as response,
         ):
             yield (
                 Response(url, response.status_code, dict(response.headers), b""),

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from gatepress.errors import Fault
 from gatepress.net import client
+from gatepress.net.delivery import is_refusal
 from gatepress.process.polling import pause_after, retry
 from gatepress.process.stop import Stop
 from gatepress.text.wording import sentence, shortened
@@ -19,6 +20,12 @@ _PING_TIMEOUT = 10.0
 _PING_ATTEMPTS = 3
 # With these, healthchecks.io answers 200 to a ping by UUID that it has not recorded.
 _IGNORED = (b"OK (not found)", b"OK (rate limited)")
+# How Apprise's plug-ins log a status, and how urllib3 names a connection that was never made.
+_LOGGED_STATUS = re.compile(r"error=([0-9]{3})\.?$")
+_NEVER_CONNECTED = re.compile(
+    r"Socket Exception: .*Caused by "
+    r"(?:NewConnectionError|NameResolutionError|ConnectTimeoutError|.*SSLCertVerificationError)"
+)
 _CHECK_IT = "Check the URL in the variable, the service and this machine's network."
 
 
@@ -48,6 +55,11 @@ def check_address(url: str) -> Any:
     return sender
 
 
+def load_apprise() -> None:
+    """With its plug-ins, which it loads for the first URL that it reads. Nothing is sent."""
+    warm_up("json://localhost")
+
+
 def warm_up(url: str) -> None:
     """Loading takes half a second, in which a crash would lose a message recorded as started."""
     with suppress(Exception):
@@ -74,7 +86,58 @@ def _send(url: str, title: str, body: str, bad: bool) -> None:
     with capture(level=logging.WARNING, fmt="%(message)s") as captured:
         # As text, so that Apprise escapes it for a service that takes HTML.
         if not sender.notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT):
-            raise Undelivered(_mask_url(url, captured.getvalue()) or "The service did not take it.")
+            raise Undelivered(mask_url(url, captured.getvalue()) or "The service did not take it.")
+
+
+def one_service(url: str) -> Any:
+    """Of several, some may take a message and some not, and then nothing could be repeated."""
+    require_apprise()
+    sender = check_address(url)
+    if len(sender) > 1:
+        raise Undelivered(
+            f"The variable holds {len(sender)} Apprise URLs.",
+            "Give each a variable and a step of its own, so that each is sent once.",
+        )
+    return sender
+
+
+def announce(url: str, title: str, body: str, *, seconds: float, stop: Stop) -> str:
+    """Gives the service's name. A failure `may_have_arrived` unless it is known not to have."""
+    sender = one_service(url)
+    service = sender[0]
+    # The URL could ask for a repeat after a lost answer, or for a failure to count as success.
+    service.retry, service.optional, service.redirects = 0, False, False
+    try:
+        log = stop.call(lambda: _log_of_failure(sender, title, body), seconds)
+    except TimeoutError:
+        raise Undelivered("The service gave no answer in time.", may_have_arrived=True) from None
+    if log is None:
+        return str(service.service_name)
+    cause = mask_url(url, " ".join(text for level, text in log if level not in ("DEBUG", "INFO")))
+    is_certain = len(service) == 1 and _shows_refusal(log)
+    raise Undelivered(cause or "The service did not take it.", may_have_arrived=not is_certain)
+
+
+def _log_of_failure(sender: Any, title: str, body: str) -> list[tuple[str, str]] | None:
+    import logging
+
+    import apprise
+
+    capture: Any = apprise.LogCapture
+    with capture(level=logging.DEBUG, fmt="\0%(levelname)s %(message)s") as captured:
+        if sender.notify(body, title, body_format=apprise.NotifyFormat.TEXT):
+            return None
+        return re.findall(r"\0([A-Z]+) ([^\0]*)\n", captured.getvalue())
+
+
+def _shows_refusal(log: list[tuple[str, str]]) -> bool:
+    """Apprise's result is the same for a lost answer. Words that we do not know leave the doubt."""
+    complaints = [text for level, text in log if level not in ("DEBUG", "INFO")]
+    if len(complaints) != 1 or any(level == "INFO" and "Sent" in text for level, text in log):
+        return False
+    if status := _LOGGED_STATUS.search(complaints[0]):
+        return is_refusal(int(status[1]))
+    return any(_NEVER_CONNECTED.match(text) for _, text in log)
 
 
 def ping(url: str, signal: Signal, stop: Stop) -> None:
@@ -95,7 +158,7 @@ def ping(url: str, signal: Signal, stop: Stop) -> None:
         return "" if status < 300 else f"answered {status}", None if status < 500 else pause
 
     if problem := retry(attempt, stop, deadline=deadline):
-        raise Undelivered(f"The monitor {_mask_url(url, problem)}")
+        raise Undelivered(f"The monitor {mask_url(url, problem)}")
 
 
 def _ping_url(url: str, signal: Signal) -> str:
@@ -104,8 +167,8 @@ def _ping_url(url: str, signal: Signal) -> str:
     return parts._replace(path=path).geturl()
 
 
-def _mask_url(url: str, text: str) -> str:
+def mask_url(url: str, text: str) -> str:
     """A library's error may quote a part of the URL, such as its token."""
-    for part in sorted(re.findall(r"[\w.~%-]{6,}", url.partition("://")[2]), key=len, reverse=True):
+    for part in sorted(re.findall(r"[\w.~%-]{6,}", url.split("://", 1)[-1]), key=len, reverse=True):
         text = text.replace(part, "***")
     return shortened(text, 300)
