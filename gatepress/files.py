@@ -50,6 +50,16 @@ def replace_atomically(path: Path, content: bytes) -> None:
         raise
 
 
+def replace_durably(path: Path, content: bytes) -> None:
+    """For what a power cut must not take back."""
+    with (partial := path.with_name(f".{path.name}.partial")).open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    partial.replace(path)
+    sync_folder(path.parent)
+
+
 def make_ignored_folder(path: Path) -> None:
     """A folder that ignores itself, so that a project inside its site never dirties it."""
     path.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,9 @@ ON_BOTH_STORES = (
     "reports/test_history",
     "resume/",
     "review/test_manual_review",
+    "review/test_edit",
+    "review/test_revert_on_request",
+    "steering/test_pauses",
 )
 if os.environ.get("EVERY_CELL"):
     ON_BOTH_STORES += ("content/test_llm", "content/test_repair", "git/", "reports/test_notify")

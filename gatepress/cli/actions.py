@@ -9,6 +9,7 @@ from gatepress.cli import output, progress
 from gatepress.engine.outcome import exit_code
 from gatepress.process.stop import stop_on_signals
 from gatepress.service import commands, executor
+from gatepress.service.actions import Action
 from gatepress.service.queries import Queries
 from gatepress.trace.state import Status
 
@@ -17,7 +18,7 @@ patch_option = click.option(
 )
 
 
-def act(action: type[commands.Action], run: str, file: Path, as_json: bool, **given: Any) -> int:
+def act(action: type[Action], run: str, file: Path, as_json: bool, **given: Any) -> int:
     queries = Queries(file)
     command = action.on(queries.project, queries.find_run(run), commands.user_here(), **given)
     with stop_on_signals() as stop:

@@ -6,7 +6,7 @@ import click
 
 from gatepress.cli import completion, output
 from gatepress.cli.actions import act, patch_option
-from gatepress.service.commands import Approve
+from gatepress.service.actions import Approve
 
 
 @click.command("approve", epilog=output.examples("approve last --patch 353340afac697c0e"))

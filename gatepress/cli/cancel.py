@@ -6,7 +6,7 @@ import click
 
 from gatepress.cli import completion, output
 from gatepress.cli.actions import act
-from gatepress.service.commands import Cancel
+from gatepress.service.actions import Cancel
 
 
 @click.command("cancel", epilog=output.examples("cancel 20270301-0400"))

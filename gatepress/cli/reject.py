@@ -6,7 +6,7 @@ import click
 
 from gatepress.cli import completion, output
 from gatepress.cli.actions import act, patch_option
-from gatepress.service.commands import Reject
+from gatepress.service.actions import Reject
 
 
 @click.command(

@@ -30,6 +30,7 @@ _BEST_TO_WORST = (0, 4, 1, 3)
 @click.option(
     "--repo", type=output.PATH, metavar="PATH", help="Use this checkout in place of `repo`'s."
 )
+@click.option("--pick", metavar="PATH", help="Publish this draft of the queue, whatever its turn.")
 @click.option("--dry-run", is_flag=True, help="Stop after the commit's hooks; push nothing.")
 @click.option("--base", metavar="REF", help="Dry-run from this commit of the checkout, offline.")
 @click.option("--skip", multiple=True, metavar="STEP", help="Leave a step out of a dry run.")
@@ -41,6 +42,7 @@ def command(
     slot: str | None,
     assignments: tuple[str, ...],
     repo: Path | None,
+    pick: str | None,
     dry_run: bool,
     base: str | None,
     skip: tuple[str, ...],
@@ -65,6 +67,8 @@ def command(
         repo=repo,
         base=base,
         skip=skip,
+        pick=pick,
+        requester=commands.user_here(),
     )
     if junit:
         _write_report(junit, b"")

@@ -221,13 +221,14 @@ def _changed(trace: Trace) -> Iterator[str]:
 
 
 def _awaited(trace: Trace, folder: Path) -> Iterator[str]:
-    patches = [artifact for artifact in trace.artifacts if artifact.kind == "patch"]
-    if patches and (patch := folder / patches[-1].path_or_url).is_file():
+    own = store.load_state(folder).patch
+    if own and (patch := store.artifact_file(folder, own.path_or_url)):
         yield from ("", click.style("Diff", bold=True), *diff_lines(patch))
     if Status.of(trace).awaits_merge:
         advice = [f"Merge the request. Without the daemon, then: gatepress resume {trace.run_id}"]
     else:
-        advice = [f"gatepress {verb} {trace.run_id}" for verb in ("approve", "reject")]
+        verbs = ("preview", "edit", "approve", "reject")
+        advice = [f"gatepress {verb} {trace.run_id}" for verb in verbs]
     yield from _section("Next", advice)
 
 

@@ -148,7 +148,13 @@ class _JobRun:
             self._run_due(plan, None)
             return [store.load(traces / run_id) for run_id in earlier]
         command = (
-            Run(plan, start.latest, start.must_be_new, list(start.variables.data))
+            Run(
+                plan,
+                start.latest,
+                start.must_be_new,
+                list(start.variables.data),
+                start.takes_owed_slot,
+            )
             if (start := request.start)
             else client.action_of(request, project)
         )
@@ -174,6 +180,7 @@ class _JobRun:
                 "Give it to the workers as a secret.",
             )
         plan = make_plan(self._project, self._request.key, variables=variables)
+        plan = replace(plan, pick=start.pick, requester=self._request.requester or None)
         if start.trigger.slot:
             return plan.at(datetime.fromisoformat(start.trigger.slot), start.trigger.kind)
         if start.latest and not plan.workflow.schedule:

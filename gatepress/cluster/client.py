@@ -26,7 +26,8 @@ from gatepress.engine.plan import given_variables
 from gatepress.errors import GatepressError, Stopped, UsageError
 from gatepress.process.polling import wait_until
 from gatepress.process.stop import POLL_INTERVAL, GracePeriod, Stop
-from gatepress.service.commands import ACTIONS, Action, Command, Review, Run, Target
+from gatepress.service.actions import ACTIONS, Action, Approve, Reject, Target
+from gatepress.service.commands import Command, Run
 from gatepress.trace import backend, journal, store
 from gatepress.trace.model import Trace
 from gatepress.workflow import loader
@@ -53,7 +54,15 @@ def _run_request(command: Run) -> tuple[Request, str]:
         plan.key,
         "run",
         ProjectHashes(plan.project).of(loader.fingerprint(plan.workflow), named),
-        start=Start(masked, plan.trigger, command.latest, command.must_be_new),
+        start=Start(
+            masked,
+            plan.trigger,
+            command.latest,
+            command.must_be_new,
+            plan.pick,
+            command.takes_owed_slot,
+        ),
+        requester=plan.requester or "",
         local=bool(plan.repo and plan.repo.path),
     )
     return request, _queue_lock(Path(plan.file), plan.key, given)
@@ -65,7 +74,7 @@ def _action_request(command: Action) -> tuple[Request, str]:
     checkout = plan.get("repo_path") or (plan.get("workflow", {}).get("repo") or {}).get("path")
     del arguments["target"]
     request = Request(target.key, command.name, run_id=target.run_id, local=bool(checkout))
-    if isinstance(command, Review):  # The queue has one action for both answers.
+    if isinstance(command, Approve | Reject):  # The queue has one action for both answers.
         arguments.pop("remember", None)
         request.action, arguments["approved"] = "review", command.name == "approve"
         arguments["reviewer"] = target.requester

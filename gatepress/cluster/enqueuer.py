@@ -13,6 +13,8 @@ from gatepress.cluster.database import Database, OutageLog
 from gatepress.cluster.messages import Claim, Request
 from gatepress.cluster.project_hashes import ProjectHashes
 from gatepress.cluster.queue import Queue
+from gatepress.cluster.schedule_store import SharedScheduleStore
+from gatepress.errors import GatepressError
 from gatepress.schedule.log import Log
 from gatepress.schedule.snapshot import Entry, Snapshot
 from gatepress.text.schedules import ON_TIME, parse_schedule, slot_name
@@ -42,6 +44,7 @@ class Enqueuer:
         self._project, self._log = file.parent, log
         self._database = Database(migrates=True)
         self._queue, self._outages = Queue(self._database), OutageLog(log)
+        self._schedules = SharedScheduleStore(self._database, self._project)
         self._entries: dict[str, Entry] = {}
         self._unseen: dict[str, str | None] = {}
         self._since: dict[str, datetime] = {}
@@ -75,12 +78,24 @@ class Enqueuer:
             return [key for (key,) in self._database.rows(query)]
         return []
 
+    def retries_due(self) -> list[str]:
+        with self._outages.tolerated():
+            return self._schedules.retries_due()
+        return []
+
+    def beat(self) -> None:
+        with self._outages.tolerated():
+            self._schedules.beat()
+
     def keep_spares(self, count: int) -> None:
         self._hashes = ProjectHashes(self._project)
         self._flush()
 
     def terminate(self, number: int) -> None:
         """What was not claimed is left to another daemon, or to the next start."""
+        with suppress(GatepressError):
+            if not self._outages.is_on:
+                self._schedules.leave()
 
     def _add_slot(self, entry: Entry) -> None:
         now = clock.now()

@@ -27,6 +27,8 @@ class Start(Struct):
     trigger: Trigger
     latest: bool
     must_be_new: bool = False
+    pick: list[str] = []
+    takes_owed_slot: bool = False
 
 
 class Request(Struct, omit_defaults=True):

@@ -16,6 +16,7 @@ from typing import Any
 from gatepress import files
 from gatepress.cluster import liveness
 from gatepress.cluster.database import Database
+from gatepress.cluster.schedule_store import SharedScheduleStore
 from gatepress.errors import GatepressError, RecordError
 from gatepress.process.locks import try_lock
 from gatepress.process.stop import Stop
@@ -52,6 +53,9 @@ class Mirror(Backend):
 
     def home_of(self, project: Path) -> Path:
         return self.home if project == self.project else project
+
+    def schedules(self, project: Path) -> SharedScheduleStore:
+        return SharedScheduleStore(self.database, project)
 
     def refresh(self, keys: Iterable[str] | None = None) -> None:
         wanted = None if keys is None else list(keys)

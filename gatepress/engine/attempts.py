@@ -40,7 +40,8 @@ def names_for(run: RunContext, step: Step, item: Item | None) -> dict[str, Any]:
 def step_context(
     run: RunContext, call: Call, step: Step, names: dict[str, Any], timeout: float, deadline: float
 ) -> StepContext:
-    env, replay, site = run.env(step), run.plan.replay, run.workspace.site
+    env, plan, site = run.env(step), run.plan, run.workspace.site
+    as_of = plan.replay.judged_at if plan.replay else plan.time if plan.looks_ahead else None
     if run.spans:
         env |= run.spans.environment(call.id)
     if site and run.workflow.commit and not site.commit:
@@ -69,10 +70,12 @@ def step_context(
         site=site,
         time=datetime.fromisoformat(run.plan.time).astimezone(zone_named(run.workflow.timezone)),
         rules=run.values.rules,
-        now=(lambda: datetime.fromisoformat(replay.judged_at)) if replay else clock.now,
+        now=(lambda: datetime.fromisoformat(as_of)) if as_of else clock.now,
         feedback=_feedback(run),
         declared_env=run.confined_env(step),
         run_on_base=partial(_run_on_base, run, step),
+        pick=plan.pick,
+        looks_ahead=plan.looks_ahead,
     )
 
 

@@ -28,6 +28,7 @@ from gatepress.kinds.credentials import Scanner
 from gatepress.process.children import Children
 from gatepress.process.locks import LockedFolder
 from gatepress.process.stop import Stop
+from gatepress.text import builders
 from gatepress.text.decoding import decode
 from gatepress.text.front_matter import POST_SUFFIXES, read_post
 from gatepress.text.wording import listed
@@ -44,6 +45,12 @@ OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
 _HARMLESS = re.compile("PATH|LANG|LC_[A-Z]+|TZ|USER|LOGNAME|CI")
 if TYPE_CHECKING:
     from gatepress.engine.spans import Spans
+
+
+def page_of(run_id: str) -> str | None:
+    """The run's address on the page, if it is known where that is served."""
+    base = os.environ.get("GATEPRESS_URL", "").strip().rstrip("/")
+    return f"{base}/runs/{run_id}" if base else None
 
 
 class Environment:
@@ -237,6 +244,7 @@ class RunContext(Struct, frozen=True):
                 "added_lines": added,
                 "removed_lines": removed,
                 "warnings": self.state.warnings,
+                "trace_url": page_of(self.id),
             },
             "vars": plan.variables,
             "steps": self.values.outputs,
@@ -257,7 +265,7 @@ class RunContext(Struct, frozen=True):
             "GATEPRESS_DATE": self.plan.time[:10],
             "GATEPRESS_DRY_RUN": "1" if self.plan.dry_run else "",
             "GATEPRESS_COMMIT": (self.workspace.site and self.site.commit) or "",
-        }
+        } | (builders.BUILD_FUTURE_ENV if self.plan.looks_ahead else {})
 
     def begin_call(
         self,

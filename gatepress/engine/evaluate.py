@@ -17,6 +17,9 @@ from gatepress.process.stop import Stop
 from gatepress.trace import backend, events, journal, store
 from gatepress.trace.model import Artifact, Result, Scope, Trace
 
+# Keys of a plan whose patch is not a draft as a night would have it judged.
+_NO_REAL_DRAFT = ("skip", "reverts", "nights_before")
+
 
 class KeptDraft(Struct):
     """Its `verdict` is None if the checks never came to one."""
@@ -45,6 +48,8 @@ def drafts_in(history: list[events.Event]) -> Iterator[KeptDraft]:
                 draft.judged_at = event.time
             case events.CallStarted(phase="commit" | "push", uses="git") | events.ReviewRequested():
                 draft.verdict = "pass" if draft.gates else None
+            case events.EditRefused():
+                draft = None
             case events.RepairBegun() | events.Concluded():
                 # A check that lacked its tool said nothing of the draft.
                 judged = event.failure and event.failure.point == "verification"
@@ -103,7 +108,7 @@ def _kept(plan: Plan, listener: Listener) -> Iterator[tuple[Path, events.RunStar
         for draft in list(drafts_in(history))[::-1]:
             start = history[0]
             assert isinstance(start, events.RunStarted)
-            if draft.patch.sha256 in met or start.plan.data.get("skip"):
+            if draft.patch.sha256 in met or any(map(start.plan.data.get, _NO_REAL_DRAFT)):
                 continue
             met.add(draft.patch.sha256)
             if reason := _why_unusable(folder, draft):

@@ -1,6 +1,7 @@
 """A workflow's lock. Its holder alone starts, resumes or ends that workflow's runs."""
 
 import os
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
@@ -78,8 +79,11 @@ class WorkflowLock:
             self._recent.tidy()
         return is_taken
 
-    def start(self, plan: Plan) -> Trace:
-        """A new run. While an earlier one is unfinished, it drafts nothing and says why."""
+    def start(self, plan: Plan, beside: Sequence[str] = ()) -> Trace:
+        """A new run. While an earlier one is unfinished, it drafts nothing and says why.
+
+        It may go ahead `beside` unfinished runs that this lock has not looked at.
+        """
         if self.unfinished:
             plan = replace(plan, not_run=self._blocked(plan))
         environment, workflow = Environment(plan.secret_names), plan.workflow
@@ -97,7 +101,9 @@ class WorkflowLock:
             ),
             secret_names=plan.secret_names,
             plan=masker.mask_reversibly(msgspec.to_builtins(plan)),
-            blocked_by=[each.trace.run_id for each in self.unfinished],
+            blocked_by=[*(each.trace.run_id for each in self.unfinished), *beside],
+            requester=plan.requester,
+            reverts=plan.reverts.run_id if plan.reverts else None,
         )
         home = self._project / EVALUATIONS if plan.replay else self._project
         recorder = Recorder.begin(store.Store(home), first, masker, self._listener)
@@ -168,9 +174,7 @@ class WorkflowLock:
         with suppress(OSError):
             (folder / SET_ASIDE_FILE).write_text(f"{error}\n")
 
-    def resume(
-        self, folder: Path, purpose: Purpose, answer: events.Reviewed | None = None
-    ) -> Trace:
+    def resume(self, folder: Path, purpose: Purpose, answer: review.Answer | None = None) -> Trace:
         """Go on with a run, or cancel it. `answer` is a reviewer's, to a run that waits for one."""
         if run := self._reopen(folder, purpose, answer):
             return self._execute(run)[0]
@@ -178,7 +182,7 @@ class WorkflowLock:
         return trace
 
     def _reopen(
-        self, folder: Path, purpose: Purpose, answer: events.Reviewed | None = None
+        self, folder: Path, purpose: Purpose, answer: review.Answer | None = None
     ) -> RunContext | None:
         """None if the run is waiting, and what it waits for has not come."""
         backend.current.fetch(folder)

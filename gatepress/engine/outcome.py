@@ -163,6 +163,12 @@ def completed(trace: Trace, workflow: Workflow) -> End:
     if trace.dry_run:
         parts = [f"Dry run: {checks} on {changed}" if scope.repo else f"Dry run: {checks}"]
         parts.append("nothing was pushed or probed")
+    elif trace.reverts:
+        parts = [
+            f"Took run {trace.reverts} back by {(scope.commit or '')[:7]} ({changed})",
+            _deploy_clause(len(passed["deploy"]), len(workflow.deploy)),
+            "its text has left the site" if passed["probes"] else "the public page was not checked",
+        ]
     elif not workflow.commit:
         parts = [f"{trace.title} ran"]
         parts += [text for text, phase in ((checks, "checks"), (probes, "probes")) if passed[phase]]

@@ -19,7 +19,9 @@ from gatepress.engine.stages import (
     confirm,
     deploy,
     draft,
+    edit,
     isolate,
+    nights_before,
     preflight,
     probes,
     pull_request,
@@ -32,6 +34,7 @@ from gatepress.engine.stages import (
     rules,
     setup,
     stray_push,
+    take_back,
 )
 from gatepress.engine.transitions import Back, End, Next, Transition, Wait
 from gatepress.errors import RecordError, Stopped
@@ -77,7 +80,16 @@ def _needs_review(run: RunContext) -> bool:
 
 
 def _branch_moved(run: RunContext) -> bool:
-    return _needs_push(run) and run.site.draft.base != run.workspace.tip
+    """An edit is judged on the base that its editor saw."""
+    return _needs_push(run) and run.site.draft.base != run.workspace.tip and not run.state.edit
+
+
+def _drafts(run: RunContext) -> bool:
+    return _unpushed(run) and not run.plan.reverts
+
+
+def _is_revert(run: RunContext) -> bool:
+    return bool(run.plan.reverts)
 
 
 def _awaits_merge(run: RunContext) -> bool:
@@ -111,8 +123,12 @@ _START = (
 )
 PUBLISH = (
     *_START,
+    Stage("nights_before", "isolate", nights_before.run, lambda run: run.plan.looks_ahead),
+    Stage("outputs", "isolate", take_back.restore_outputs, _is_revert),
     Stage("setup", "setup", setup.run, _unpushed),
-    Stage("draft", "draft", draft.run, _unpushed, back_to="setup"),  # An agent touched the tools.
+    Stage("draft", "draft", draft.run, _drafts, back_to="setup"),  # An agent touched the tools.
+    Stage("take_back", "draft", take_back.run, lambda run: _is_revert(run) and _unpushed(run)),
+    Stage("edit", "draft", edit.run, lambda run: bool(run.state.edit)),
     Stage("rebase", "draft", rebase.run, _branch_moved, back_to="setup"),
     Stage("message", "commit", commit.write_message, _needs_commit),
     Stage("checks", "checks", checks.run, _needs_checks, back_to="draft"),  # A repair.
@@ -201,7 +217,7 @@ def _run_until_stopped(run: RunContext) -> End:
             return _still_a_success(run, end.failure.message)
         if cancelling and end.outcome == "failed":
             end = outcome.stopped(run.state, None)
-        return stray_push.after(run, end)
+        return edit.unless_refused(run, stray_push.after(run, end))
     except Stopped as stopped:
         if run.state.has_succeeded:
             return _still_a_success(run, "It was stopped.")

@@ -1,7 +1,7 @@
 """What a run was asked to do. It is fixed at the start and kept in the journal."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,13 +22,19 @@ from gatepress.workflow.shapes import load_error_of
 
 
 class NotRun(Struct):
-    """The ending of a run that only accounts for a slot, and does no work."""
+    """The ending of a run that only accounts for a slot, and does no work.
+
+    It is `on_purpose` if a person paused the workflow or skipped the slot. `nights` has one
+    missed slot for each day.
+    """
 
     outcome: Literal["missed", "skipped", "failed"]
     reason: str
     remedy: str = ""
     facts: dict[str, Any] = {}
     blocked_by: list[str] = field(default_factory=list, name="behind")
+    on_purpose: bool = False
+    nights: list[str] = []
 
 
 class Replay(Struct):
@@ -41,7 +47,27 @@ class Replay(Struct):
     judged_at: str
 
 
+class Reverted(Struct):
+    """The run whose change to `files`, from `base` to `commit` on `branch`, is taken back."""
+
+    run_id: str
+    branch: str
+    base: str
+    commit: str
+    files: list[str]
+
+
+class Night(Struct):
+    """The drafts of a queue that a slot is foreseen to publish."""
+
+    time: str
+    drafts: list[str]
+
+
 class Plan(Struct, kw_only=True):
+    """`pick` are drafts of a queue, out of their turn. A dry run for a coming slot stands on the
+    site as the `nights_before` it will leave it."""
+
     key: str
     file: str
     workflow: Workflow
@@ -55,6 +81,23 @@ class Plan(Struct, kw_only=True):
     skip: list[str] = []
     not_run: NotRun | None = field(default=None, name="foregone")
     replay: Replay | None = None
+    requester: str | None = None
+    by_daemon: bool = False
+    pick: list[str] = []
+    nights_before: list[Night] | None = None
+    reverts: Reverted | None = None
+
+    @property
+    def slot(self) -> datetime | None:
+        return datetime.fromisoformat(self.trigger.slot) if self.trigger.slot else None
+
+    @property
+    def looks_ahead(self) -> bool:
+        return self.nights_before is not None
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_named(self.workflow.timezone)
 
     @property
     def project(self) -> Path:
@@ -77,8 +120,10 @@ class Plan(Struct, kw_only=True):
 
     @property
     def reports(self) -> bool:
-        """Asking again for a slot that is over must not tell a monitor that all is well."""
-        return not (self.dry_run or (self.not_run and self.not_run.outcome == "skipped"))
+        """Asking again for a slot that is over must not tell a monitor that all is well. A holiday
+        must, or the monitor would raise the alarm each night."""
+        why = self.not_run
+        return not (self.dry_run or (why and why.outcome == "skipped" and not why.on_purpose))
 
     def kind_of(self, step: Step, phase: Phase) -> type[Kind]:
         kind = registry.find(phase, step.uses, self.project)

@@ -20,7 +20,7 @@ def slot_trailer(run: RunContext) -> str | None:
 
 
 def revert_trailer(run: RunContext) -> str:
-    return f"Gatepress-Revert: {run.id}"
+    return f"Gatepress-Revert: {run.state.header.reverts or run.id}"
 
 
 def trailers(run: RunContext, claim: str | None) -> list[str]:

@@ -75,7 +75,7 @@ def _take_from_file(
 def with_todays_review(plan: Plan, state: RunState) -> Plan:
     """The one change to the file that a resumed run heeds: that a person must now see it first."""
     own, is_wanted = plan.workflow, state.review is not None
-    if own.commit is None or own.review == "manual" or state.is_pushed:
+    if own.commit is None or own.review == "manual" or state.is_pushed or plan.reverts:
         return plan
     with suppress(UsageError):
         today = loader.load(Path(plan.file)).workflow(plan.key)
@@ -103,12 +103,26 @@ def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Ab
         return None
     if state.stopped_by_hand:
         return Abort("cancelled", "A person stopped it with Ctrl-C.")
+    if against := _steering_against(restored.plan, state):
+        return Abort("cancelled", against)
     age = (clock.now() - datetime.fromisoformat(state.header.started_at)).total_seconds()
     # A review takes the time it takes.
     was_reviewed = state.review or any(repair.failure is None for repair in state.repairs)
     if age > restored.plan.workflow.catch_up and not was_reviewed:
         return Abort("failed", f"It began {format_duration(age)} ago, which is past `catch_up`.")
     return None
+
+
+def _steering_against(plan: Plan, state: RunState) -> str | None:
+    """A crash must not carry a slot's push into a pause. A person's answer outranks one."""
+    if not plan.slot or plan.not_run or state.review:
+        return None
+    try:
+        steering = backend.current.schedules(plan.project).steering(plan.key)
+    except RecordError as error:
+        raise UsageError(error.message, error.remedy) from None
+    against = steering.against_running(plan.slot, clock.now())
+    return against.in_words(plan.zone) if against else None
 
 
 def _tried_too_often(state: RunState) -> str | None:

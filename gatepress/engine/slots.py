@@ -1,6 +1,9 @@
-"""Which slot is due, and which were missed."""
+"""Which slot is due, and which were missed, and which a person has paused or skipped."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,8 +17,9 @@ from gatepress.trace import backend
 from gatepress.trace.model import Trace
 from gatepress.trace.recent import Recent
 from gatepress.trace.state import Status
+from gatepress.trace.steering import Pause, Skip, Steering
 
-_MAX_COUNTED = 10_000
+_MAX_COUNTED, _MAX_NAMED = 10_000, 400
 
 
 class Due(Struct):
@@ -77,15 +81,50 @@ def due_on_request(plan: Plan) -> Due:
     return Due(run=_skipped(wanted, reason))
 
 
-def skip_if_slot_used(plan: Plan) -> Plan:
-    """The remote cannot tell of a slot that changed nothing, or that has no commit to make."""
-    slot = plan.trigger.slot
-    if plan.not_run or not slot:
+def due_by_hand(plan: Plan) -> Due:
+    """A run that takes the latest slot if that is still owed, so that a daemon does not."""
+    if not plan.workflow.schedule or plan.dry_run:
+        return Due(run=plan)
+    now, seen = clock.now(), backend.current.schedules(plan.project).seen().get(plan.key)
+    since = Recent(plan.project, plan.key).owed_since(seen, plan.workflow.timing, Path(plan.file))
+    slot = schedule_of(plan).latest(now)
+    if not slot or slot <= since or steering_of(plan).against_running(slot, now):
+        return Due(run=plan)
+    if any(Recent(plan.project, plan.key).runs_of(slot)):  # It was run ahead of its time.
+        return Due(run=plan)
+    return Due(_missed(plan, since, _before(slot)), plan.at(slot, plan.trigger.kind))
+
+
+def steering_of(plan: Plan) -> Steering:
+    return backend.current.schedules(plan.project).steering(plan.key)
+
+
+def unless_over(plan: Plan) -> Plan:
+    """The plan, or one that says why its slot is not to run."""
+    if plan.not_run or not (slot := plan.slot):
         return plan
-    for folder, found in Recent(plan.project, plan.key).runs_of(datetime.fromisoformat(slot)):
+    if taken := why_taken(plan, slot):
+        return _skipped(plan, taken)
+    try:
+        against = steering_of(plan).against_running(slot, clock.now())
+    except RecordError as error:
+        return replace(plan, not_run=NotRun("failed", error.message, error.remedy))
+    return _steered(plan, against) if against else plan
+
+
+def why_taken(plan: Plan, slot: datetime) -> str | None:
+    """The remote cannot tell of a slot that changed nothing, or that has no commit to make."""
+    for folder, found in Recent(plan.project, plan.key).runs_of(slot):
         if how := _used_by(found, plan):
-            return _skipped(plan, f"The slot {slot} belongs to run {folder.name}, which {how}.")
-    return plan
+            return f"The slot {slot_name(slot)} belongs to run {folder.name}, which {how}."
+    return None
+
+
+def _steered(plan: Plan, against: Pause | Skip) -> Plan:
+    on_purpose = not (isinstance(against, Pause) and against.run_id)
+    return replace(
+        plan, not_run=NotRun("skipped", against.in_words(plan.zone), on_purpose=on_purpose)
+    )
 
 
 def _used_by(found: Trace | RecordError, plan: Plan) -> str | None:
@@ -116,15 +155,25 @@ def _before(slot: datetime) -> datetime:
 
 
 def _missed(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | None:
-    schedule = schedule_of(plan)
+    """The run that accounts for the slots between the two. One in a pause was not missed."""
+    schedule, steering = schedule_of(plan), Steering()
     slots = schedule.between(accounted, end, _MAX_COUNTED) if accounted else []
-    if slots and len(slots) < _MAX_COUNTED:  # Some may have been run ahead of their time.
-        run = {slot for slot, _ in Recent(plan.project, plan.key).slots(slots[0])}
-        slots = [slot for slot in slots if slot not in run]
     if not slots:
         return None
-    last = slots[-1] if len(slots) < _MAX_COUNTED else schedule.latest(end) or end
-    facts = {"count": len(slots), "first": slot_name(slots[0]), "last": slot_name(last)}
+    if is_all := len(slots) < _MAX_COUNTED:  # Some may have been run ahead of their time.
+        run = {slot for slot, _ in Recent(plan.project, plan.key).slots(slots[0])}
+        if not (slots := [slot for slot in slots if slot not in run]):
+            return None
+    last = slots[-1] if is_all else schedule.latest(end) or end
+    with suppress(RecordError):  # The slot that is to run reports it.
+        steering = steering_of(plan)
+    slots = [slot for slot in slots if not steering.against(slot)]
+    if not slots and (against := steering.against(last)):
+        return _steered(plan.at(last, "schedule"), against)
+    slots = slots or [last]
+    last = slots[-1] if is_all else last
+    facts: dict[str, Any] = {"count": len(slots), "first": slot_name(slots[0])}
+    facts["last"] = slot_name(last)
     what = f"the slot {slot_name(last)}"
     if len(slots) > 1:
         more = "more than " if slots[-1] < last else ""
@@ -132,10 +181,13 @@ def _missed(plan: Plan, accounted: datetime | None, end: datetime) -> Plan | Non
     cause = "this machine was off, asleep, or busy with an earlier run"
     if backend.current.worker:
         cause = "no daemon was up, or no worker was free in time"
+    # One for each day is enough for a calendar.
+    days = {slot.astimezone(plan.zone).date(): slot_name(slot) for slot in (*slots, last)}
     not_run = NotRun(
         "missed",
         f"Missed {what}: {cause}.",
         f"To make one up: gatepress run {plan.key} --slot {facts['last']}",
         facts,
+        nights=list(days.values())[-_MAX_NAMED:],
     )
     return replace(plan.at(last, "schedule"), not_run=not_run)

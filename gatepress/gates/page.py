@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.gates import walls
+from gatepress.gates.removed_prose import RemovedProse
 from gatepress.gates.site.earlier import site_evidence
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import NetworkContext, Site, StepContext
@@ -67,7 +69,7 @@ class FreshProse:
             if (text := texts.get(change.old_blob))
         }
         # An index's new link to an edited post is not new prose on that post's page.
-        titles = (read_post(texts.get(change.old_blob, "")).title or "" for change in changes)
+        titles = (read_post(texts.get(c.old_blob, ""), c.path).title or "" for c in changes)
         before = " ".join([*map("".join, self._old.values()), *map(prose.letters, titles)])
         self.by_file: dict[str, list[str]] = {}
         for change in changes:
@@ -178,7 +180,14 @@ class PageProbe(Kind, kw_only=True):
         response = step.get(self.url, self.headers)
         return Snapshot(response, Page(response.body, response.headers.get("content-type", "")))
 
+    @classmethod
+    def options_after_revert(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        assertions = ("status", "title", "contains", "absent", "selector", "fresh")
+        return {k: v for k, v in options.items() if k not in assertions} | {"url": "{{ item }}"}
+
     def run(self, step: StepContext) -> Verdict:
+        if step.site and step.call.recorder.state.header.reverts:
+            return self._probe(step, RemovedProse(step.site))
         if not (self.fresh and step.site):
             return self._probe(step, None)
         built = site_evidence(step)
@@ -193,7 +202,7 @@ class PageProbe(Kind, kw_only=True):
             return replace(self, fresh=False, title=self.title or own["title"])._probe(step, None)
         return self._probe(step, fresh)
 
-    def _probe(self, step: StepContext, fresh: FreshProse | None) -> Verdict:
+    def _probe(self, step: StepContext, fresh: FreshProse | RemovedProse | None) -> Verdict:
         statuses: Counter[str] = Counter()
         latest: list[tuple[Verdict, Snapshot | None]] = []
 
@@ -248,7 +257,7 @@ class PageProbe(Kind, kw_only=True):
         return verdict
 
     def _look(
-        self, step: NetworkContext, attempts: int, fresh: FreshProse | None
+        self, step: NetworkContext, attempts: int, fresh: FreshProse | RemovedProse | None
     ) -> tuple[Snapshot, Verdict, bool]:
         """Loads and judges the page, following each refresh as a redirect."""
         probe = self
@@ -288,11 +297,13 @@ class PageProbe(Kind, kw_only=True):
         )
 
     def _judge_in_time(
-        self, step: NetworkContext, snapshot: Snapshot, fresh: FreshProse | None
+        self, step: NetworkContext, snapshot: Snapshot, fresh: FreshProse | RemovedProse | None
     ) -> tuple[Verdict, bool]:
         """Parsing takes time by the square of how deeply a page nests."""
         try:
-            return step.within_deadline(lambda: self._judge(snapshot, fresh))
+            if isinstance(removed := fresh, RemovedProse):
+                return step.within_deadline(lambda: self._judge_gone(snapshot, removed))
+            return step.within_deadline(partial(self._judge, snapshot, removed))
         except TimeoutError:
             return self._unreachable(
                 Unreachable("it took too long to parse.", permanent=True)
@@ -345,6 +356,29 @@ class PageProbe(Kind, kw_only=True):
             proved = ", ".join(dict.fromkeys(each["assertion"] for each in assertions))
             verdict.result, verdict.message = "pass", f"{self.url} is as expected ({proved})."
         return verdict, verdict.result == "pass"
+
+    def _judge_gone(self, snapshot: Snapshot, removed: RemovedProse) -> tuple[Verdict, bool]:
+        """A wall or an outage lacks the text too, and proves nothing."""
+        status = snapshot.response.status
+        is_missing = status in (404, 410) and removed.deletes_a_post
+        verdict, _ = replace(self, status=status if is_missing else 200)._judge(snapshot, None)
+        verdict.should_revert = False
+        if verdict.result != "pass":
+            return verdict, False
+        shown = removed.shown_by(snapshot.page)
+        verdict.evidence["assertions"] += [_assertion("gone", shown[:3], bool(shown), not shown)]
+        if shown:
+            verdict.result = "fail"
+            verdict.message = f'{self.url} still shows "{shortened(shown[0], 80)}".'
+            verdict.remedy = "The host may keep a copy, or pages that a build no longer has."
+            verdict.recoverability = "safe_to_retry"
+        elif is_missing:
+            verdict.message = f"{self.url} is gone ({status})."
+        elif removed.can_be_told:
+            verdict.message = f"{self.url} no longer shows the text."
+        else:
+            verdict.result, verdict.message = "skipped", "The revert removed no prose to look for."
+        return verdict, not shown
 
     def _wall(self, snapshot: Snapshot, assertions: list[dict[str, Any]]) -> str | None:
         response, page = snapshot.response, snapshot.page

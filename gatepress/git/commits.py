@@ -9,7 +9,7 @@ from msgspec import Struct
 from gatepress.errors import Fault
 from gatepress.git.command import Git, GitResult
 from gatepress.git.draft import Draft
-from gatepress.git.repository import read_config
+from gatepress.git.repository import Repository, read_config
 from gatepress.git.worktree import OUR_COMMIT
 from gatepress.process.children import Sink
 
@@ -24,6 +24,10 @@ class Commit(Struct):
     message: str
     result: GitResult
     absent_hooks: str | None
+
+
+def revert_message(repository: Repository, commit: str) -> str:
+    return f'Revert "{repository.subject_of(commit)}"\n\nThis reverts commit {commit}.'
 
 
 def with_trailers(message: str, trailers: list[str]) -> str:

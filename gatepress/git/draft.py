@@ -19,7 +19,7 @@ from gatepress.git.changes import (
 )
 from gatepress.git.worktree import WHOLE_SITE, Worktree
 from gatepress.text.globs import may_reach
-from gatepress.text.wording import listed
+from gatepress.text.wording import listed, sentence
 
 _OUR_IDENTITY = {
     f"GIT_{role}_{part}": value
@@ -203,9 +203,7 @@ class Draft:
     def cherry_pick(self, commit: str, branch: str) -> None:
         """Apply a draft made on another base. The worktree must be freshly reset."""
         remedy = "Run again to draft on the new tip, or merge the kept draft by hand."
-        self._apply(
-            "cherry-pick", commit, f"The draft conflicts with a newer commit on {branch}", remedy
-        )
+        self._apply("cherry-pick", commit, commit, "The draft", branch, remedy)
 
     def apply_patch(self, patch: bytes) -> None:
         self.worktree.plumbing.check("apply", "--index", "--whitespace=nowarn", stdin=patch)
@@ -229,17 +227,18 @@ class Draft:
             content = [glob for glob in self.globs if glob not in WHOLE_SITE]
             later += changed_paths(git, earlier, self.base, content) if content else []
             self._on_paths([*paths, *filter(None, later)], "reset", "-q", earlier)
-        tree = git.check("write-tree").text
-        return git.check(
-            "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", "Before the draft", tree
-        ).text
+        return self._commit(git.check("write-tree").text, self.base, "Before the draft")
 
-    def revert(self, commit: str, branch: str) -> None:
-        conflict = f"The revert conflicts with a newer commit on {branch}"
-        self._apply("revert", commit, conflict, f"Revert {commit[:7]} by hand.")
+    def revert(self, commit: str, branch: str, parent: str | None = None) -> None:
+        """`parent` is where its change began, if it is a merge or the last of several."""
+        whole = self._commit(f"{commit}^{{tree}}", parent, "To revert") if parent else commit
+        remedy = f"Revert {commit[:7]} by hand, or take that later change back first."
+        self._apply("revert", whole, commit, "The revert", branch, remedy)
         self.worktree.plumbing.run("revert", "--quit")
 
-    def _apply(self, command: str, commit: str, conflict: str, remedy: str) -> None:
+    def _apply(
+        self, command: str, commit: str, since: str, what: str, branch: str, remedy: str
+    ) -> None:
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         merging = git.configured({"rerere.enabled": "false", "merge.directoryRenames": "false"})
         result = merging.run(command, "--no-commit", commit)
@@ -247,24 +246,32 @@ class Draft:
             entries = read_status(git, "--untracked-files=no").entries
             conflicts = [path for path, entry in entries.items() if entry.staged == "unmerged"]
             git.check("reset", "-q", "--hard", self.base)
+            log = ("log", "-z", "--no-show-signature", '--format=%h "%s"', f"{since}..{self.base}")
+            paths = (f":(literal){path}" for path in conflicts[:100])
+            later = git.run(*log, "--", *paths).fields if conflicts else []
+            message = f"{what} conflicts with a newer commit on {branch}"
+            message += f" in {listed(conflicts)}" if conflicts else f": {result.error_message}"
             raise Fault(
-                conflict
-                + (f" in {listed(conflicts)}." if conflicts else f": {result.error_message}"),
+                sentence(f"{message}: {listed(later, 3)}" if later else message),
                 remedy,
                 point="verification",
-                evidence={"conflicts": conflicts, "tip": self.base, "draft": commit},
+                evidence={"conflicts": conflicts, "later": later, "tip": self.base, "draft": since},
             )
         self.set_tree(git.check("write-tree").text)
 
     def pin(self, ref: str, owner: str) -> str:
         """Keep the draft as a commit under `ref`, whatever happens to the worktree."""
+        commit = self.as_commit(f"Gatepress draft {ref.rpartition('/')[2]} of {owner}")
+        self.worktree.repository.pin(ref, commit)
+        return commit
+
+    def as_commit(self, message: str) -> str:
+        """One for our own use, which is never pushed."""
+        return self._commit(self.tree, self.base, message)
+
+    def _commit(self, tree: str, parent: str, message: str) -> str:
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
-        message = f"Gatepress draft {ref.rpartition('/')[2]} of {owner}"
-        commit = git.check(
-            "commit-tree", "--no-gpg-sign", "-p", self.base, "-m", message, self.tree
-        )
-        self.worktree.repository.pin(ref, commit.text)
-        return commit.text
+        return git.check("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree).text
 
     def ignore_rules(self) -> dict[str, str]:
         """For each added file that git would ignore, the rule as `file:line:pattern`."""

@@ -55,7 +55,9 @@ class Repository(Struct):
         result = self.git.run("rev-list", "--ancestry-path", "--first-parent", f"{commit}..{tip}")
         return result.text.split()
 
-    def texts_in(self, commit: str, texts: Sequence[str], *paths: str) -> set[str]:
+    def texts_in(
+        self, commit: str, texts: Sequence[str], *paths: str, apart_from: Sequence[str] = ()
+    ) -> set[str]:
         """Those that stand in the commit's files. They go by stdin, since they may be secret."""
         if not (lines := [each for each in texts if "\n" not in each]):
             return set()
@@ -69,6 +71,7 @@ class Repository(Struct):
             commit,
             "--",
             *(f":(literal){p}" for p in paths),
+            *(f":(literal,exclude){p}" for p in apart_from),
         )
         found = self.git.run(*search, stdin=os.fsencode("\n".join(lines) + "\n")).text
         return {each for each in lines if each in found}

@@ -1,16 +1,23 @@
 """How each workflow stands: its latest runs, its next slot, and what needs a person."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from gatepress import clock
+from gatepress.errors import RecordError
 from gatepress.history.tables import Summary
+from gatepress.kinds.outlook import Stuck
 from gatepress.text.schedules import parse_schedule, slot_name, zone_named
+from gatepress.text.wording import listed
+from gatepress.trace import backend
 from gatepress.trace.model import GOOD_OUTCOMES
+from gatepress.trace.recent import Recent
+from gatepress.trace.steering import Pause, Skip, Steering
 from gatepress.workflow.model import Workflow
 
 _SHOWN = 14
@@ -32,7 +39,10 @@ class Need(Struct):
 
 
 class WorkflowStatus(Struct):
-    """`last` is its latest real run. `recent`, newest first, leaves out those that were skipped."""
+    """`last` is its latest real run. `recent`, newest first, leaves out those that were skipped.
+
+    `next_run` is the next slot that is neither paused nor skipped.
+    """
 
     key: str
     title: str
@@ -43,16 +53,13 @@ class WorkflowStatus(Struct):
     last: Summary | None
     recent: list[Summary]
     needs: list[Need]
-
-
-def statuses(
-    keys: list[str],
-    workflows: Mapping[str, Workflow],
-    written: datetime,
-    database: sqlite3.Connection,
-) -> list[WorkflowStatus]:
-    """`written` is the workflow file's time, before which a new workflow owes no slot."""
-    return [_status(key, workflows.get(key), written, database) for key in keys]
+    next_run: str | None = None
+    overdue_slot: str | None = None
+    retry_at: str | None = None
+    pause: Pause | None = None
+    skips: list[Skip] = []
+    held: list[Stuck] = []
+    warnings: list[str] = []
 
 
 def runs_of(
@@ -74,48 +81,112 @@ def runs_before(
     return runs_of(database, key, " AND ".join(tests), most, *filter(None, [run_id]))
 
 
-def _status(
-    key: str, workflow: Workflow | None, written: datetime, database: sqlite3.Connection
-) -> WorkflowStatus:
-    own = workflow or Workflow()
-    recent = runs_of(database, key, "NOT dry AND runs.outcome != 'skipped'", _SHOWN)
-    last = next(iter(runs_of(database, key, "NOT dry", 1)), None)
-    coming = parse_schedule(own.schedule, own.timezone).next(clock.now()) if own.schedule else None
-    next_slot = coming.astimezone(zone_named(own.timezone)).isoformat() if coming else None
-    unfinished = [run for run in recent if run.outcome in ("waiting", "interrupted")]
-    unresolved = [
-        run
-        for run in runs_of(database, key, _DECISIVE, 1)
-        if workflow and run.outcome not in GOOD_OUTCOMES
-    ]
-    needs = [
-        Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
-        for run in unfinished + unresolved
-    ]
-    needs += _overdue(own, last, written)
-    return WorkflowStatus(
-        key,
-        own.title or key,
-        bool(workflow),
-        own.schedule,
-        own.timezone,
-        next_slot,
-        last,
-        recent,
-        needs,
-    )
+def reverted_by(run_id: str, database: sqlite3.Connection) -> str | None:
+    """The run that took this one's commit back."""
+    found = database.execute("SELECT id FROM reverts WHERE reverted = ? ORDER BY id", [run_id])
+    return next((each for (each,) in found), None)
 
 
-def _overdue(workflow: Workflow, last: Summary | None, written: datetime) -> Iterator[Need]:
-    """A daemon that is down leaves no trace at all, which must not look like a quiet night."""
-    if not workflow.schedule or (last and last.outcome == "running"):
-        return
-    since = datetime.fromisoformat(last.finished_at or last.started_at) if last else written
-    due = parse_schedule(workflow.schedule, workflow.timezone).latest(clock.now() - _DAEMON_NEEDS)
-    if due and due > since and slot_name(due) > ((last and last.slot) or ""):
-        when = due.astimezone(zone_named(workflow.timezone))
-        yield Need(
-            "overdue",
-            f"Nothing ran for the slot of {when:%a %d %b, %H:%M %Z}. Is the daemon up?",
-            None,
+def next_to_run(workflow: Workflow, steering: Steering, now: datetime) -> datetime | None:
+    """The next slot that is neither paused nor skipped. None in a pause with no end."""
+    pause = steering.standing_pause(now)
+    if not workflow.schedule or (pause and not pause.until):
+        return None
+    start = pause.until - timedelta(seconds=1) if pause and pause.until else now
+    coming = parse_schedule(workflow.schedule, workflow.timezone).after(max(start, now))
+    return next((slot for slot in coming if not steering.against(slot)), None)
+
+
+class Statuses:
+    """If the file `is_broken`, a workflow that is not known may still be defined."""
+
+    def __init__(self, file: Path, workflows: Mapping[str, Workflow], is_broken: bool) -> None:
+        self._file, self._workflows, self._is_broken = file, workflows, is_broken
+        self._project, self._now = file.absolute().parent.resolve(), clock.now()
+        self._schedules = backend.current.schedules(self._project)
+        self._seen, self._daemon = self._schedules.seen(), self._schedules.daemon()
+
+    def of(self, keys: list[str], database: sqlite3.Connection) -> list[WorkflowStatus]:
+        return [self._status(key, database) for key in keys]
+
+    def _status(self, key: str, database: sqlite3.Connection) -> WorkflowStatus:
+        own, now = self._workflows.get(key) or Workflow(), self._now
+        zone = zone_named(own.timezone)
+        coming = parse_schedule(own.schedule, own.timezone).next(now) if own.schedule else None
+        found = WorkflowStatus(
+            key,
+            own.title or key,
+            key in self._workflows,
+            own.schedule,
+            own.timezone,
+            coming.astimezone(zone).isoformat() if coming else None,
+            next(iter(runs_of(database, key, "NOT dry", 1)), None),
+            runs_of(database, key, "NOT dry AND runs.outcome != 'skipped'", _SHOWN),
+            [],
         )
+        try:
+            steering = self._schedules.steering(key)
+        except RecordError as error:
+            steering = Steering()
+            found.needs.append(Need("failed", str(error), None))
+        found.pause, running = steering.standing_pause(now), next_to_run(own, steering, now)
+        found.next_run = running.astimezone(zone).isoformat() if running else None
+        found.skips = [each for at, each in sorted(steering.skips.items()) if at > slot_name(now)]
+        unfinished = [run for run in found.recent if run.outcome in ("waiting", "interrupted")]
+        found.needs += [_need_of(run) for run in unfinished]
+        if found.pause and found.pause.run_id:
+            found.needs.append(Need("paused", found.pause.in_words(zone), found.pause.run_id))
+        if found.defined or self._is_broken:
+            self._add_failure(found, steering, runs_of(database, key, _DECISIVE, _SHOWN))
+        found.overdue_slot = (
+            slot_name(due) if (due := self._overdue(found, own, steering)) else None
+        )
+        if due:
+            text = f"Nothing ran for the slot of {due.astimezone(zone):%a %d %b, %H:%M %Z}."
+            found.needs.append(
+                Need("overdue", text + " Is the daemon up?" * (not self._daemon.alive), None)
+            )
+        return found
+
+    def _add_failure(self, found: WorkflowStatus, steering: Steering, runs: list[Summary]) -> None:
+        """A revert settles only the run that it takes back."""
+        reverts = [run for run in runs if run.reverts and run.outcome in GOOD_OUTCOMES]
+        taken_back = {run.reverts for run in reverts}
+        run = next((each for each in runs if each not in reverts), None)
+        if not run or run.run_id in taken_back or (run.reverts and run.reverts in taken_back):
+            return
+        if self._is_to_be_retried(run, found, steering):
+            found.retry_at = run.retry_at
+        elif run.outcome not in GOOD_OUTCOMES:
+            found.needs.append(_need_of(run))
+        elif run.unannounced:
+            text = f"It is live, but {listed(run.unannounced)} may not have announced it."
+            found.needs.append(Need("unannounced", text, run.run_id))
+
+    def _is_to_be_retried(self, run: Summary, found: WorkflowStatus, steering: Steering) -> bool:
+        if not (run.retry_at and self._daemon.alive) or run.slot in steering.skips:
+            return False
+        newest = found.recent[0]
+        is_awaited = newest == run and clock.stamp(self._now - _DAEMON_NEEDS) < run.retry_at
+        is_called_off = steering.paused_since(datetime.fromisoformat(run.started_at))
+        return (is_awaited or newest.outcome == "running") and not is_called_off
+
+    def _overdue(
+        self, found: WorkflowStatus, workflow: Workflow, steering: Steering
+    ) -> datetime | None:
+        """A daemon that is down leaves no trace at all, which must not look like a quiet night."""
+        if not workflow.schedule or (found.last and found.last.outcome == "running"):
+            return None
+        due = parse_schedule(workflow.schedule, workflow.timezone).latest(self._now - _DAEMON_NEEDS)
+        slots = [run.slot for run in (found.last, *found.recent) if run and run.slot]
+        if not due or steering.against_running(due, self._now):
+            return None
+        if any(slot_name(due) <= slot <= slot_name(self._now) for slot in slots):
+            return None
+        recent = Recent(self._project, found.key)
+        since = recent.owed_since(self._seen.get(found.key), workflow.timing, self._file)
+        return due if due > since else None
+
+
+def _need_of(run: Summary) -> Need:
+    return Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)

@@ -11,7 +11,7 @@ from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.state import Status
 from gatepress.trace.usage import usage_of
 
-VERSION = 3
+VERSION = 4
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
@@ -45,14 +45,17 @@ CREATE INDEX IF NOT EXISTS trees ON passes(tree);
 CREATE TABLE IF NOT EXISTS fails(
     id, key, tree, gate, began, PRIMARY KEY(id, key, tree, gate)
 ) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS missed_nights(id, key, slot, PRIMARY KEY(id, key, slot)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS reverts(id, key, reverted, PRIMARY KEY(id, key)) WITHOUT ROWID;
 """
-TABLES = ("runs", "listed", "words", "places", "failures", "troubles", "passes", "fails")
+TABLES: tuple[str, ...] = ("runs", "listed", "words", "places", "failures", "troubles", "passes")
+TABLES += ("fails", "missed_nights", "reverts")
 
 Row = tuple[Any, ...]
 
 
-class Summary(msgspec.Struct):
-    """A run, as lists show it."""
+class Summary(msgspec.Struct, omit_defaults=True):
+    """A run, as lists show it. `unannounced` names announcements that failed or are in doubt."""
 
     run_id: str
     workflow_key: str
@@ -63,6 +66,9 @@ class Summary(msgspec.Struct):
     summary: str
     slot: str | None
     commit: str | None
+    reverts: str | None = None
+    retry_at: str | None = None
+    unannounced: list[str] = []
 
 
 def rows_of(trace: Trace) -> dict[str, list[Row]]:
@@ -101,7 +107,15 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
             (each.tree, "\n".join(["", *each.passed, ""])) for each in judgements if each.passed
         ],
         "fails": [(each.tree, gate, began) for each in judgements for gate in each.failed],
+        "missed_nights": [(each,) for each in _missed_nights(trace)],
+        "reverts": [(trace.reverts,)] if trace.reverts and _is_on_site(trace) else [],
     }
+
+
+def _is_on_site(trace: Trace) -> bool:
+    status = Status.of(trace)
+    is_refused = any((e.kind, e.status) == ("pull_request", "rejected") for e in trace.effects)
+    return status.pushed and not (status.pull_request_open or is_refused)
 
 
 def searchable(text: str) -> str:
@@ -125,7 +139,20 @@ def summary_of(trace: Trace) -> Summary:
         trace.summary,
         trace.trigger.slot,
         trace.scope.commit,
+        trace.reverts,
+        trace.retry.at if trace.retry else None,
+        trace.announcements("failed", "unknown"),
     )
+
+
+def _missed_nights(trace: Trace) -> set[str]:
+    """A slot for each day. Earlier releases kept only the first and the last."""
+    if trace.outcome != "missed":
+        return set()
+    read = {source.name: source.value for source in trace.sources}
+    facts = trace.steps[0].evidence if trace.steps else {}
+    named = read.get("missed nights") or [facts.get("first"), trace.trigger.slot]
+    return {each for each in named if isinstance(each, str)} if isinstance(named, list) else set()
 
 
 def _work_ms(trace: Trace) -> int:

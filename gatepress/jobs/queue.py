@@ -3,19 +3,23 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta, field
 
+from gatepress import clock
 from gatepress.errors import BadValue
 from gatepress.jobs.earlier_runs import newest_first
-from gatepress.jobs.queue_turn import Branch, Turn, choose
-from gatepress.jobs.queued_drafts import DraftQueue, Move
+from gatepress.jobs.queue_outlook import foreseen
+from gatepress.jobs.queue_turn import Branch, Turn, Waiting
+from gatepress.jobs.queued_drafts import DraftQueue, Early, Move
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import Destination, Glob, OnEmpty, Text, doc
+from gatepress.kinds.outlook import ComingPost, Foreseen, Outlook
 from gatepress.text.front_matter import read_post
 from gatepress.text.wording import counted, listed
 
@@ -66,6 +70,8 @@ class Queue(Kind, kw_only=True):
         step.call.read("queue", evidence)
         evidence = evidence | msgspec.to_builtins({"held": turn.remembered, "taken": turn.taken})
         passed_over = _passed_over(step, turn)
+        if step.pick and not turn.moves:
+            return Verdict("skipped", f"{listed(step.pick)} is not here.", evidence, {"posts": []})
         if not turn.moves:
             message = f"No draft matches {self.source} on the remote branch."
             if later:
@@ -87,33 +93,59 @@ class Queue(Kind, kw_only=True):
         )
 
     def _choose(self, step: StepContext) -> Turn:
-        queue = DraftQueue(
-            step.root,
-            step.every_file(),
-            source=self.source,
-            to=self.to,
-            due=self.due,
-            fields=self.fields,
-            zone=step.time.tzinfo or UTC,
-        )
         draft, own = step.site and step.site.draft, step.call.recorder.state.header.run_id
+        waiting = Waiting(
+            self._queue(step.root, step.every_file(), step.time),
+            Branch(draft.worktree.git, draft.base, draft.tree) if draft else None,
+            (trace for trace in newest_first(step) if trace.run_id != own),
+            holds_failures=self.on_failure == "hold",
+        )
+        if step.pick:
+            now = clock.now().astimezone(step.time.tzinfo)
+            return waiting.picked(step.pick, step.time, Early(now, step.looks_ahead))
         try:
-            return choose(
-                queue,
-                Branch(draft.worktree.git, draft.base, draft.tree) if draft else None,
-                (trace for trace in newest_first(step) if trace.run_id != own),
-                step.time,
-                count=None if self.count == "all" else self.count,
-                holds_failures=self.on_failure == "hold",
-            )
+            return waiting.turn(step.time, self._most)
         except BadValue as error:
             remedy = f"{error.remedy} With `on_failure: hold`, the drafts behind it go out."
             raise BadValue(error.message, remedy.strip()) from None
+
+    @property
+    def _most(self) -> int | None:
+        return None if self.count == "all" else self.count
+
+    def _queue(self, root: Path, files: list[str], time: datetime) -> DraftQueue:
+        options: dict[str, Any] = {"source": self.source, "to": self.to, "due": self.due}
+        return DraftQueue(root, files, **options, fields=self.fields, zone=time.tzinfo or UTC)
+
+    def _waiting(self, outlook: Outlook) -> Waiting:
+        """Read once, though `to` and `set` may differ from night to night."""
+        waiting: Waiting | None = outlook.memory.get(key := (self.source, self.due))
+        if waiting is None:
+            waiting = outlook.memory[key] = Waiting(
+                self._queue(outlook.root, outlook.files, outlook.time),
+                Branch(outlook.git, outlook.tip, outlook.tip) if outlook.git else None,
+                outlook.traces(),
+                holds_failures=self.on_failure == "hold",
+            )
+            waiting.remove(outlook.under_way)
+        if waiting.queue.to != self.to:
+            waiting.queue = self._queue(outlook.root, outlook.files, outlook.time)
+        waiting.queue.fields = self.fields
+        return waiting
+
+    def pickable(self, outlook: Outlook) -> dict[str, ComingPost]:
+        drafts = self._waiting(outlook).drafts
+        return {name: ComingPost(d.path, d.title, d.path) for d in drafts for name in d.names}
+
+    def foresee(self, outlook: Outlook) -> Foreseen:
+        return foreseen(self._waiting(outlook), outlook.time, self._most, self.on_empty == "skip")
 
     def _move(self, step: StepContext, move: Move) -> dict[str, Any]:
         """A page is saved as UTF-8 without a mark, which every generator reads."""
         draft = move.draft
         why = f"It was due at {draft.due.isoformat()}." if draft.due else f"It has no `{self.due}`."
+        if step.pick and not step.looks_ahead:
+            why = "It was picked, and any date of its that was still to come is set to now."
         step.call.decide(f"Publish {draft.path}", why)
         for source, target in move.targets.items() if step.site or not step.dry_run else ():
             step.path(target).parent.mkdir(parents=True, exist_ok=True)

@@ -28,6 +28,7 @@ from gatepress.text.post_dates import (
     has_jekyll_name,
     is_date,
     read_date,
+    with_date,
     written_dates,
 )
 from gatepress.text.post_names import is_index, is_language, without_language
@@ -69,6 +70,11 @@ class QueuedDraft(Struct):
     def title(self) -> str | None:
         return self.pages[0].post.title if self.pages else None
 
+    @property
+    def names(self) -> list[str]:
+        """The paths by which it can be picked."""
+        return [*(page.path for page in self.pages), self.path, *filter(None, [self.folder])]
+
     def version(self, blobs: Mapping[str, str]) -> str:
         """Changes when any of its files does. `blobs` are git's, if there is a repository."""
         parts = [page.text for page in self.pages], [blobs.get(path) for path in self.files]
@@ -81,6 +87,13 @@ class Move(Struct):
     draft: QueuedDraft
     targets: dict[str, str]
     texts: dict[str, str]
+
+
+class Early(Struct):
+    """A draft goes out `now`, whatever its date; or, in a trial of its night, is only built."""
+
+    now: datetime
+    is_trial: bool
 
 
 class DraftQueue:
@@ -98,7 +111,7 @@ class DraftQueue:
         zone: tzinfo,
     ) -> None:
         self._root, self._source, self.every, self.to = root, source, every, to
-        self._due, self._fields, self._zone = due, fields, zone
+        self._due, self.fields, self._zone = due, fields, zone
         top = globs.root_of(source)
         self.folder = posixpath.dirname(top) if top in every else top
         self._files = [path for path in every if _is_in(path, self.folder)]
@@ -111,18 +124,23 @@ class DraftQueue:
         never = datetime.max.replace(tzinfo=UTC)
         return sorted(drafts, key=lambda draft: (draft.due or never, draft.path))
 
-    def move_of(self, draft: QueuedDraft, now: datetime) -> Move:
+    def move_of(self, draft: QueuedDraft, now: datetime, early: Early | None = None) -> Move:
         """Raises BadValue if the draft cannot be set, or its place is taken."""
         texts = {}
         targets = {path: self._target(draft, path) for path in draft.files}
+        redates = early and (not early.is_trial or self._builder.themes_hide_future)
         for page in draft.pages:
             try:
-                texts[page.path] = text = with_fields(page.text, self._fields, page.path)
+                text = with_fields(page.text, self.fields, page.path)
+                if early and redates:
+                    text = self._dated_by(early.now, text, page.path)
             except BadValue as error:
                 raise error.within(page.path) from None
-            target = targets[page.path]
+            texts[page.path], target = text, targets[page.path]
             if self._builder.wants_dated_name(target) and not has_jekyll_name(target):
                 targets[page.path] = _dated(target, self._day(page.path, text, now))
+        if early and not early.is_trial:
+            targets = self._named_by(early.now, draft, targets)
         for source, target in targets.items():
             if os.path.lexists(inside(self._root, target)):
                 raise BadValue(
@@ -130,6 +148,32 @@ class DraftQueue:
                     "Rename the draft, or keep the queue in a folder of its own.",
                 )
         return Move(draft, targets, texts)
+
+    def _dated_by(self, now: datetime, text: str, path: str) -> str:
+        """With each date that is still to come set to now, since a builder may leave it out."""
+        post, builder = read_post(text, path), self._builder
+        keys = (self._due, *builder.date_keys)
+        fields = {
+            key: now.isoformat(timespec="seconds") if ":" in str(value) else self._today(now)
+            for key, value in (written_dates(post) | written_dates(post, keys)).items()
+            if max(read_date(value, builder, self._zone), as_built(value, builder, UTC)) > now
+        }
+        return with_fields(text, fields, path)
+
+    def _named_by(
+        self, now: datetime, draft: QueuedDraft, targets: dict[str, str]
+    ) -> dict[str, str]:
+        """The same for a date in its path, where the builder reads that."""
+        builder, target = self._builder, targets[draft.path]
+        named, today = date_in_path(target, builder), self._today(now)
+        is_read = builder.wants_dated_name(target) or builder.dates_paths
+        if not named or named[0] <= today or (written_dates(draft.pages[0].post) and not is_read):
+            return targets
+        return {source: with_date(each, named[1], today) for source, each in targets.items()}
+
+    def _today(self, now: datetime) -> str:
+        there = as_built(now.date(), self._builder, UTC).tzinfo
+        return min(now.date(), now.astimezone(there).date()).isoformat()
 
     def _waiting(self) -> list[str]:
         # Where the posts' folder lies within the queue's, what is in it has been published.
@@ -242,7 +286,7 @@ class DraftQueue:
         is_the_sites = not own or self._due in usual
         if is_the_sites and (self._builder.hides_future or self._builder.zone):
             # Nor may it be ahead of the builder's clock, unless `set` replaces the date.
-            replaced = {key.lower() for key in self._fields}
+            replaced = {key.lower() for key in self.fields}
             moments += [
                 as_built(value, self._builder, UTC)
                 for key, value in dates.items()
@@ -277,8 +321,7 @@ class DraftQueue:
             return parse_date(written, UTC).date().isoformat()
         if named := date_in_path(path, self._builder):
             return named[0]
-        there = as_built(now.date(), self._builder, UTC).tzinfo
-        return min(now.date(), now.astimezone(there).date()).isoformat()
+        return self._today(now)
 
 
 def _is_in(path: str, folder: str) -> bool:

@@ -2,13 +2,15 @@
 
 import glob
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, ClassVar
 
 from gatepress.errors import BadValue
 from gatepress.kinds.base import Kind, Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.options import OnEmpty, doc, formatted, site_path
+from gatepress.kinds.outlook import ComingPost, Foreseen, Outlook
 from gatepress.text.decoding import decode
 from gatepress.text.wording import quoted
 
@@ -41,16 +43,16 @@ class Series(Kind, kw_only=True):
     }
 
     def run(self, step: StepContext) -> Verdict:
-        existing = self._existing(step)
+        existing = self._existing(step.root)
         latest = max(existing, default=None)
         previous = None if latest is None else existing[latest]
-        number = self.start if latest is None else max(latest + 1, self.start)
+        number = self._after(existing)
         evidence = {"pattern": self.pattern, "found": len(existing), "latest": previous}
         step.call.read("latest post", previous)
         if self.max is not None and number > self.max:
             message = f"The series is complete: {number} would pass its `max` of {self.max}."
             return Verdict("skipped", message, evidence, end_run=self.on_empty == "skip")
-        path = self.pattern.replace("{n}", str(number).zfill(self.width))
+        path = self._path(number)
         step.call.decide(
             f"Number {number} is next",
             f"The latest is {previous}." if previous else f"Nothing matches {self.pattern} yet.",
@@ -61,10 +63,28 @@ class Series(Kind, kw_only=True):
         outputs = {"next": number, "path": path, "previous": previous, "previous_text": text}
         return Verdict("pass", f"Next is {path}.", evidence | {"next": number}, outputs)
 
-    def _existing(self, step: StepContext) -> dict[int, str]:
+    def foresee(self, outlook: Outlook) -> Foreseen:
+        numbers = outlook.memory
+        if self.pattern not in numbers:
+            numbers[self.pattern] = self._after(self._existing(outlook.root, outlook.under_way))
+        number = numbers[self.pattern]
+        if self.max is not None and number > self.max:
+            ended = f"the series has reached its `max` of {self.max}"
+            ends_run = self.on_empty == "skip"
+            return Foreseen(ends_run=ends_run, note="The series is complete.", exhausted=ended)
+        post = ComingPost(self._path(number))
+        return Foreseen([post], take=lambda: numbers.update({self.pattern: number + 1}))
+
+    def _after(self, existing: Iterable[int]) -> int:
+        return max([self.start, *(number + 1 for number in existing)])
+
+    def _path(self, number: int) -> str:
+        return self.pattern.replace("{n}", str(number).zfill(self.width))
+
+    def _existing(self, root: Path, also: Iterable[str] = ()) -> dict[int, str]:
         pieces = self.pattern.split("{n}")
         first, *rest = map(re.escape, pieces)
         numbered = re.compile(first + "(?P<n>[0-9]{1,18})" + "(?P=n)".join(rest))
-        candidates = glob.glob("[0-9]*".join(map(glob.escape, pieces)), root_dir=step.root)
-        matches = (numbered.fullmatch(path) for path in sorted(candidates))
+        candidates = glob.glob("[0-9]*".join(map(glob.escape, pieces)), root_dir=root)
+        matches = (numbered.fullmatch(path) for path in sorted([*candidates, *also]))
         return {int(found["n"]): found[0] for found in matches if found}

@@ -11,6 +11,7 @@ from gatepress.trace.model import Result
 
 if TYPE_CHECKING:
     from gatepress.kinds.context import NetworkContext, PreflightContext, StepContext
+    from gatepress.kinds.outlook import ComingPost, Foreseen, Outlook
 
 
 class Verdict(Struct):
@@ -74,6 +75,10 @@ class Kind(Struct):
         """Do the work. Raising a Fault is the same as returning a failed verdict."""
 
     @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Kind, method)
+
+    @classmethod
     def warm_up(cls) -> None:
         """Import what `run` will need. It may be called early, in another thread."""
 
@@ -88,6 +93,19 @@ class Kind(Struct):
     def verify_live(cls, evidence: Mapping[str, Any], reach: "NetworkContext") -> Verdict | None:
         """For `verify --live`: whether what this evidence shows still holds, if that can be
         told."""
+        return None
+
+    def foresee(self, outlook: "Outlook") -> "Foreseen | None":
+        """For `calendar`: what this draft step would do then, if that can be told."""
+        return None
+
+    def pickable(self, outlook: "Outlook") -> "dict[str, ComingPost]":
+        """For `--pick`: the drafts that it could take, by each path that names one."""
+        return {}
+
+    @classmethod
+    def options_after_revert(cls, options: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Those with which this probe sees that a reverted post has left the URL in `item`."""
         return None
 
     def stale_files(self) -> list[str]:

@@ -147,7 +147,8 @@ class StepContext(NetworkContext):
     `time` is the run's, in the workflow's zone. `feedback` is why the draft was sent back.
     `now` is the clock, or in a replay the time at which the draft was first judged.
     `declared_env` is the part of `env` that a confined step sees. `run_on_base` runs other checks
-    again with the draft set aside, and says whether they passed.
+    again with the draft set aside, and says whether they passed. `pick` are the drafts that were
+    asked for. A run that `looks_ahead` is a dry run as of a coming slot.
     """
 
     call: Call
@@ -164,6 +165,8 @@ class StepContext(NetworkContext):
     now: Callable[[], datetime]
     declared_env: Mapping[str, str]
     run_on_base: Callable[[Sequence[str]], bool]
+    pick: Sequence[str] = ()
+    looks_ahead: bool = False
 
     @property
     def house_rules(self) -> str:

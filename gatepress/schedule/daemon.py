@@ -18,6 +18,7 @@ from gatepress.schedule.snapshot import Entry, Snapshot, WorkflowFile
 from gatepress.schedule.timetable import Timetable
 from gatepress.text.schedules import slot_name
 from gatepress.text.wording import counted
+from gatepress.trace.schedule_store import BEAT
 
 _TICK = 0.5
 _WARM_AHEAD = 3.0
@@ -41,6 +42,10 @@ class Runner(Protocol):
     def check(self, key: str) -> None: ...
 
     def awaiting_merge(self) -> list[str]: ...
+
+    def retries_due(self) -> list[str]: ...
+
+    def beat(self) -> None: ...
 
     def keep_spares(self, count: int) -> None: ...
 
@@ -76,6 +81,7 @@ class _Daemon:
         self._entries: list[Entry] = []
         self._checks: dict[str, tuple[float, float]] = {}
         self._last_tick, self._stopping = clock.now(), False
+        self._next_beat = 0.0
 
     def run(self) -> None:
         signal.signal(signal.SIGHUP, lambda *_: self._file.invalidate())
@@ -83,7 +89,9 @@ class _Daemon:
             signal.signal(number, lambda *_: self._inbox.put(self._stop))
         try:
             self._runner.keep_spares(1)  # In case a run was interrupted.
-            self._reload(self._file.read_first(), "ready", "Ready")
+            snapshot = self._file.read_first()
+            self._runner.beat()
+            self._reload(snapshot, "ready", "Ready")
             self._work_while(lambda: not self._stopping, self._tick)
         finally:
             self._timetable.close()
@@ -122,6 +130,9 @@ class _Daemon:
             self._file.invalidate()
         self._last_tick = now
         self._timetable.heartbeat()
+        if time.monotonic() >= self._next_beat:
+            self._next_beat = time.monotonic() + BEAT
+            self._runner.beat()
         waits = [(slot - now).total_seconds() for _, slot in self._timetable.coming(_MAX_SPARES)]
         self._runner.keep_spares(sum(wait < _WARM_AHEAD for wait in waits))
         self._check_unfinished()
@@ -129,10 +140,12 @@ class _Daemon:
             self._reload(snapshot, "reloaded", "Reloaded")
 
     def _check_unfinished(self) -> None:
-        """A run that waits for a merge is looked at ever less often, whoever began it."""
+        """A run that waits for a merge is looked at ever less often, whoever began it. So is a
+        retry that cannot be made."""
         now, checks = time.monotonic(), {}
-        for key in self._runner.awaiting_merge():
-            first, due = self._checks.get(key, (now, now + _SOONEST_CHECK))
+        waits = dict.fromkeys(self._runner.awaiting_merge(), _SOONEST_CHECK)
+        for key, wait in (waits | dict.fromkeys(self._runner.retries_due(), 0)).items():
+            first, due = self._checks.get(key, (now, now + wait))
             if now >= due:
                 self._runner.check(key)
                 due = now + min(max((now - first) / 5, _SOONEST_CHECK), _LATEST_CHECK)

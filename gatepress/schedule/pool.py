@@ -15,6 +15,7 @@ from gatepress import clock, files
 from gatepress.process.helpers import Helper
 from gatepress.schedule.log import Log
 from gatepress.schedule.snapshot import Entry, Snapshot
+from gatepress.trace.schedule_store import ScheduleStore
 
 # One more than a run's automatic resumes: the last check ends it, and tells its owner.
 _MAX_RESTARTS = 4
@@ -37,6 +38,7 @@ class ProcessPool:
 
     def __init__(self, file: Path, post: Callable[[Callable[[], None]], None], log: Log) -> None:
         self._file, self._post, self._log = file, post, log
+        self._schedules = ScheduleStore(file.parent)
         self._entries: dict[str, Entry] = {}
         self._secret_names: list[str] = []
         self._awake_since = clock.now()
@@ -60,6 +62,12 @@ class ProcessPool:
 
     def awaiting_merge(self) -> list[str]:
         return files.names_in(self._file.parent / files.AWAITING_MERGE)
+
+    def retries_due(self) -> list[str]:
+        return self._schedules.retries_due()
+
+    def beat(self) -> None:
+        self._schedules.beat()
 
     def fire(self, key: str) -> None:
         self.check(key)

@@ -2,30 +2,19 @@
 
 import gc
 import sys
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from gatepress import clock, files
 from gatepress.errors import GatepressError
 from gatepress.schedule.snapshot import Entry, Snapshot
 from gatepress.text.schedules import parse_schedule
 from gatepress.trace.recent import Recent
-from gatepress.trace.store import Store
+from gatepress.trace.schedule_store import ScheduleStore, Seen
 from gatepress.workflow import loader
 from gatepress.workflow.model import Workflow
-
-_RECORD = ".schedules.json"
-
-
-class _Seen(Struct):
-    """When the daemon first saw a workflow with this schedule. It owes no slot before then."""
-
-    schedule: str | None
-    since: datetime
 
 
 def take(file: Path) -> Snapshot:
@@ -34,13 +23,13 @@ def take(file: Path) -> Snapshot:
     except GatepressError as error:
         return Snapshot(clock.now(), error=str(error))
     found = Snapshot(clock.now(), secret_names=project.secret_names)
-    record = Store(project.folder).root / _RECORD
-    before = _read(record)
+    schedules = ScheduleStore(project.folder)
+    before = schedules.seen()
     # A schedule that was taken away is remembered, so that its pause is not counted as missed.
-    seen = {key: _Seen(None, each.since) for key, each in before.items()}
+    seen = {key: Seen(None, each.since) for key, each in before.items()}
     for key, workflow in project.workflows.items():
         recent, since = Recent(project.folder, key), None
-        has_work = bool(recent.unfinished())
+        has_work = bool(recent.unfinished() or (workflow.retry_later and recent.awaiting_retry()))
         if workflow.schedule:
             seen[key] = _seen(workflow, before.get(key), recent, found.at)
             since = seen[key].since
@@ -56,24 +45,17 @@ def take(file: Path) -> Snapshot:
             found.warnings.append(f"{warning} Resume or cancel it.")
     try:
         if seen != before:
-            files.make_ignored_folder(record.parent)
-            files.replace_atomically(record, msgspec.json.encode(seen))
+            schedules.keep_seen(seen)
     except OSError as error:
         found.warnings.append(f"No run can leave a trace: {files.describe(error)}.")
     return found
 
 
-def _read(record: Path) -> dict[str, _Seen]:
-    with suppress(OSError, msgspec.MsgspecError):
-        return msgspec.json.decode(record.read_bytes(), type=dict[str, _Seen])
-    return {}
-
-
-def _seen(workflow: Workflow, before: _Seen | None, recent: Recent, now: datetime) -> _Seen:
+def _seen(workflow: Workflow, before: Seen | None, recent: Recent, now: datetime) -> Seen:
     schedule = f"{workflow.schedule} {workflow.timezone}"
     if before is None:  # It may have been run by `--slot` until now.
-        return _Seen(schedule, recent.last_slot(under=workflow.timing) or now)
-    return _Seen(schedule, min(before.since, now) if before.schedule == schedule else now)
+        return Seen(schedule, recent.last_slot(under=workflow.timing) or now)
+    return Seen(schedule, min(before.since, now) if before.schedule == schedule else now)
 
 
 if __name__ == "__main__":

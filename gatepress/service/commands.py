@@ -1,4 +1,4 @@
-"""What can be done: starting a run, and each action on one. Each is validated here, and only here.
+"""Starting a run. Each request is validated here, and only here; `actions` has those on one run.
 
 `executor` calls a command's `prepare` where it was asked, and its `execute` where the work is done.
 """
@@ -8,29 +8,30 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
-from gatepress.engine import slots
+from gatepress import clock
+from gatepress.engine import setbacks, slots
 from gatepress.engine.context import Environment
 from gatepress.engine.lock import WorkflowLock
-from gatepress.engine.notices import Ended, Listener, Notice
-from gatepress.engine.plan import Plan, given_variables, make_plan
+from gatepress.engine.notices import Ended, Listener
+from gatepress.engine.plan import NotRun, Plan, given_variables, make_plan
 from gatepress.engine.stages import report
-from gatepress.errors import BadArgument, BadValue, GatepressError, UsageError, suggest
-from gatepress.memory.rules import Memory, Rule
-from gatepress.process.polling import wait_until
+from gatepress.errors import BadArgument, BadValue, GatepressError, RecordError, UsageError, suggest
 from gatepress.process.stop import Stop
+from gatepress.service.actions import ACTIONS as ACTIONS
+from gatepress.service.actions import Action as Action
+from gatepress.service.actions import allowed_in_words
 from gatepress.text.decoding import read_text_file
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.text.wording import listed
-from gatepress.trace import backend, events, journal, store
+from gatepress.trace import backend, store
 from gatepress.trace.masking import MASK
 from gatepress.trace.model import Trace, Trigger, TriggerKind
 from gatepress.trace.recent import Recent
-from gatepress.trace.state import ActionName, RunState
 from gatepress.workflow.loader import Project
 
 
@@ -38,13 +39,15 @@ class Run(Struct, tag=True):
     """Run a workflow once. With `latest`, its slot is the schedule's latest.
 
     An unfinished run of the workflow is resumed first, and stands for this one unless it had
-    other variables. With `must_be_new` it is an error instead.
+    other variables. With `must_be_new` it is an error instead. One that `takes_owed_slot` stands
+    for the latest slot, if no run has had that.
     """
 
     plan: Plan
     latest: bool = False
     must_be_new: bool = False
     variables_given: list[str] = []
+    takes_owed_slot: bool = False
 
     @property
     def project(self) -> Path:
@@ -55,6 +58,11 @@ class Run(Struct, tag=True):
         return self.plan.dry_run
 
     def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
+        """A misspelt pick is refused here, so that it leaves no failed run and wakes nobody."""
+        if self.plan.pick and not self.plan.looks_ahead:
+            from gatepress.engine.forecast import resolve_pick
+
+            self.plan.pick = [resolve_pick(self.plan, each, stop) for each in self.plan.pick]
         return None
 
     def execute(self, stop: Stop, listener: Listener) -> list[Trace]:
@@ -84,16 +92,24 @@ class Run(Struct, tag=True):
             n for n, v in plan.variables.items() if n in self.variables_given or v != own.get(n)
         ]
         names = masker.data(given)
+        start = store.load_state(store.Store(plan.project).find(trace.run_id)).start
         if not trace.trigger.slot:
-            start = store.load_state(store.Store(plan.project).find(trace.run_id)).start
             names += given_variables(start)
-        return [n for n in dict.fromkeys(names) if ours.get(n) != trace.intent.inputs.get(n)]
+        differing = [n for n in dict.fromkeys(names) if ours.get(n) != trace.intent.inputs.get(n)]
+        is_other = plan.pick and not set(plan.pick) <= set(trace.scope.files)
+        return differing + ["pick"] * bool(is_other and plan.pick != start.plan.data.get("pick"))
 
     def _run(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> list[Trace]:
         resumed = [] if self.dry_run else _finish_earlier_runs(lock, self.plan, stop)
         if stop.signal and lock.traces:
             return lock.traces
-        due = slots.due_on_request(self.plan) if self.latest else slots.Due(run=self.plan)
+        due = slots.Due(run=self.plan)
+        if self.latest:
+            if not (self.dry_run or resumed or lock.unfinished):
+                resumed = _retry(lock, self.plan, drafts=False)
+            due = slots.due_on_request(self.plan)
+        elif self.takes_owed_slot and not resumed:
+            due = slots.due_by_hand(self.plan)
         answer = due.run and _same_run(due.run, resumed, lock)
         if answer and (differing := self._differing(answer)):
             if answer.trigger.slot:
@@ -127,9 +143,40 @@ class RunDue(Struct):
             _finish_earlier_runs(lock, self.plan, stop)
             for obstacle in filter(None, (each.obstacle for each in lock.unfinished)):
                 self.on_obstacle(obstacle)
+            try:
+                if not (stop.signal or lock.unfinished):
+                    _retry(lock, replace(self.plan, by_daemon=True), drafts=True)
+            except UsageError as error:
+                self.on_obstacle(error.message)
             if self.due and not stop.signal:
-                _start_due(lock, self.due(), stop)
+                due = self.due()
+                due.run = due.run and replace(due.run, by_daemon=True)
+                _start_due(lock, due, stop)
+            with suppress(RecordError):
+                failed = setbacks.awaiting_retry(self.plan)
+                at = failed.retry.at if failed and failed.retry else None
+                backend.current.schedules(self.plan.project).set_retry(self.plan.key, at)
             return lock.traces
+
+
+def _retry(lock: WorkflowLock, plan: Plan, *, drafts: bool) -> list[Trace]:
+    """If a retry is due. A run that has pushed, or was approved, goes on from there."""
+    try:
+        failed = setbacks.awaiting_retry(plan)
+    except RecordError:  # The slot's run reports it.
+        return []
+    if not (failed and failed.retry and failed.retry.at <= clock.stamp()):
+        return []
+    state = store.load_state(folder := store.Store(plan.project).root / plan.key / failed.run_id)
+    if "resume" in state.allowed_actions:
+        return [lock.resume(folder, "automatic")]
+    if not drafts:
+        return []
+    again = setbacks.drafting_again(plan, failed)
+    if given_variables(state.start):  # They are in the journal only masked.
+        reason = f"Run {failed.run_id} was given variables, which a daemon does not have."
+        again = replace(again, not_run=NotRun("failed", reason, "Run it again as before."))
+    return [lock.start(slots.unless_over(again))]
 
 
 @contextmanager
@@ -147,7 +194,7 @@ def _locked(
 
 
 def _finish_earlier_runs(lock: WorkflowLock, plan: Plan, stop: Stop) -> list[Trace]:
-    resumed = lock.finish_earlier_runs()
+    resumed = [trace for trace in lock.finish_earlier_runs() if not trace.reverts]
     for error in lock.set_aside:
         report.notify_without_trace(plan, error, stop)
     return resumed
@@ -165,7 +212,7 @@ def _start_due(lock: WorkflowLock, due: slots.Due, stop: Stop) -> None:
     if due.missed:
         lock.start(due.missed)
     if due.run and not (due.missed and stop.signal):
-        lock.start(due.run if due.run.dry_run else slots.skip_if_slot_used(due.run))
+        lock.start(due.run if due.run.dry_run else slots.unless_over(due.run))
 
 
 def runs(
@@ -179,9 +226,13 @@ def runs(
     repo: Path | None = None,
     base: str | None = None,
     skip: Sequence[str] = (),
+    pick: str | None = None,
+    requester: str | None = None,
+    takes_owed_slot: bool = False,
 ) -> list[Run]:
     """One for each workflow. An option that would do nothing is refused before any starts."""
     given: dict[str, Any] = {"dry_run": dry_run, "base": base, "skip": list(skip)}
+    given |= {"requester": requester, "pick": [] if pick is None else [pick]}
     given |= {"trigger": Trigger(trigger), "repo_path": str(repo.resolve()) if repo else None}
     plans = [replace(make_plan(project, key, variables), **given) for key in keys]
     _refuse_misspelt(variables or {}, project, plans)
@@ -195,18 +246,25 @@ def runs(
         raise UsageError("--repo and --base need a workflow with `repo`.", "Leave them out.")
     if base and any(plan.repo and plan.repo.url for plan in plans):
         raise UsageError("--base needs a checkout, and repo.url has none.", "Add --repo PATH.")
-    return [Run(plan, slot == "latest", variables_given=list(variables or ())) for plan in plans]
+    if pick is not None and len(plans) > 1:
+        raise UsageError("--pick is for one workflow.", "Name it, in place of --all.")
+    takes_owed_slot &= slot is None and pick is None
+    return [Run(p, slot == "latest", False, list(variables or ()), takes_owed_slot) for p in plans]
 
 
-def rerun(project: Project, folder: Path, *, dry_run: bool) -> Run:
+def rerun(project: Project, folder: Path, *, dry_run: bool, requester: str | None = None) -> Run:
     """A new run of the same workflow, with the variables that this one was given."""
     state = store.load_state(folder)
     if "rerun" not in state.allowed_actions:
-        raise UsageError(f"Run {folder.name} is unfinished.", "Finish or cancel it first.")
+        what = "is a revert" if state.header.reverts else "is unfinished"
+        raise UsageError(f"Run {folder.name} {what}.", allowed_in_words(state))
     if MASK in str(variables := given_variables(state.start)):
         raise UsageError("That run's variables were not kept whole.", "Use `gatepress run`.")
     key = state.header.workflow_key
-    [run] = runs(project, [key], trigger="api", variables=variables, dry_run=dry_run)
+    given: dict[str, Any] = {"variables": variables, "dry_run": dry_run, "requester": requester}
+    if not state.landed():  # Or its draft has left the queue.
+        given["pick"] = next(iter(state.start.plan.data.get("pick", ())), None)
+    [run] = runs(project, [key], trigger="api", **given)
     return replace(run, must_be_new=True)
 
 
@@ -244,216 +302,7 @@ def _refuse_misspelt(variables: Mapping[str, str], project: Project, plans: list
             raise BadArgument("vars", f'nothing uses "{name}".', remedy, flag="--var")
 
 
-class Target(Struct):
-    """The run that an action is about, and who asks."""
-
-    project: str
-    key: str
-    run_id: str
-    requester: str
-    dry_run: bool = False
-
-
-class Action(Struct, tag=True):
-    """A command about one run. A subclass's own fields are what the requester may give.
-
-    The docstring's first line and the fields' descriptions go into the API's documentation.
-    """
-
-    name: ClassVar[ActionName]
-    target: Target
-
-    @classmethod
-    def on(cls, project: Path, folder: Path, requester: str, **arguments: Any) -> Self:
-        state = store.load_state(folder)
-        target = Target(
-            str(project), folder.parent.name, folder.name, requester, state.header.dry_run
-        )
-        return cls(target, **arguments).validated(state)
-
-    @property
-    def project(self) -> Path:
-        return Path(self.target.project)
-
-    @property
-    def dry_run(self) -> bool:
-        return self.target.dry_run
-
-    @property
-    def folder(self) -> Path:
-        return store.Store(self.project).root / self.target.key / self.target.run_id
-
-    def validated(self, state: RunState) -> Self:
-        """Raises UsageError if the run's state does not allow this."""
-        if self.name not in state.allowed_actions:
-            raise UsageError(
-                f"Run {state.header.run_id} has already ended as {state.header.outcome}.",
-                "See `gatepress list`.",
-            )
-        return self
-
-    def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
-        """What is done on the requester's machine. Gives the answer, if nothing is left to do."""
-        return None
-
-    def execute(self, stop: Stop, listener: Listener) -> list[Trace]:
-        with WorkflowLock(
-            self.project, self.target.key, stop, listener, dry_run=self.dry_run
-        ) as lock:
-            return [self._execute(lock, stop, listener)]
-
-    def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
-        raise AssertionError(f"{type(self).__name__} does nothing")
-
-    def _unchanged(self, listener: Listener) -> Trace:
-        listener(Ended(trace := store.load(self.folder)))
-        return trace
-
-
-class Review(Action):
-    patch: Annotated[
-        str | None, Meta(description="Only if the run still waits with this patch.")
-    ] = None
-
-    def validated(self, state: RunState) -> Self:
-        """The answer is bound to the patch that waits now, since the run may be drafted again."""
-        run_id = state.header.run_id
-        if state.status.awaits_merge and state.pull_request:
-            raise UsageError(
-                f"Run {run_id} is waiting for {state.pull_request.url}, not for a review here.",
-                "Merge or close the request, or cancel the run.",
-            )
-        if self.name not in state.allowed_actions or not state.review:
-            raise UsageError(
-                f"Run {run_id} is not waiting for a review: its outcome is {state.header.outcome}.",
-                "See `gatepress list`.",
-            )
-        if self.patch not in (None, awaited := state.review.patch):
-            raise UsageError(
-                f"Run {run_id} now waits with another patch, {awaited}.", "Read that one."
-            )
-        return replace(self, patch=awaited)
-
-    def _answer(self, lock: WorkflowLock, *, approved: bool, feedback: str | None = None) -> Trace:
-        lock.take()
-        patch = self.validated(store.load_state(self.folder)).patch
-        answer = events.Reviewed(str(patch), approved, self.target.requester, feedback)
-        return lock.resume(self.folder, "resume", answer)
-
-
-class Approve(Review):
-    """Approve the patch that the run waits with."""
-
-    name = "approve"
-
-    def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
-        return self._answer(lock, approved=True)
-
-
-class Reject(Review):
-    """Reject the patch that the run waits with."""
-
-    name = "reject"
-    feedback: Annotated[str | None, Meta(description="Why, or what to change.")] = None
-    remember: Annotated[bool, Meta(description="Also make the feedback a rule.")] = False
-
-    def validated(self, state: RunState) -> Self:
-        if self.remember and not (self.feedback or "").strip():
-            raise UsageError(
-                "There is no feedback to remember.", "Give some, or do not ask for that."
-            )
-        # With the requester's secrets, before it is queued or remembered.
-        feedback = Environment(state.start.secret_names).masker().data(self.feedback)
-        return replace(super().validated(state), feedback=feedback)
-
-    def prepare(self, stop: Stop, listener: Listener) -> None:
-        """`memory/` is part of the project, so the rule is made in the requester's copy."""
-        if self.remember and self.feedback:
-            rule = Rule("", self.feedback, "preference", self.target.key, runs=[self.target.run_id])
-            listener(Notice(f"Remembered as {Memory(self.project).add(rule).file}."))
-
-    def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
-        return self._answer(lock, approved=False, feedback=self.feedback)
-
-
-class Resume(Action):
-    """Resume the run.
-
-    One with nothing left to do is given as it is, so that asking twice does no harm.
-    """
-
-    name = "resume"
-
-    def validated(self, state: RunState) -> Self:
-        run_id = state.header.run_id
-        if state.header.dry_run:
-            raise UsageError(f"Run {run_id} is a dry run.", "Start a new one.")
-        if state.header.outcome == "running":
-            raise UsageError(
-                f"Run {run_id} is still running.", "Watch it with `gatepress logs --follow`."
-            )
-        return self
-
-    def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
-        if self.name in store.load_state(self.folder).allowed_actions:
-            lock.take()
-        else:
-            lock.try_take()  # Its holder tidies up after a crash at the very end of a run.
-        if self.name in (state := store.load_state(self.folder)).allowed_actions:
-            return lock.resume(self.folder, "resume")
-        if state.header.outcome != "waiting":
-            listener(
-                Notice(f"Run {state.header.run_id} has ended, and has nothing left to resume.")
-            )
-        return self._unchanged(listener)
-
-
-class Cancel(Action):
-    """Cancel the run.
-
-    A living run sees the request and ends itself. A dead or waiting one is ended here.
-    """
-
-    name = "cancel"
-
-    def validated(self, state: RunState) -> Self:
-        return self if state.header.outcome == "cancelled" else super().validated(state)
-
-    def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
-        def has_stopped() -> bool:
-            backend.current.ask_to_cancel(self.folder)
-            return not journal.has_writer(self.folder)
-
-        if self.name in store.load_state(self.folder).allowed_actions:
-            with store.writing(self.folder):
-                (self.folder / store.CANCEL_FILE).touch()
-            wait_until(has_stopped, stop, every=0.1)
-            backend.current.fetch(self.folder)
-            if self._is_left_open():
-                return None
-        return [self._already_ended(listener)]
-
-    def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
-        # The lock's holder may end the run for us, and then go on to other work.
-        wait_until(lambda: not self._is_left_open() or lock.try_take(), stop)
-        if self._is_left_open():
-            return lock.resume(self.folder, "cancel")
-        return self._already_ended(listener)
-
-    def _is_left_open(self) -> bool:
-        """A run that was cancelled in mid-air has yet to settle its push, or close its request."""
-        state = store.load_state(self.folder)
-        return self.name in state.allowed_actions or state.status.needs_reconciling
-
-    def _already_ended(self, listener: Listener) -> Trace:
-        with suppress(OSError):
-            (self.folder / store.CANCEL_FILE).unlink()
-        return self._unchanged(listener)
-
-
 Command = Run | Action
-# The API's routes, the page's forms and a cluster's jobs are all made from this table.
-ACTIONS: dict[str, type[Action]] = {each.name: each for each in (Approve, Reject, Resume, Cancel)}
 
 
 def user_here() -> str:

@@ -15,7 +15,8 @@ from gatepress.engine.notices import Busy, Ended, Listener, Progress, Queued
 from gatepress.errors import GatepressError, Stopped, Unavailable
 from gatepress.process import helpers
 from gatepress.process.stop import Stop, stop_on_signals
-from gatepress.service.commands import ACTIONS, Cancel, Command, Resume, Run
+from gatepress.service.actions import ACTIONS, Cancel, Resume, Revert
+from gatepress.service.commands import Command, Run
 from gatepress.trace import events
 from gatepress.trace.model import Trace
 
@@ -88,7 +89,9 @@ class _Replier:
                 _later(
                     lambda: self._give_up(message), 0 if isinstance(command, Run) else _SHORT_WAIT
                 )
-            case Queued(message) if isinstance(command, Run):  # There is no run to name yet.
+            case Queued(message) if isinstance(
+                command, Run | Revert
+            ):  # There is no run to name yet.
                 _later(lambda: self._give_up(message), _WAIT_FOR_A_WORKER)
             case Queued() if not isinstance(command, Run):
                 self.reply(_Reply(command.target.run_id))

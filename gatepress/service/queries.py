@@ -27,8 +27,10 @@ from gatepress.trace.model import Lesson, Trace
 from gatepress.trace.store import Store
 
 if TYPE_CHECKING:
+    from gatepress.engine.plan import Plan
     from gatepress.history.statistics import Statistics
     from gatepress.history.status import WorkflowStatus
+    from gatepress.workflow.loader import Project
     from gatepress.workflow.model import Workflow
 
 T = TypeVar("T")
@@ -48,7 +50,7 @@ class Queries:
         self.store, self._zone, self._progress = Store(self.project), zone, progress
         self.damage: list[str] = []
         self.file_error: str | None = None
-        self._workflows: dict[str, Workflow] = {}
+        self._loaded: Project | None = None
         self._version: object = None
         self._loading, self._indexing = threading.Lock(), threading.Lock()
 
@@ -64,11 +66,11 @@ class Queries:
                 version = (found.st_ino, found.st_size, found.st_ctime_ns)
             if version != self._version or self.file_error or version is None:
                 try:
-                    self._workflows, self.file_error = loader.load(self.file).workflows, None
+                    self._loaded, self.file_error = loader.load(self.file), None
                 except UsageError as error:
                     self.file_error = str(error)
                 self._version = version
-            return self._workflows
+            return self._loaded.workflows if self._loaded else {}
 
     def keys(self) -> list[str]:
         """Those of the file, and then those that only traces are left of."""
@@ -110,12 +112,20 @@ class Queries:
         return self.ask(partial(gather, key, since, Memory(self.project).rules))
 
     def statuses(self, *only: str) -> "list[WorkflowStatus]":
-        from gatepress.history.status import statuses
+        from gatepress.history.status import Statuses
 
-        keys, workflows, written = list(only) or self.keys(), self.workflows, clock.now()
-        with suppress(OSError):
-            written = datetime.fromtimestamp(self.file.stat().st_mtime, UTC)
-        return self.ask(partial(statuses, keys, workflows, written))
+        keys, workflows = list(only) or self.keys(), self.workflows
+        statuses = Statuses(self.file, workflows, bool(self.file_error))
+        return self.ask(partial(statuses.of, keys))
+
+    def plan_of(self, key: str) -> "Plan":
+        """For looking ahead."""
+        from gatepress.engine.plan import make_plan
+
+        if key not in self.workflows or not self._loaded:
+            self.require_key(key)
+            raise UsageError(self.file_error or f'{self.file} no longer has "{key}".')
+        return make_plan(self._loaded, key)
 
     def lessons(self, key: str | None = None) -> list[Lesson]:
         from gatepress.history.lessons import among

@@ -30,6 +30,11 @@ class Builder(Struct, frozen=True):
     zone: str | None = None
     date_keys: tuple[str, ...] = ()
 
+    @property
+    def themes_hide_future(self) -> bool:
+        """Whether the site's own code may leave coming posts out, which no setting turns off."""
+        return self.name in ("", "Astro", "Eleventy")
+
     def wants_dated_name(self, path: str) -> bool:
         return self.name == "Jekyll" and "_posts" in path.split("/")
 
@@ -64,6 +69,19 @@ _SETTING = r"""(?im)^[ \t]{0,4}"?(?:%s)"?[ \t]*[:=][ \t]*["']?([\w/+-]+)"""
 
 _HUGO_DATES = r"""\b(?:publish)?date"?[ \t]*[:=]\s*(\[[^\]]*\]|(?:-[ \t].*\s*)+)"""
 _NOT_DUE = ("lastmod", "modified")
+BUILD_FUTURE_ENV = {"HUGO_BUILDFUTURE": "true"}
+
+
+def build_future(root: Path, files: list[str]) -> None:
+    """Have Jekyll build posts ahead of their time. Only its settings can say so."""
+    names = [path for path in files if PurePosixPath(path).name in ("_config.yml", "_config.yaml")]
+    for file in (root / path for path in names or ["_config.yml"]):
+        place = (file.parent / "_posts/post").relative_to(root).as_posix()
+        if builder_of(root, place).name == "Jekyll" and not file.is_symlink():
+            settings = read_text_file(file) if names else ""
+            if names or any("_posts/" in path for path in files):
+                others = re.sub(r"(?m)^(?:future:.*|\.\.\.|---\s*\Z)\n?", "", settings)
+                file.write_text(f"{others.rstrip()}\nfuture: true\n".lstrip(), encoding="utf-8")
 
 
 def builder_of(root: Path, path: str) -> Builder:

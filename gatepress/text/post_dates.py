@@ -55,6 +55,15 @@ def date_in_path(path: str, builder: Builder) -> tuple[str, int] | None:
     return None
 
 
+def with_date(path: str, at: int, day: str) -> str:
+    """With this day in place of the date that starts `at` that index, in dashes or in folders."""
+    if not (found := re.compile(_IN_PATH).match(path, at)):
+        return path
+    year, month, rest = day.split("-")
+    dated = f"{year}{path[found.end(1)]}{month}{path[found.end(2)]}{rest}"
+    return path[:at] + dated + path[found.end() :]
+
+
 def has_jekyll_name(path: str) -> bool:
     return bool(_JEKYLL_NAME.match(path.rpartition("/")[2]))
 

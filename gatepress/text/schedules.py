@@ -65,6 +65,10 @@ def slot_name(slot: datetime) -> str:
     return f"{slot.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def in_words(moment: datetime, zone: tzinfo) -> str:
+    return f"{moment.astimezone(zone):%a %d %b %Y, %H:%M %Z}"
+
+
 class Schedule(ABC):
     @abstractmethod
     def after(self, moment: datetime) -> Iterator[datetime]:

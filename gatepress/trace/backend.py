@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gatepress.trace.events import Event
+from gatepress.trace.schedule_store import ScheduleStore
 from gatepress.trace.state import RunState
 
 
@@ -19,6 +20,9 @@ class Backend:
     def home_of(self, project: Path) -> Path:
         """The folder that holds `traces/` and `.gatepress/`."""
         return project
+
+    def schedules(self, project: Path) -> ScheduleStore:
+        return ScheduleStore(project)
 
     def wait_out_outages(self, notice: Callable[[str], None]) -> None:
         """For a reader that follows a run."""

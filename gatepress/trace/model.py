@@ -315,6 +315,10 @@ class Trace(Struct, kw_only=True):
         is_own = attempt.phase not in ("checks", "deploy", "probes")
         return attempt.name == "remote_head" if is_own else attempt.name in self.verification
 
+    @property
+    def passes_slot_over(self) -> bool:
+        return self.outcome == "skipped" and bool(self.steps) and self.steps[0].uses == "schedule"
+
     def announcements(self, *statuses: EffectStatus) -> list[str]:
         """The names of the steps that have one with any of these statuses."""
         own = (each for each in self.effects if each.kind == "announce" and each.status in statuses)

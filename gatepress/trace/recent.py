@@ -12,6 +12,7 @@ from gatepress import clock, files
 from gatepress.errors import RecordError
 from gatepress.trace import journal, store
 from gatepress.trace.model import Trace
+from gatepress.trace.schedule_store import Seen
 from gatepress.trace.state import Status
 
 SET_ASIDE_FILE = "set-aside"
@@ -52,6 +53,30 @@ class Recent:
             if (isinstance(trace, RecordError) or Status.of(trace).is_unfinished)
             and not (isinstance(trace, RecordError) and (folder / SET_ASIDE_FILE).exists())
         ]
+
+    def real_runs(self) -> Iterator[Trace]:
+        """Newest first, less those that are damaged, and those that only passed a slot over."""
+        for folder in self._store.folders(self._key):
+            trace = _load(folder)
+            if isinstance(trace, Trace) and not (trace.dry_run or trace.passes_slot_over):
+                yield trace
+
+    def awaiting_retry(self) -> Trace | None:
+        """Any later run has taken the retry's place, also one that a person started."""
+        newest = next(self.real_runs(), None)
+        return newest if newest and newest.retry else None
+
+    def owed_since(self, seen: Seen | None, timing: tuple[str | None, str], file: Path) -> datetime:
+        """The moment after which each slot of this schedule still lacks its run.
+
+        With no daemon to say when the schedule began, a run that had it or else the file does.
+        """
+        if seen and seen.schedule == " ".join(map(str, timing)):
+            return self.last_slot(seen.since) or seen.since
+        written = clock.now()
+        with suppress(OSError):
+            written = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+        return self.last_slot(under=timing) or written
 
     def marked(self) -> list[str]:
         return files.names_in(self._markers)

@@ -130,9 +130,11 @@ class RunState:
         self.approved: set[str] = set()
         self.rejected: set[str] = set()
         self.rejection: events.Reviewed | None = None
+        self.last_answer: str | None = None
         # A reviewer's `edit` until the gates have judged it, and the last, if they refused it.
         self.edit: events.Edited | None = None
         self.refused_edit: tuple[events.Edited, str] | None = None
+        self.was_edited = False  # Since the last answer.
         self._before_edit: dict[str, Any] = {}
         # The remote.
         self.lost_races: list[Failure] = []
@@ -400,11 +402,12 @@ class RunState:
         self._gates = self._gates | {"checks": {}}
 
     def _begin_edit(self, event: events.Edited) -> None:
-        trace, self.edit = self.header, event
+        trace, self.edit, self.was_edited = self.header, event, True
         self._before_edit = {name: copy(getattr(self, name)) for name in _UNDONE_WITH_AN_EDIT}
         self._before_edit["trace"] = trace.scope, copy(trace.verification), copy(self._artifacts)
         self._close_draft()
-        trace.decisions.append(Decision(f"Edited by {event.editor}: {event.path}"))
+        self.last_answer = f"Edited by {event.editor}"
+        trace.decisions.append(Decision(f"{self.last_answer}: {event.path}"))
 
     def _undo_edit(self, edit: events.Edited, reason: str) -> None:
         trace, self.edit, self.refused_edit = self.header, None, (edit, reason)
@@ -417,7 +420,7 @@ class RunState:
 
     def _answer_review(self, event: events.Reviewed) -> None:
         what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
-        patch = f"the patch {event.patch}"
+        patch, self.was_edited, self.last_answer = f"the patch {event.patch}", False, what
         self.header.decisions.append(Decision(f"{what}: {patch}", event.feedback or ""))
         if event.approved:
             self.approved.add(event.patch)

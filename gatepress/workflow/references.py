@@ -30,6 +30,7 @@ RUN_KEYS = (
     "added_lines",
     "removed_lines",
     "warnings",
+    "trace_url",
 )
 _ROOTS = ("run", "vars", "steps", "env", "rules")
 _JINJA_OWN = {"loop", "self", "super", "caller", "varargs", "kwargs"}

@@ -35,7 +35,8 @@ def run_gates(run: RunContext) -> Next | End:
     if any(phase == "checks" for phase, _ in run.state.started):
         run.recorder.emit(events.StageRestarted("checks"))
     allow_moves(run)
-    end = steps.run_builtin_gates(run, "before_checks")
+    # A revert brings back only what the site had before.
+    end = steps.run_builtin_gates(run, "before_checks", only="scope" if run.plan.reverts else None)
     if run.workflow.checks and not end:
         run.site.draft.begin_checks()
         run.workspace.file_times.restart()
@@ -73,7 +74,7 @@ def repair(run: RunContext, end: End, earlier: int) -> Back | End:
     """Only a verdict on the draft is worth sending back: not a missing tool, nor an outage."""
     failure, site = end.failure, run.workspace.site
     classes = failure and (failure.point, failure.recoverability)
-    if not run.workflow.repair or classes != ("verification", "requires_change"):
+    if not run.workflow.repair or run.state.edit or classes != ("verification", "requires_change"):
         return end
     this_round = replace(run.state.header, steps=run.state.trace().steps[earlier:])
     failed = [each for each in this_round.last_attempts() if each.result == "fail"]

@@ -74,6 +74,8 @@ def _end_empty(run: RunContext) -> End:
 
 
 def _usual_message(run: RunContext) -> str:
+    if run.plan.reverts:
+        return commits.revert_message(run.remote.repository, run.plan.reverts.commit)
     titles = [shortened(post["title"] or post["path"]) for post in _moved_posts(run)]
     if len(titles) > 1:
         listing = "\n".join(f"- {title}" for title in titles)
@@ -98,7 +100,8 @@ def _moved_posts(run: RunContext) -> list[dict[str, Any]]:
 
 
 def _commit(run: RunContext, call: Call, made: list[commits.Commit]) -> Verdict:
-    site, trailers = run.site, reconcile.trailers(run, reconcile.slot_trailer(run))
+    claim = reconcile.revert_trailer(run) if run.plan.reverts else reconcile.slot_trailer(run)
+    site, trailers = run.site, reconcile.trailers(run, claim)
     with call.log() as log:
         message = commits.with_trailers(site.message, trailers)
         commit = commits.commit(site.draft, message, site.author, log.write)

@@ -8,6 +8,8 @@ from gatepress.engine.stages import checks, isolate
 from gatepress.engine.steps import StepResult
 from gatepress.engine.transitions import Back, End, Next, Transition
 from gatepress.kinds.base import Verdict
+from gatepress.text.wording import listed
+from gatepress.workflow.model import Step
 
 
 def run(run: RunContext) -> Transition:
@@ -25,6 +27,8 @@ def run(run: RunContext) -> Transition:
             return refused
         if end := steps.finish(run, "draft", [result], checkpoints.take(run) if site else None):
             return end
+        if run.plan.pick and (end := _require_pick(run, step)):
+            return end
         if site and site.needs_setup:
             run.last_call.decide("Run setup again", f"{step.name} changed what it had made.")
             isolate.reset_to_draft(run)
@@ -32,6 +36,19 @@ def run(run: RunContext) -> Transition:
     if site:
         checkpoints.finish_draft(run)
     return Next()
+
+
+def _require_pick(run: RunContext, step: Step) -> End | None:
+    """After the last step that could have taken it."""
+    from gatepress.engine.forecast import steps_that
+
+    moved = run.recorder.masker.unmask(list(run.state.moved))
+    lacking = [p for p in run.plan.pick if not any(f"{m}/".startswith(f"{p}/") for m in moved)]
+    if not lacking or step not in steps_that("pickable", run.plan)[-1:]:
+        return None
+    remedy = "Give its path from the site's root, and push it first if it is new."
+    verdict = Verdict("fail", f"No queue has the draft {listed(lacking)}.", remedy=remedy)
+    return run.fail("draft", "A draft had been picked.", verdict)
 
 
 def _judge_scope(run: RunContext, result: StepResult) -> Back | End | None:

@@ -10,7 +10,7 @@ from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault
 from gatepress.git import bundle, clone, remote, repository
-from gatepress.git.changes import Status, contains_change
+from gatepress.git.changes import Status, contains_change, literal_glob
 from gatepress.git.checkout import Checkout, open_checkout
 from gatepress.git.command import Git
 from gatepress.git.draft import Draft
@@ -89,6 +89,7 @@ def _open(run: RunContext, repo: Repo, call: Call, afterwards: ExitStack) -> Non
     git = Git(workspace.children, Path(os.sep), run.env(), repo.timeout)
     # A resumed run stays on its branch, even if the remote's default has changed.
     earlier = run.recorder.masker.unmask(run.state.header.scope.branch or "")
+    earlier = earlier or (run.plan.reverts.branch if run.plan.reverts else "")
     branch = earlier if earlier and "*" not in earlier else rendering.setting(repo, "branch", names)
     checkout: Checkout | None = None
     if repo.url:
@@ -209,7 +210,10 @@ def reset_worktree(run: RunContext, commit: str, call: Call, base: str | None = 
     assert repo
     assert workspace.worktree
     workspace.site = None  # Its files are about to go, and expressions must not see them.
-    globs = rendering.setting(policy, "paths", run.names()) if policy else []
+    if run.plan.reverts:  # `scope` allows exactly these files, wherever they lie.
+        globs = [literal_glob(path) for path in run.plan.reverts.files]
+    else:
+        globs = rendering.setting(policy, "paths", run.names()) if policy else []
     ignored = workspace.worktree.reset(commit, globs, offline=workspace.remote is None)
     if branch := workspace.remote:
         clone.set_branch(branch.repository, branch.remote, branch.branch, commit)

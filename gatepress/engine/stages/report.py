@@ -13,8 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from gatepress import files
-from gatepress.engine import checkpoints, outcome, steps
-from gatepress.engine.context import Environment, RunContext
+from gatepress.engine import checkpoints, outcome, setbacks, steps
+from gatepress.engine.context import Environment, RunContext, page_of
 from gatepress.engine.plan import Plan
 from gatepress.engine.transitions import End
 from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopped
@@ -58,7 +58,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
             worktree.repository.gc()
     if state.is_pinned and not (is_paused or is_pending):
         backend.current.keep_draft(run.id, {})
-    conclusion = events.Concluded(end.outcome, end.summary, failure)
+    conclusion = setbacks.decide(run, events.Concluded(end.outcome, end.summary, failure))
     if not is_paused:
         _skip_the_rest(run, end.why_skipped)
     if end.outcome != "interrupted":
@@ -126,8 +126,11 @@ def start(run: RunContext) -> None:
 def notify_and_finish(run: RunContext, conclusion: events.Concluded, *, is_repeat: bool) -> None:
     """The outcome is on record before anyone is told of it, so a crash cannot change it."""
     how, summary, failure = conclusion.outcome, conclusion.summary, conclusion.failure
+    setbacks.carry_out(run, conclusion)
     # A crash that keeps coming back during the reports must not keep the run open for ever.
-    if not (is_repeat and run.state.crashes > MAX_AUTOMATIC_RESUMES + 2):
+    keeps_crashing = is_repeat and run.state.crashes > MAX_AUTOMATIC_RESUMES + 2
+    # Nobody is woken for a failure that the daemon is about to try again.
+    if not (keeps_crashing or (conclusion.retry and run.plan.by_daemon)):
         _send(run, replace(run.state.trace(), outcome=how, summary=summary, failure=failure))
     signal = run.stop.signal if how == "interrupted" else None
     run.recorder.emit(events.RunFinished(how, summary, failure, signal))
@@ -138,7 +141,8 @@ def notify_and_finish(run: RunContext, conclusion: events.Concluded, *, is_repea
 
 def _send(run: RunContext, trace: Trace) -> None:
     """`trace` has the ending. Each message is sent once in a run, however often it is resumed."""
-    if not run.plan.reports:
+    # Whoever edits a draft sees the answer, and the others have been asked for a review.
+    if not run.plan.reports or (trace.outcome == "waiting" and run.state.was_edited):
         return
     stop = GracePeriod(run.stop, _SECONDS_AFTER_A_SIGNAL)
     unsent = trace.outcome == "success" and trace.announcements("failed", "unknown")
@@ -252,6 +256,8 @@ def _usual_text(trace: Trace) -> str:
         lines.append(f"Draft: {trace.scope.size}")
     if trace.failure:
         lines.append(f"Next: {trace.failure.next}")
+    if link := page_of(trace.run_id):
+        lines.append(f"{'Review' if trace.outcome == 'waiting' else 'See'}: {link}")
     return "\n".join([*lines, f"Run: {trace.workflow_key} {trace.run_id}"])
 
 

@@ -68,7 +68,7 @@ def commit(run: RunContext) -> Transition:
 def _commit(run: RunContext, call: Call) -> Verdict:
     site, bad = run.site, _bad_commit(run)
     assert run.workflow.commit
-    text = f'Revert "{run.remote.repository.subject_of(bad)}"\n\nThis reverts commit {bad}.'
+    text = commits.revert_message(run.remote.repository, bad)
     message = commits.with_trailers(text, reconcile.trailers(run, reconcile.revert_trailer(run)))
     author = rendering.setting(run.workflow.commit, "author", run.names())
     with call.log() as log:

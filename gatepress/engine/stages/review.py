@@ -12,10 +12,12 @@ from gatepress.trace import events
 from gatepress.trace.recorder import Call
 from gatepress.workflow import rendering
 
+Answer = events.Reviewed | events.Edited
+
 
 def run(run: RunContext) -> Transition:
     site, state = run.site, run.state
-    if (patch := patch_id(site.draft.changes)) in state.approved:
+    if (patch := patch_id(site.draft.changes)) in state.approved and not state.edit:
         return Next()
     # Once a person has been asked, the next patch is theirs to read too.
     was_asked = state.review or state.approved or state.rejected
@@ -30,10 +32,13 @@ def run(run: RunContext) -> Transition:
     site.draft.worktree.repository.pin(checkpoints.pin_ref(run), site.commit)
     checkpoints.share(run, site.commit)
     checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
+    edit = state.edit
     run.recorder.emit(events.ReviewRequested(patch, checked))
     again = ", which is not the one approved" if state.approved else ""
     if patch in state.rejected:
         again = ", which the repair did not change"
+    if edit:
+        again = f", as {edit.editor} edited it"
     if run.workflow.review_if and state.warnings and not again:
         again = f", since {listed(state.warnings)} warned" * ("warnings" in run.workflow.review_if)
     what = f"the patch {patch} ({state.header.scope.size}){again}"
@@ -69,8 +74,10 @@ def restore_commit(run: RunContext) -> Transition:
     return Next()
 
 
-def events_of(plan: Plan, answer: events.Reviewed) -> list[events.Event]:
+def events_of(plan: Plan, answer: Answer) -> list[events.Event]:
     """With `repair`, a rejection that has feedback sends the draft back, any number of times."""
+    if isinstance(answer, events.Edited):
+        return [answer]
     asks_for_repair = not answer.approved and (answer.feedback or "").strip()
     if asks_for_repair and plan.workflow.repair and (drafters := checks.repairing_steps(plan)):
         feedback = f"A reviewer sent the draft back:\n\n{answer.feedback}\n"

@@ -1,0 +1,78 @@
+"""How the whole project stands, and what needs a person."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from msgspec import Struct
+
+from gatepress import clock
+from gatepress.engine.forecast import Forecast
+from gatepress.engine.plan import Plan
+from gatepress.history.status import Need, WorkflowStatus
+from gatepress.memory.rules import Memory
+from gatepress.service.queries import Queries
+from gatepress.trace import backend, journal
+from gatepress.trace.schedule_store import Daemon
+
+# It warns this many days ahead, or this many slots if those reach further.
+_DAYS, _SLOTS = 7, 2
+
+
+class Overview(Struct):
+    """`needs` are the project's own. While it `is_pending`, a site has yet to be read."""
+
+    as_of: datetime
+    needs_person: bool
+    daemon: Daemon
+    needs: list[Need]
+    workflows: list[WorkflowStatus]
+    is_pending: bool
+
+
+def overview(
+    queries: Queries, look_ahead: Callable[[list[Plan], int, int], list[Forecast]], *only: str
+) -> Overview:
+    """`look_ahead` is given the plans, the days, and the fewest slots."""
+    workflows = queries.statuses(*only)
+    daemon = backend.current.schedules(queries.project).daemon()
+    needs = [Need("broken", text, None) for text in _damage(queries)]
+    needs += _lacking_runner(queries, workflows, daemon)
+    defined = [each for each in workflows if each.defined]
+    forecasts = look_ahead([queries.plan_of(each.key) for each in defined], _DAYS, _SLOTS)
+    for each, found in zip(defined, forecasts, strict=True):
+        said = {need.text for need in each.needs}
+        each.needs += [Need("draft", text, None) for text in found.needs if text not in said]
+        each.held, each.warnings = found.held, found.warnings
+    needs_person = bool(needs or any(each.needs for each in workflows))
+    is_pending = any(each.is_pending for each in forecasts)
+    return Overview(clock.now(), needs_person, daemon, needs, workflows, is_pending)
+
+
+def _damage(queries: Queries) -> list[str]:
+    rules = [f"{each.message} {each.remedy}" for each in Memory(queries.project).damage]
+    return [*filter(None, [queries.file_error]), *queries.damage[:10], *rules]
+
+
+def _lacking_runner(
+    queries: Queries, workflows: list[WorkflowStatus], daemon: Daemon
+) -> list[Need]:
+    coming = [each for each in workflows if each.next_run]
+    needs = []
+    if not daemon.alive and not all(_is_run_by_cron(queries, each, daemon) for each in coming):
+        how = "The daemon is down" if daemon.last_seen else "No daemon is running"
+        needs.append(Need("down", f"{how}, so no slot will run. Start it: gatepress daemon", None))
+    if coming and daemon.alive and daemon.workers == 0:
+        needs.append(Need("down", "No worker is alive. Start one: gatepress worker", None))
+    return needs
+
+
+def _is_run_by_cron(queries: Queries, workflow: WorkflowStatus, daemon: Daemon) -> bool:
+    """Whether `--slot` ran its last slot, since any daemon was last seen. If that stops, the next
+    slot is overdue."""
+    run = next((each for each in (workflow.last, *workflow.recent) if each and each.slot), None)
+    if not run or (daemon.last_seen and run.started_at < clock.stamp(daemon.last_seen)):
+        return False
+    start = journal.first_event(queries.store.root / workflow.key / run.run_id)
+    # Only a person or a program asks for a run. A daemon's has no requester.
+    kinds = ("schedule",) if daemon.last_seen else ("schedule", "manual")
+    return bool(start and start.requester and start.trigger.kind in kinds)
