@@ -9,6 +9,7 @@ from gatepress.engine.context import RunContext
 from gatepress.files import MIB, short_hash
 from gatepress.git import bundle
 from gatepress.git.changes import Change
+from gatepress.preview.snapshot import NAME, Snapshot
 from gatepress.text.secret_values import as_read
 from gatepress.trace import backend, events
 
@@ -63,10 +64,9 @@ def save_preview(run: RunContext) -> None:
     A run that goes from its checks to its push does not come here between, and so stores none.
     """
     site = run.workspace.site
-    if not site or run.plan.replay or not any(run.workspace.scratch.glob("preview-*")):
+    # After an edit that was taken back, the worktree's draft is no longer the run's.
+    if not site or run.plan.replay or site.draft.tree != run.state.header.scope.tree:
         return
-    from gatepress.preview.snapshot import NAME, Snapshot
-
     if snapshot := Snapshot.take(run.workspace.scratch, site.draft.tree):
         archive = snapshot.packed(run.recorder.masker, partial(_masking_misses, run))
         file = run.recorder.save_file(run.last_call.id, NAME, archive, is_text=False)

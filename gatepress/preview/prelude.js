@@ -27,7 +27,12 @@
   let timer;
   const look = () => {
     timer = null;
-    const text = document.body?.textContent ?? "";
+    let text = "";
+    const walker = document.createTreeWalker(document.body ?? document, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+      // A script may hold the whole post as data.
+      if (walker.currentNode.parentNode.nodeName != "SCRIPT") text += walker.currentNode.data;
+    }
     const shown = phrases.filter((phrase) => text.includes(phrase));
     if (2 * shown.length < phrases.length) location.replace(withoutScripts);
   };

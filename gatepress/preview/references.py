@@ -29,13 +29,13 @@ _PRELOADS: dict[str, Role] = {"style": "style", "script": "script", "font": "fon
 _DROPPED = (
     'base,meta[http-equiv="refresh" i],meta[http-equiv="content-security-policy" i],'
     'meta[name="referrer" i],link:not([rel~="stylesheet" i],[rel~="preload" i],'
-    '[rel~="modulepreload" i]),link[as="image"],link[as="fetch"]'
+    '[rel~="modulepreload" i]),link[as="image"],link[as="fetch"],noscript iframe'
 )
 _IN_SRCSET = re.compile(r"([\s,]*)(\S*[^\s,])(,|\s[^,]*|$)")
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
 _IN_CSS = re.compile(
     rf"(?is)/\*.*?(?:\*/|\Z)|\\.|(?P<set>image-set\((?:{_STRING}|\([^()]*+\)|[^()])*+\))"
-    rf"|(?P<import>@import\s*)?(?:url\(\s*(?P<url>{_STRING}|(?:[^)\\\s]|\\.)*+)\s*\)"
+    rf"|(?P<import>@import\s*)?(?:url\(\s*(?P<url>{_STRING}|(?:[^()\\\s]|\\.)*+)\s*\)"
     rf"|(?P<string>{_STRING}))"
 )
 _IN_IMAGE_SET = re.compile(rf"(?i)type\([^()]*\)|url\(\s*({_STRING}|[^)\s]*)\s*\)|({_STRING})")
@@ -43,7 +43,7 @@ _CSS_ESCAPE = re.compile(r"(?s)\\(?:([0-9A-Fa-f]{1,6})\s?|(.))")
 _FONT = re.compile(r"(?i)\.(?:woff2?|[ot]tf)(?:[?#]|$)")
 _OLD_FONT = re.compile(r"(?i)\.eot(?:[?#]|$)")
 _ADDRESS = r"""(["'`])((?:\.{0,2}/|https?://)[^"'`\s$\\]+)(?=\2)"""
-_IN_MODULE = re.compile(rf"((?:from|import\s*\(?)\s*){_ADDRESS}")
+_IN_MODULE = re.compile(rf"((?:from|import\s*+\(?)\s*+){_ADDRESS}")
 _IN_IMPORT_MAP = re.compile(rf"(:\s*){_ADDRESS}")
 
 

@@ -4,7 +4,6 @@ Their links are relative, so they work wherever they are served.
 """
 
 import io
-import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -56,18 +55,22 @@ class Snapshot(Struct):
 
     def packed(self, masker: Masker, hides_secret: Callable[[bytes], bool]) -> bytes:
         """Masking cannot see into an archive, so each member is masked first, or left out."""
+        import zipfile
+
         buffer, unsafe = io.BytesIO(), []
         with zipfile.ZipFile(buffer, "w") as archive:
             for name, content in self.files.items():
                 is_text = name.lower().endswith(_TEXT_SUFFIXES)
-                is_unsafe = masker.text(name) != name or hides_secret(content)
+                # Reading escapes in the noise of a photograph would take seconds.
+                has_escapes = is_text or b"\0" not in content
+                is_unsafe = masker.text(name) != name or (has_escapes and hides_secret(content))
                 if is_unsafe or (not is_text and masker.names and masker.found_in_file(content)):
-                    unsafe.append(name)
+                    unsafe.append(masker.text(name))
                 elif is_text:
                     archive.writestr(_FILES + name, masker.file(content), zipfile.ZIP_DEFLATED)
                 else:
                     archive.writestr(_FILES + name, content)
-            pages = [page for page in self.contents.pages if page.file not in unsafe]
+            pages = [page for page in self.contents.pages if masker.text(page.file) not in unsafe]
             for page in pages:
                 page.phrases = self._still_there(page, masker)
             notes = self.contents.notes + [f"Left out for a secret: {listed(unsafe)}."] * bool(
@@ -90,6 +93,8 @@ class Archive:
     """Reads one member at a time. Raises OSError or ValueError if it is damaged."""
 
     def __init__(self, file: Path) -> None:
+        import zipfile
+
         try:
             self._zip = zipfile.ZipFile(file)
         except (zipfile.BadZipFile, NotImplementedError) as error:

@@ -144,12 +144,12 @@ def test_only_the_present_draft_is_shown(site):
 
 
 def test_no_secret_is_stored_in_the_archive(site):
-    secret = "c0ffee5eed71Zq/+Wk9Fh8Lm2"
+    secret = "c0ffee5eed71Zq?+Wk9Fh8Lm2"
     escaped = "".join(f"\\u{ord(each):04x}" for each in secret)
     head = '<script src="/plain.js"></script><script src="/escaped.js"></script>'
     static = {"plain.js": f'key = "{secret}"', "escaped.js": f'key = "{escaped}"'}
     static |= {"key.png": RED + secret.encode(), "a.png": BLUE}
-    head += f'<meta name=key content="{secret}">'
+    head += f'<meta name=key content="{secret}"><style>a{{top:url(/{secret})}}</style>'
     body = '<img src="/key.png"><img src="/a.png">'
     building(site, body, head=head, static=static, secrets=["KEY"])
     run = site.run("--dry-run", env={"KEY": secret}).ended("dry_run")
@@ -174,6 +174,15 @@ def test_what_is_too_large_is_left_out_and_named(site):
     assert note.endswith("25 MiB in all, 500 files): big.png, 2.mp4.")
     assert note in get(preview, PREFIX)[2].decode()
     assert archives(run)[0].stat().st_size < 25 * MIB
+
+
+def test_other_sites_files_keep_their_address_and_their_frames_are_named(site):
+    body = '<img src="//cdn.invalid/a.png"><img src="/_image?href=https://cdn.invalid/b.png">'
+    body += '<iframe src="https://video.invalid/1"></iframe>'
+    preview = Preview.of(building(site, body).run("--dry-run").folder)
+    sources = re.findall('<img src="(.*?)"', shown(preview))
+    assert sources == ["https://cdn.invalid/a.png", "https://cdn.invalid/b.png"]
+    assert preview.notes == ["Not shown, since it is another site's: https://video.invalid/1."]
 
 
 def test_a_damaged_archive_gives_markdown_and_says_so(site):
@@ -386,8 +395,9 @@ def test_a_drafts_script_can_neither_read_nor_post_to_the_host(site, server, bro
 
 @pytest.mark.needs("chromium")
 def test_a_page_whose_router_removes_the_post_is_shown_without_scripts(site, browser):
-    router = "<script>onload = () => document.body.replaceChildren('Not found')</script>"
-    frame = browser(building(site, head=router).run("--dry-run"))
+    router = "<script>onload = () => document.body.replaceChildren('Not found', data)</script>"
+    data = f'<script id=data type="application/json">"{NEW}"</script>'
+    frame = browser(building(site, data, head=router).run("--dry-run"))
     frame.wait_for_url("**/no-scripts/**")
     expect(frame.locator("body")).to_contain_text(NEW)
 

@@ -3,7 +3,7 @@
 import heapq
 import posixpath
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, get_args
@@ -37,8 +37,11 @@ class Capture:
     `served_by_host` are paths that the build lacks and the live site has.
     """
 
-    def __init__(self, build: Build, served_by_host: Collection[str]) -> None:
-        self._build, self._served_by_host = build, served_by_host
+    def __init__(
+        self, build: Build, served_by_host: Collection[str], mask: Callable[[str], str]
+    ) -> None:
+        self._build, self._served_by_host, self._mask = build, served_by_host, mask
+        self._embedded: dict[str, None] = {}
         self._origin = build.url or (build.address or ("",))[0]
         self._wanted: list[tuple[int, int, str, Role]] = []
         self._order = count()
@@ -52,8 +55,7 @@ class Capture:
             *_, file, role = heapq.heappop(self._wanted)
             if file in files or file in left_out:
                 continue
-            size = (self._build.folder / file).stat().st_size
-            if size > min(room, LARGEST_FILE) or len(files) == MOST_FILES:
+            if self._size(file) > min(room, LARGEST_FILE) or len(files) == MOST_FILES:
                 left_out[file] = None
             else:
                 files[file] = self._copy(file, role)
@@ -61,8 +63,10 @@ class Capture:
         notes = []
         if left_out:
             limits = f"{LARGEST_FILE // MIB} MiB a file, {LARGEST_TOTAL // MIB} MiB in all"
-            names = listed(list(left_out))
+            names = listed(list(map(self._mask, left_out)))
             notes.append(f"Left out, beyond the limits ({limits}, {MOST_FILES} files): {names}.")
+        if self._embedded:
+            notes.append(f"Not shown, since it is another site's: {listed(list(self._embedded))}.")
         if len(posts) > MOST_PAGES:
             notes.append(f"Only the first {MOST_PAGES} of {len(posts)} built pages were kept.")
         pages = [self._describe(*each) for each in posts[:MOST_PAGES] if each[1] in files]
@@ -72,6 +76,9 @@ class Capture:
         page = self._build.page(file)
         phrases = [each.decode() for each in post.phrases if each.decode() in page.prose]
         return KeptPage(post.path, post.post.title or page.title, file, phrases)
+
+    def _size(self, file: str) -> int:
+        return (self._build.folder / file).stat().st_size
 
     def _want(self, file: str, role: Role) -> None:
         if file.isprintable():  # An archive cannot hold a name that is not UTF-8.
@@ -96,8 +103,11 @@ class Capture:
         """As `source` must write it in the preview."""
         if _NOT_A_FILE.match(url):
             return url
+        url = self._mask(url)  # Rewriting could cut a secret, which masking would then miss.
         target = self._build.resolve(source, url)
         if target.state == "elsewhere":
+            if role == "page":
+                self._embedded[url] = None
             new = target.url or url  # A browser would ask for it by HTTPS from the live site.
             return re.sub("^http:", "https:", new) if role != "link" or url[:2] == "//" else new
         if self._origin and (target.state == "outside" or target.path in self._served_by_host):
@@ -125,7 +135,7 @@ class Capture:
                 target = self._build.resolve(file, node.attributes[name] or "")
                 if target.file and target.file.endswith(".svg") and target.anchor:
                     node.attrs[name], sheets[target.file] = f"#{target.anchor}", None
-        for sheet in sheets:
+        for sheet in (each for each in sheets if self._size(each) <= MIB):
             hidden = b'<div aria-hidden="true" style="position:fixed;height:0;overflow:hidden">'
             holder = LexborHTMLParser(hidden + self._build.read(sheet)).css_first("div")
             if holder and tree.body:

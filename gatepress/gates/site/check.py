@@ -199,7 +199,7 @@ def _keep_for_preview(
     """The engine stores it only if the run ends without a push. It never changes the verdict."""
     if judged and step.site:
         with suppress(OSError, ValueError):
-            capture = Capture(build, report.evidence["served_by_host"])
+            capture = Capture(build, report.evidence["served_by_host"], step.call.masker.text)
             snapshot = capture.of([(post, match.file) for post, match in judged])
             snapshot.stage(step.scratch, step.site.draft.tree)
 
