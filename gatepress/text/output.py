@@ -1,4 +1,4 @@
-"""Finds the line of a command's output that says why it failed."""
+"""A command's output as a person reads it, and the line that says why it failed."""
 
 import re
 
@@ -15,6 +15,15 @@ _ONLY_SUMS_UP = re.compile(
 )
 _IS_ERROR = re.compile(r"(?i)^\W*(?:error|fatal)\b|\b\w*(?:error|exception|fatal)\b[^:\s]{,12}: \S")
 _IS_WARNING = re.compile(r"(?i)\bwarn(?:ing)?\b|deprecat")
+# A stack's frames, a warning, and the closing words of Hugo and Pelican.
+_SAYS_NO_CAUSE = re.compile(
+    r"(?i)^(?:\[\w+\]\s+)?(?:at .*:\d+:\d+\)?$|from \S+:\d+:in )|^\W*warn"
+    r"|logged \d+ error|warning or error encountered"
+)
+_FAILS_ON_WARNINGS = re.compile(r"(?i)warnings? in strict mode|too many warnings")
+_SETS_A_MODE = re.compile(r"\x1b(?:[()][0-9A-B]|[78=>])")
+_WORKTREE = re.compile(r"""(?<![^\s"'(\[=])(?:file://)?/[^\s"']*/gatepress-[0-9a-f]{12}/""")
+_LONGEST_LINE = 2000
 
 
 def likeliest_error(output: str) -> str:
@@ -35,13 +44,27 @@ def likeliest_error(output: str) -> str:
     )
 
 
+def readable(output: str) -> str:
+    """Without what is meant for a terminal."""
+    return printable(_SETS_A_MODE.sub("", output))
+
+
+def without_worktree(text: str) -> str:
+    """Paths as the site has them. The worktree's own would fill a summary."""
+    return _WORKTREE.sub("", text)
+
+
 def error_line(output: str) -> str:
     """For a summary. Among a whole log, only a line that calls itself an error will do."""
-    lines = [line.strip() for line in printable(output).split("\n") if line.strip()]
-    errors = [line for line in lines if _IS_ERROR.search(line) and not _ONLY_SUMS_UP.search(line)]
+    whole = readable(output).split("\n")
+    lines = [without_worktree(line.strip()[:_LONGEST_LINE]) for line in whole if line.strip()]
+    own = [line for line in lines if not _SAYS_NO_CAUSE.search(line)]
+    errors = [line for line in own if _IS_ERROR.search(line) and not _ONLY_SUMS_UP.search(line)]
+    if not errors and any(map(_FAILS_ON_WARNINGS.search, lines[-5:])):
+        errors = [line for line in lines if _IS_WARNING.search(line)]
     if not errors:
         return likeliest_error(
-            "\n".join(line for line in lines[-30:] if not _IS_WARNING.search(line))
+            "\n".join(line for line in own[-30:] if not _IS_WARNING.search(line))
         ) or "".join(lines[-1:])
     # A traceback ends in its error, and a compiler begins with it.
     return errors[-1] if "Traceback (most recent call last):" in lines else errors[0]

@@ -21,8 +21,9 @@ from gatepress.trace import journal, messages, store
 from gatepress.trace.events import Event
 from gatepress.trace.messages import Message
 from gatepress.trace.model import Outcome, Trace
-from gatepress.web.guard import HttpError, body_of
+from gatepress.web.auth import requester_in_header
 from gatepress.web.openapi import Operation
+from gatepress.web.requests import HttpError, body_of
 from gatepress.web.streams import Streams
 from gatepress.workflow import loader
 
@@ -190,8 +191,9 @@ class Api:
         async def act(request: Request) -> Response:
             shape, run = body_of_action(action), request.path_params["run_id"]
             given = msgspec.structs.asdict(await _body(request, shape)) if shape else {}
+            who = requester_in_header(request)
             return _started(
-                await run_in_threadpool(start_action, self._queries, action, run, given)
+                await run_in_threadpool(start_action, self._queries, action, run, who, given)
             )
 
         return act
@@ -203,9 +205,8 @@ def start_run(queries: Queries, key: str, **arguments: Any) -> str:
 
 
 def start_action(
-    queries: Queries, action: type[commands.Action], run: str, given: dict[str, Any]
+    queries: Queries, action: type[commands.Action], run: str, requester: str, given: dict[str, Any]
 ) -> str:
-    requester = "a holder of the server's token"
     return executor.start(action.on(queries.project, queries.find_run(run), requester, **given))
 
 

@@ -18,8 +18,11 @@ from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.api import Api, as_json
-from gatepress.web.guard import Auth, Guard, HttpError
+from gatepress.web.auth import Auth
+from gatepress.web.forms import Forms
+from gatepress.web.guard import Guard
 from gatepress.web.pages import Pages
+from gatepress.web.requests import HttpError
 from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
 
@@ -55,20 +58,14 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
         if path.startswith(_FOR_PROGRAMS):
             response = as_json(openapi.Problem(text), status)
         else:
-            template = "sign_in.html" if status == 401 else "refusal.html"
-            response = pages.page(
-                request,
-                template,
-                status,
-                message=text,
-                then=path if request.method == "GET" else path.rpartition("/")[0],
-            )
+            response = pages.refusal(request, status, text)
         response.headers.update(headers | ({"www-authenticate": "Bearer"} if status == 401 else {}))
         return response
 
     routes = [
         *(Route(each.path, each.handler, methods=[each.method]) for each in api.operations),
         *pages.routes,
+        *Forms(queries, auth).routes,
         Route("/openapi.json", lambda _: as_json(document)),
         Route("/healthz", lambda _: as_json({"status": "ok"})),
         Route("/metrics", measure),

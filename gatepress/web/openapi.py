@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import __version__
+from gatepress.web.auth import NAME_HEADER
 
 _REFUSALS = {
     "400": "The request is malformed.",
@@ -117,6 +118,16 @@ def _parameters(operation: Operation) -> list[dict[str, Any]]:
             found.append(
                 {"name": name, "in": "query", "description": description, "schema": given[0]}
             )
+    if operation.method == "POST":
+        about = "Who asks, for the record. UTF-8, which may be percent-encoded."
+        found.append(
+            {
+                "name": NAME_HEADER,
+                "in": "header",
+                "description": about,
+                "schema": {"type": "string"},
+            }
+        )
     if operation.gives is None:
         found.append(
             {"name": "Last-Event-ID", "in": "header", "schema": {"type": "integer", "minimum": 0}}

@@ -252,7 +252,7 @@ def test_running_again_keeps_the_variables_and_odd_traces_still_show(site):
     file = run.folder / "trace.json"
     file.write_text(file.read_text().replace(run.trace["started_at"], "x"))
     page = served.get(f"/runs/{run_id}").text
-    assert ('"file">content/한글 글.md' in page, "<dt>post_name" in page, "Run again" in page) == (
+    assert ("<code>content/한글 글.md" in page, "<dt>post_name" in page, "Run again" in page) == (
         True,
         True,
         False,

@@ -8,7 +8,8 @@ import yaml
 
 from gatepress.trace import journal, messages
 from gatepress.trace.model import Trace
-from gatepress.web.views.attachments import diff_lines, excerpt
+from gatepress.web.views.attachments import excerpt
+from gatepress.web.views.draft import diff_lines
 
 _MAX_COMPARED = 100_000
 
@@ -22,7 +23,7 @@ def changes(
     for name in (name for name in new if name in old):
         was, now = (each[name][:_MAX_COMPARED].splitlines() for each in (old, new))
         lines = difflib.unified_diff(was, now, lineterm="", n=2)
-        found[name] = diff_lines(text) if (text := "\n".join(list(lines)[2:])) else []
+        found[name] = diff_lines(list(lines)[2:])
     return found
 
 

@@ -2,27 +2,34 @@
 
 import functools
 import re
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from gatepress import clock
 from gatepress.text.durations import format_duration
+from gatepress.text.schedules import zone_named
 from gatepress.text.wording import counted, dollars, printable, shortened
+from gatepress.web.views import wording
 
 HOME = Path(__file__).parents[1]
 # A tone is a colour and a sign of its own, so that colour is never the only signal.
 _TONES = {
     **dict.fromkeys(("pass", "success", "no_change", "verified", "done", "dry_run"), "good"),
-    **dict.fromkeys(("fail", "failed", "reverted", "rejected", "denied"), "bad"),
+    **dict.fromkeys(("fail", "failed", "reverted", "denied"), "bad"),
     **dict.fromkeys(
         ("warn", "error", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
     ),
     "waiting": "wait",
     "running": "busy",
 }
+_TIME = re.compile(
+    r"(?<![\w/=-])(?<!--slot )\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)(?![\w/])"
+)
 _SIGNS = {"good": "✓", "bad": "✕", "doubt": "!", "wait": "?", "busy": "▸", "idle": "\u2013"}
 
 
@@ -50,6 +57,25 @@ def _ago(time: str) -> str:
 
 def _local(time: str, zone: tzinfo, pattern: str = "%a %d %b %Y, %H:%M %Z") -> str:
     return datetime.fromisoformat(time).astimezone(zone).strftime(pattern)
+
+
+def _in_zone(text: str, zone: tzinfo) -> str:
+    """A record's sentences have their times in UTC. One in a command stays as it is typed."""
+
+    def local(found: re.Match[str]) -> str:
+        with suppress(ValueError, OverflowError):
+            return _local(found[0], zone)
+        return found[0]
+
+    return _TIME.sub(local, text)
+
+
+def _prose(text: str, zone: tzinfo) -> Markup:
+    pieces = re.split(r"`([^`\n]+)`", _shown(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if at % 2 else _in_zone(piece, zone)
+        for at, piece in enumerate(pieces)
+    )
 
 
 def _shown(value: Any) -> Any:
@@ -80,7 +106,13 @@ def _environment() -> jinja2.Environment:
         "short": shortened,
         "counted": counted,
         "dollars": dollars,
+        "prose": _prose,
+        "zone": zone_named,
+        "as_typed": escape,  # Past `_shown`, since a form must send back what it was given.
+        "ending": wording.ending,
+        "told": wording.told,
     }
+    environment.tests["time"] = lambda text: isinstance(text, str) and bool(_TIME.fullmatch(text))
     environment.tests["web_address"] = lambda text: (
         isinstance(text, str) and bool(re.fullmatch(r"https?://[^\s*]+", text))
     )

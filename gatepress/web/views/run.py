@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,12 @@ from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.files import MIB
 from gatepress.text.schedules import zone_named
+from gatepress.text.wording import shortened
 from gatepress.trace import events, journal, messages, store, tool_calls
 from gatepress.trace.model import Artifact, Attempt, ToolCall, Trace
-from gatepress.trace.state import ActionName, RunState
+from gatepress.trace.state import ActionName, RunState, Status
 from gatepress.trace.usage import usage_of
-from gatepress.web.views import attachments, rendering
+from gatepress.web.views import attachments, draft, logs, rendering
 from gatepress.web.views.attachments import Excerpt
 
 _LOG_SHOWN = 32 * 1024
@@ -55,6 +56,11 @@ class Work(Struct):
     tally: str
     calls: list[ToolCall]
     left_out: int
+
+
+class Link(Struct):
+    url: str
+    title: str
 
 
 class RunView:
@@ -139,15 +145,96 @@ class RunView:
     def conversation(self) -> list[messages.Message]:
         return [] if self.shared else messages.read(self.folder)
 
+    @property
+    def is_in_review(self) -> bool:
+        return not self.shared and "approve" in self.actions
+
+    @property
+    def is_unpublished_draft(self) -> bool:
+        return self.trace.outcome not in ("running", "success") and bool(self.trace.scope.files)
+
     @cached_property
-    def diff(self) -> tuple[Artifact, list[tuple[str, str]]] | None:
-        drafts = [
-            each
-            for each in self.artifacts.values()
-            if each.kind == "patch" and not each.path_or_url.endswith("revert.patch")
-        ]
-        found = attachments.excerpt(self.folder, drafts[-1].path_or_url, MIB) if drafts else None
-        return (drafts[-1], attachments.diff_lines(found.text)) if found else None
+    def patch(self) -> Artifact | None:
+        """Without a journal, only its name tells the draft from a patch that a step attached."""
+        named = (each for each in self.trace.artifacts if each.path_or_url.endswith("-draft.patch"))
+        found = self.state.patch if self.state else next(reversed(list(named)), None)
+        return found if found and found.path_or_url in self.artifacts else None
+
+    @cached_property
+    def files(self) -> list[draft.File]:
+        scope = (self.state.header if self.state else self.trace).scope
+        # While it works, the last patch may be of an earlier draft.
+        patch = None if self.trace.outcome == "running" else self.patch
+        return draft.files_of(self.folder, patch, scope.files)
+
+    @cached_property
+    def cause(self) -> logs.Cause | None:
+        failing = self.failing if self.trace.outcome in ("failed", "reverted") else None
+        return logs.cause_of(self.folder, failing) if failing and not self.shared else None
+
+    @property
+    def summary_less_cause(self) -> str:
+        """Such as "build failed, and nothing was pushed", for under the cause itself."""
+        summary, failure = self.trace.summary, self.trace.failure
+        return summary.replace(f": {shortened(failure.message, 300)}", ".") if failure else summary
+
+    @property
+    def is_a_persons_decision(self) -> bool:
+        """A cancel that came after a push leaves something to look at."""
+        return self.trace.outcome == "cancelled" and not Status.of(self.trace).may_have_pushed
+
+    @cached_property
+    def live(self) -> list[Link]:
+        """The pages that probes saw: the posts' own, if those are known."""
+        trace = self.trace
+        if trace.outcome != "success" or trace.reverts or not Status.of(trace).pushed:
+            return []
+        seen: dict[str, Link] = {}
+        own = set()
+        for each in (each for each in trace.last_attempts() if each.result == "pass"):
+            url, status = each.evidence.get("url"), each.evidence.get("status")
+            if each.phase == "probes" and isinstance(url, str) and status in (200, None):
+                seen[url] = Link(url, str(each.evidence.get("title") or ""))
+            elif isinstance(pages := each.evidence.get("pages"), list):
+                own |= {str(page.get("url")) for page in pages if isinstance(page, dict)}
+        return [seen[url] for url in seen if url in own] or list(seen.values())
+
+    @property
+    def approver(self) -> str | None:
+        answers = (each for each in reversed(self.history) if isinstance(each, events.Reviewed))
+        last = next(answers, None)
+        return last.reviewer if last and last.approved and not self.is_in_review else None
+
+    @cached_property
+    def last_checks(self) -> list[Attempt]:
+        """Those that judged the draft which waits: a refused edit's came later."""
+        asked = max(
+            (e.seq for e in self.history if isinstance(e, events.ReviewRequested)), default=0
+        )
+        undone, since_edit = set[str](), set[str]()
+        for event in self.history:
+            if isinstance(event, events.CallStarted):
+                (since_edit if event.seq < asked else undone).add(event.call_id)
+            elif isinstance(event, events.Edited):
+                since_edit = set()
+            elif isinstance(event, events.EditRefused):
+                undone |= since_edit
+        checks = (each for each in self.steps("checks") if each.call_id not in undone)
+        return list({(each.name, each.item): each for each in checks}.values())
+
+    @property
+    def earlier_checks(self) -> list[Attempt]:
+        last = {each.call_id for each in self.last_checks}
+        return [each for each in self.steps("checks") if each.call_id not in last]
+
+    @property
+    def at_work(self) -> Attempt | None:
+        return next((each for each in reversed(self.trace.steps) if not each.result), None)
+
+    @property
+    def minutes_from_utc(self) -> int:
+        offset = datetime.fromisoformat(self.trace.started_at).astimezone(self.zone).utcoffset()
+        return int(offset.total_seconds() // 60) if offset else 0
 
     @cached_property
     def timeline(self) -> list[Bar]:
@@ -200,10 +287,12 @@ class RunView:
         """Of a step that has not ended, whose evidence has no tail yet."""
         if self.shared or "unfinished_since" not in attempt.evidence:
             return None
-        logs = store.logs_of(self.folder, attempt.call_id)
+        files = store.logs_of(self.folder, attempt.call_id)
         return (
-            attachments.excerpt(self.folder, f"artifacts/{logs[0].name}", _LOG_SHOWN, from_end=True)
-            if logs
+            attachments.excerpt(
+                self.folder, f"artifacts/{files[0].name}", _LOG_SHOWN, from_end=True
+            )
+            if files
             else None
         )
 
@@ -243,6 +332,7 @@ def self_contained(folder: Path) -> str:
         visitor=None,
         earlier=None,
         changes={},
+        file_error=None,
     )
 
 

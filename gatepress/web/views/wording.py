@@ -1,0 +1,31 @@
+"""A run's ending, in an editor's words."""
+
+import re
+from typing import Protocol
+
+_BEFORE_A_PUSH = re.compile(r"Cancelled at .*?, and nothing was pushed: (.+)", re.DOTALL)
+_REJECTED = re.compile(r"Cancelled at [^:]*: .*? rejected it[.:]")
+
+
+class Ended(Protocol):
+    """A trace, its summary in a list, or a need."""
+
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def summary(self) -> str: ...
+
+
+def ending(run: Ended) -> str:
+    return (
+        "rejected" if run.outcome == "cancelled" and _REJECTED.match(run.summary) else run.outcome
+    )
+
+
+def told(run: Ended) -> str:
+    """Less what is meant for a terminal. What a person decided begins with that person."""
+    if run.outcome == "cancelled" and (found := _BEFORE_A_PUSH.match(run.summary)):
+        return f"{re.sub('^a holder', 'A holder', found[1])} Nothing was pushed."
+    if run.outcome == "waiting":
+        return re.sub(r": see `gatepress show \S+`| of the patch \w+", "", run.summary)
+    return run.summary
