@@ -408,3 +408,18 @@ def test_markdown_runs_no_script(site, browser):
     frame = browser(drafting(site, {POST: text, "content/a.png": RED}).run("--dry-run"))
     assert frame.evaluate("document.images[0].naturalWidth") == 40
     assert (PROSE in frame.inner_text("body"), "Ran" in frame.inner_text("body")) == (True, False)
+
+
+def test_an_edit_is_shown_unless_it_was_taken_back(site):
+    building(site, review="manual")
+    folder = site.run().ended("waiting", 4).folder
+
+    def edit(body):
+        write(site.root, {"edit.md": post("Ships", f"<p>{NEW}</p>\n{body}")})
+        site.gatepress("edit", "last", SHIPS, "--from", site.root / "edit.md")
+        assert (preview := Preview.of(folder)).is_built
+        return shown(preview)
+
+    assert "Mended" in edit("Mended")
+    page = edit('<a href="/nowhere/">Broken</a>')
+    assert ("Mended" in page, "Broken" in page) == (True, False)
