@@ -417,7 +417,8 @@ def test_an_edit_is_shown_unless_it_was_taken_back(site):
     def edit(body):
         write(site.root, {"edit.md": post("Ships", f"<p>{NEW}</p>\n{body}")})
         site.gatepress("edit", "last", SHIPS, "--from", site.root / "edit.md")
-        assert (preview := Preview.of(folder)).is_built
+        preview = Preview.of(folder)
+        assert preview.is_built
         return shown(preview)
 
     assert "Mended" in edit("Mended")
