@@ -15,6 +15,7 @@ USUAL = [
     "commands",
     "growth",
     "content",
+    "calendar",
     "sites",
     "agents",
     "history",

@@ -11,6 +11,7 @@ from gatepress.trace.model import Effect, EffectStatus
 from gatepress.workflow.model import Step
 
 _IN_DOUBT = "Look at the service, and announce it by hand if it is not there."
+_ASK_AGAIN = "The service drops a repeat, so before you announce it by hand: gatepress resume"
 
 
 def record(run: RunContext, step: Step, item: int | None, status: EffectStatus) -> None:
@@ -41,7 +42,8 @@ def send_once(
         record(run, step, item, "done")
     elif earlier == "unknown" or _may_have_arrived(verdict):
         is_final = verdict.is_final or not kind.idempotent_for
-        return replace(verdict, result="inconclusive", remedy=_IN_DOUBT, is_final=is_final)
+        remedy = f"{_ASK_AGAIN} {run.id}" if kind.idempotent_for else _IN_DOUBT
+        return replace(verdict, result="inconclusive", remedy=remedy, is_final=is_final)
     else:
         record(run, step, item, "failed" if verdict.stops else "rejected")
     return verdict

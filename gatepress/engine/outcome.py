@@ -200,9 +200,9 @@ def _announced(trace: Trace) -> str:
         cause = shortened(last[name].state_change.after) if name in last else ""
         said.append(sentence(f"{name} was not sent: {cause}"))
     if unknown:
-        said.append(f"{listed(unknown)} may not have been sent: look at the service.")
-    if failed:
-        said.append(f"To send what failed: gatepress resume {trace.run_id}")
+        said.append(f"{listed(unknown)} may not have been sent.")
+    if failed or unknown:
+        said.append(f"To send what can safely be sent: gatepress resume {trace.run_id}")
     why_not = (shortened(each.state_change.after) for each in last.values())
     return f" {' '.join(said) or 'Nothing was announced. ' + next(why_not, '')}".rstrip()
 

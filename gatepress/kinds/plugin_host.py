@@ -61,6 +61,7 @@ def guarded(kind: type[Kind], label: str, origin: dict[str, str]) -> type[Kind]:
                 verdict = Verdict(
                     "fail",
                     late,
+                    {"timed_out": True},
                     remedy="Raise the step's `timeout`.",
                     recoverability="safe_to_retry",
                 )
@@ -116,6 +117,7 @@ def _plain(verdict: object, label: str) -> Verdict:
             f"What the plug-in {label} returned cannot be used: {error}.",
             'Return Verdict("pass", "What was found."), with plain data in it.',
             point="tool_execution",
+            evidence={"traceback": "".join(traceback.format_exception(error))},
         ) from None
 
 

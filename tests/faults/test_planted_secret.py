@@ -120,6 +120,11 @@ class World:
         return {
             "/data": data({SECRET: ECHO}),
             "/feed": rss(story),
+            "/api/v1/statuses": data({"id": "1", "url": f"https://toot.example/?{IN_URL}"}),
+            "/xrpc/com.atproto.server.createSession": data(
+                {"did": "did:plc:a", "accessJwt": "j.w.t"}
+            ),
+            "/xrpc/com.atproto.repo.createRecord": data({"uri": ECHO}),
             "/version": Reply(f"{self.site.tip} {ECHO}"),
             "/v1/chat/completions": completion(json.dumps({"verdict": "pass", "reasons": [ECHO]})),
         }.get(request.path.partition("?")[0], page(html.escape(ECHO), html.escape(SECRET)))
@@ -142,6 +147,7 @@ class World:
         turn = f"key = os.environ['KEY']; sh({SAY!r}); call('read', key, dict(path=key))"
         turn += "; error = dict(code=1, message=key)" * failing
         drafter = agent(self.site, turn, prompt="prompt.j2", on_empty="continue")
+        social = {"api_url": self.web.url, "text": "New"}
         probes = ("page", "browser") if browser else ("page",)
         kinds = {
             "setup": [("command", command | {"cache": [".gitignore"]})],
@@ -175,6 +181,17 @@ class World:
             "probes": [
                 ("command", command),
                 *((uses, asking("/moved", title="{{ env.KEY }}")) for uses in probes),
+            ],
+            "announce": [
+                ("command", command),
+                ("mastodon", social | {"token_env": "KEY"}),
+                ("bluesky", social | {"handle": "notes.example", "password_env": "KEY"}),
+                ("apprise", {"url_env": "CHAT", "text": "New"}),
+                ("webhook", asking("/hook", json={"text": "New"})),
+                (
+                    "indexnow",
+                    {"api_url": asking("/now")["url"], "urls": [self.web.url], "key": "k" * 8},
+                ),
             ],
         }
         hurried = {"timeout": "200ms", "interval": "1s"} if failing else {}
@@ -255,6 +272,8 @@ def served(site, run):
 
 def kinds_that_did_not(result, run):
     ours = [each for each in run.trace["steps"] if re.search(r"_\d+$", each["name"])]
+    if run.outcome == "failed":
+        ours = [each for each in ours if each["phase"] != "announce"]
     assert ours
     return {each["name"]: each["state_change"] for each in ours if each["result"] != result}
 
@@ -289,6 +308,14 @@ def test_when_every_kind_fails(site, world, trouble):
     assert kinds_that_did_not("warn", run) == {}
     places = everywhere(site, run) | served(site, run) if thorough else files_in(site.project)
     assert_clean(places | {"printed": run.out + run.err} | world.heard())
+
+
+@pytest.mark.parametrize("trouble", TROUBLES)
+def test_when_every_announcement_fails(site, world, trouble):
+    world.trouble, steps = TROUBLES[trouble], world.steps(failing=True)["announce"]
+    run = site.workflow(probes=[step("seen", "true")], announce=steps).run(env=world.env)
+    assert "skipped" not in [run.results(each["name"])[-1] for each in steps]
+    assert_clean(files_in(site.project) | {"printed": run.ended("success").out + run.err})
 
 
 def test_when_every_deploy_fails_and_says_why(site, world):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness.hosts import Reply, page
-from harness.sites import POST, Hold, Site, git, step
+from harness.sites import POST, Hold, Site, git, step, write
 
 
 def announcing(site, server, *announce, **keys):
@@ -105,6 +105,22 @@ def test_one_of_unknown_fate_is_reported_and_never_repeated(site, server):
     slow = step("tell", f"echo tell >> {site.root}/told; sleep 30", timeout="1s", retries=2)
     run = announcing(site, server, slow).run().ended("success")
     assert "tell may not have been sent" in run.trace["summary"]
+    site.gatepress("resume", "last", "--json").ended("success")
+    assert told(site) == ["tell"]
+
+
+@pytest.mark.parametrize("ending", ["time.sleep(30)", "return None", "1 / 0"])
+def test_a_plug_in_that_broke_after_sending_is_not_repeated(site, server, ending):
+    source = f"""import time
+from gatepress.plugin import Kind
+class Tell(Kind):
+    def run(self, step):
+        with open("{site.root}/told", "a") as stream:
+            stream.write("tell\\n")
+        {ending}
+"""
+    write(site.project, {"jobs/tell.py": source})
+    announcing(site, server, {"name": "tell", "uses": "tell", "timeout": "1s"}).run()
     site.gatepress("resume", "last", "--json").ended("success")
     assert told(site) == ["tell"]
 
