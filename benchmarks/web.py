@@ -7,7 +7,7 @@ import time
 from datetime import datetime
 from statistics import median, quantiles
 
-from harness.nights import night
+from harness.nights import night, nightly
 from harness.serving import Served
 from harness.sites import Hold, Site, step
 
@@ -59,18 +59,32 @@ def _delays(pieces, released):
 
 def pages(site):
     """Each page is asked for just after a run, when the index has something to take in."""
-    served = Served(site)
-    times = {path: [] for path in ("/", "/workflows/post", "/runs/ID", "/api/runs", "/metrics")}
+    served = Served(nightly(site, schedule="0 4 * * *"))
+    paths = ("/", "/calendar", "/calendar?days=91", "/workflows/post", "/runs/ID")
+    times = {path: [] for path in (*paths, "/api/runs", "/metrics")}
     for number in range(6):
         for path, taken in times.items():
             run_id = night(site, f"{number} {path}").json["run_id"]
-            began = time.perf_counter()
-            assert served.get(path.replace("ID", run_id)).status == 200
-            taken.append((time.perf_counter() - began) * 1000)
+            taken.append(_milliseconds(served, path.replace("ID", run_id)))
+    nightly(site, schedule="0 4 * * *", review="manual")
+    for number in range(6):
+        path = f"/runs/{night(site, f'Draft {number}').json['run_id']}"
+        for name, address in (("/runs/ID, in review", path), ("/runs/ID/edit", f"{path}/edit")):
+            times.setdefault(name, []).append(_milliseconds(served, address))
+        frame = served.page(path).css_first("iframe").attributes["src"]
+        times.setdefault("/preview/…", []).append(_milliseconds(served, frame))
+        site.gatepress("cancel", "last")
     site.close()
-    for path, taken in times.items():
+    for name, taken in times.items():
+        path, comma, state = name.partition(",")
         yield (
-            f"`GET {path}` at 100,000 traces",
+            f"`GET {path}`{comma}{state}{comma} at 100,000 traces",
             f"{median(taken):.0f} ms (the first: {taken[0]:.0f} ms)",
             "200 ms",
         )
+
+
+def _milliseconds(served, path):
+    began = time.perf_counter()
+    assert served.get(path).status == 200
+    return (time.perf_counter() - began) * 1000

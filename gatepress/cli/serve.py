@@ -71,6 +71,7 @@ def beside_the_daemon(file: Path, where: str, names: tuple[str, ...]) -> Iterato
         if isinstance(port, str):
             raise UsageError(port)
         settings.port = port
+        settings.offer_links()
         output.say(_greeting(settings), to_stderr=True)
         yield
     finally:

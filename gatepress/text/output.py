@@ -23,6 +23,8 @@ _SAYS_NO_CAUSE = re.compile(
 _FAILS_ON_WARNINGS = re.compile(r"(?i)warnings? in strict mode|too many warnings")
 _SETS_A_MODE = re.compile(r"\x1b(?:[()][0-9A-B]|[78=>])")
 _WORKTREE = re.compile(r"""(?<![^\s"'(\[=])(?:file://)?/[^\s"']*/gatepress-[0-9a-f]{12}/""")
+# Hugo names each stage that it was in before it comes to the file.
+_PREAMBLE = re.compile(r'(?i)^error:? error building site: [^"]*?(?=(?:render of )?"[^"]+\.\w)')
 _LONGEST_LINE = 2000
 
 
@@ -67,4 +69,4 @@ def error_line(output: str) -> str:
             "\n".join(line for line in own[-30:] if not _IS_WARNING.search(line))
         ) or "".join(lines[-1:])
     # A traceback ends in its error, and a compiler begins with it.
-    return errors[-1] if "Traceback (most recent call last):" in lines else errors[0]
+    return _PREAMBLE.sub("", errors[-1 if "Traceback (most recent call last):" in lines else 0])

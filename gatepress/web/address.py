@@ -15,7 +15,10 @@ USUAL = "127.0.0.1:8640"
 
 
 class Settings(Struct):
-    """`names` are further names that it is reached by, as through a proxy."""
+    """`names` are further names that it is reached by, as through a proxy.
+
+    `named_url` is the first of them, as an address.
+    """
 
     file: str
     host: str
@@ -23,6 +26,7 @@ class Settings(Struct):
     token: str
     token_is_given: bool
     names: list[str]
+    named_url: str | None = None
 
     @property
     def is_private(self) -> bool:
@@ -37,6 +41,13 @@ class Settings(Struct):
     def sign_in(self) -> str | None:
         """A token of the user's own is never printed."""
         return None if self.token_is_given else f"{self.url}?token={self.token}"
+
+    def offer_links(self) -> None:
+        """Runs that start from this process then link to the page in their notifications."""
+        url = self.url
+        if self.host in ("0.0.0.0", "::"):
+            url = f"http://{socket.gethostname()}:{self.port}"
+        os.environ.setdefault("GATEPRESS_URL", (self.named_url or url).rstrip("/"))
 
     def answers_to(self, header: str) -> bool:
         """A foreign name that resolves to this machine is how another site would read ours."""
@@ -64,9 +75,9 @@ def settings_for(file: str, address: str, names: tuple[str, ...]) -> Settings:
         )
     host = found[1] or found[2] or "127.0.0.1"
     bare = [re.sub(r"^https?://|(:\d+)?/?$", "", name.lower()) for name in names]
-    return Settings(
-        file, host, int(found[3]), given or secrets.token_urlsafe(24), bool(given), bare
-    )
+    url = next((name if "://" in name else f"https://{name}" for name in names), None)
+    token = given or secrets.token_urlsafe(24)
+    return Settings(file, host, int(found[3]), token, bool(given), bare, url)
 
 
 def listen(settings: Settings) -> socket.socket:

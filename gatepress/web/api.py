@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -12,18 +13,26 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from gatepress.engine.forecast import Forecast, Slot
+from gatepress.engine.plan import Plan
 from gatepress.errors import BlastRadius, FailurePoint, Recoverability
+from gatepress.files import MIB
 from gatepress.history import status
 from gatepress.history.tables import Summary
-from gatepress.service import commands, executor
+from gatepress.kinds.outlook import Stuck
+from gatepress.process.stop import Stop
+from gatepress.service import calendar, commands, executor
+from gatepress.service.actions import ACTIONS, Action, Edit
 from gatepress.service.queries import Queries
+from gatepress.service.status import Overview, overview
+from gatepress.service.steering import CONTROLS, Control, Steered
 from gatepress.trace import journal, messages, store
 from gatepress.trace.events import Event
 from gatepress.trace.messages import Message
 from gatepress.trace.model import Outcome, Trace
 from gatepress.web.auth import requester_in_header
 from gatepress.web.openapi import Operation
-from gatepress.web.requests import HttpError, body_of
+from gatepress.web.requests import BODY_LIMIT, HttpError, body_of
 from gatepress.web.streams import Streams
 from gatepress.workflow import loader
 
@@ -54,6 +63,30 @@ class Start(Struct, forbid_unknown_fields=True):
     dry_run: Annotated[bool, _about("Stop after the commit's hooks.")] = False
     vars: Annotated[dict[str, str], _about("As `--var` gives them.")] = {}
     slot: Annotated[str | None, _about("A time or `latest`. It is published once.")] = None
+    pick: Annotated[str | None, _about("A draft of the queue, to publish now.")] = None
+    take_slot: Annotated[bool, _about("Stand for the latest slot, if no run has had it.")] = False
+
+
+class CalendarQuery(Struct, forbid_unknown_fields=True):
+    workflow: Annotated[str | None, _about("A workflow's key.")] = None
+    days: Annotated[int, _about("How far ahead.", ge=1, le=calendar.MAX_DAYS)] = calendar.DAYS
+
+
+class Prospect(Struct):
+    """What may keep a workflow's slots from publishing. `read_at` is when its site was read."""
+
+    workflow_key: str
+    held: list[Stuck]
+    needs: list[str]
+    warnings: list[str]
+    read_at: datetime | None
+
+
+class Calendar(Struct):
+    """The slots are in order of time."""
+
+    slots: list[Slot]
+    workflows: list[Prospect]
 
 
 class EventsQuery(Struct):
@@ -98,6 +131,21 @@ class Api:
                 list[status.WorkflowStatus],
             ),
             Operation(
+                "GET",
+                "/api/status",
+                self.status,
+                "All that needs a person, and the daemon.",
+                Overview,
+            ),
+            Operation(
+                "GET",
+                "/api/calendar",
+                self.calendar,
+                "Coming slots, with the post that each will publish.",
+                Calendar,
+                query=CalendarQuery,
+            ),
+            Operation(
                 "GET", "/api/runs", self.runs, "Runs, a page at a time.", RunsPage, query=RunsQuery
             ),
             Operation("GET", "/api/runs/{run_id}", self.run, "One run, whole.", WholeRun),
@@ -121,12 +169,36 @@ class Api:
                     Started,
                     body=body_of_action(action),
                 )
-                for name, action in commands.ACTIONS.items()
+                for name, action in ACTIONS.items()
+            ),
+            *(
+                Operation(
+                    "POST",
+                    f"/api/workflows/{{key}}/{name}",
+                    self._steering_by(control),
+                    str(control.__doc__).partition("\n")[0],
+                    Steered,
+                    body=control,
+                    is_done_at_once=True,
+                )
+                for name, control in CONTROLS.items()
             ),
         ]
 
     def workflows(self, _: Request) -> Response:
         return as_json(self._queries.statuses())
+
+    def status(self, _: Request) -> Response:
+        def look_ahead(plans: list[Plan], days: int, at_least: int) -> list[Forecast]:
+            return calendar.read_all(plans, days, Stop(), at_least)
+
+        return as_json(overview(self._queries, look_ahead))
+
+    def calendar(self, request: Request) -> Response:
+        query = _query(request, CalendarQuery)
+        found = calendar.read_all(calendar.plans(self._queries, query.workflow), query.days, Stop())
+        prospects = [msgspec.convert(each, Prospect, from_attributes=True) for each in found]
+        return as_json(Calendar(calendar.in_order(found), prospects))
 
     def runs(self, request: Request) -> Response:
         query = _query(request, RunsQuery)
@@ -182,21 +254,36 @@ class Api:
             "variables": given.vars,
             "slot": given.slot,
             "dry_run": given.dry_run,
+            "pick": given.pick,
+            "takes_owed_slot": given.take_slot,
+            "requester": requester_in_header(request),
         }
         return _started(await run_in_threadpool(start_run, self._queries, key, **arguments))
 
-    def _handler_of(
-        self, action: type[commands.Action]
-    ) -> Callable[[Request], Awaitable[Response]]:
+    def _handler_of(self, action: type[Action]) -> Callable[[Request], Awaitable[Response]]:
         async def act(request: Request) -> Response:
             shape, run = body_of_action(action), request.path_params["run_id"]
-            given = msgspec.structs.asdict(await _body(request, shape)) if shape else {}
+            limit = body_limit(action)
+            given = msgspec.structs.asdict(await _body(request, shape, limit)) if shape else {}
             who = requester_in_header(request)
             return _started(
                 await run_in_threadpool(start_action, self._queries, action, run, who, given)
             )
 
         return act
+
+    def _steering_by(self, control: type[Control]) -> Callable[[Request], Awaitable[Response]]:
+        async def steer(request: Request) -> Response:
+            asked = await _body(request, control)
+            key, who = request.path_params["key"], requester_in_header(request)
+            return as_json(await run_in_threadpool(asked.execute, self._queries, key, who))
+
+        return steer
+
+
+def body_limit(action: type[Action]) -> int:
+    """A post may have 1 MiB, which grows as it is encoded."""
+    return 4 * MIB if action is Edit else BODY_LIMIT
 
 
 def start_run(queries: Queries, key: str, **arguments: Any) -> str:
@@ -205,13 +292,13 @@ def start_run(queries: Queries, key: str, **arguments: Any) -> str:
 
 
 def start_action(
-    queries: Queries, action: type[commands.Action], run: str, requester: str, given: dict[str, Any]
+    queries: Queries, action: type[Action], run: str, requester: str, given: dict[str, Any]
 ) -> str:
     return executor.start(action.on(queries.project, queries.find_run(run), requester, **given))
 
 
 @functools.cache
-def body_of_action(action: type[commands.Action]) -> type[Struct] | None:
+def body_of_action(action: type[Action]) -> type[Struct] | None:
     """The action's own fields, if it has any."""
     own = [
         (f.name, f.type, f.default) for f in msgspec.structs.fields(action) if f.name != "target"
@@ -230,8 +317,8 @@ def _query(request: Request, shape: type[S]) -> S:
         raise HttpError(400, f"The query is wrong: {error}.", "See /openapi.json.") from None
 
 
-async def _body(request: Request, shape: type[S]) -> S:
+async def _body(request: Request, shape: type[S], limit: int = BODY_LIMIT) -> S:
     try:
-        return msgspec.json.decode((await body_of(request)).strip() or b"{}", type=shape)
+        return msgspec.json.decode((await body_of(request, limit)).strip() or b"{}", type=shape)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise HttpError(400, f"The body is wrong: {error}.", "See /openapi.json.") from None

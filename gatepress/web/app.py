@@ -13,12 +13,14 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from gatepress.errors import BadArgument, GatepressError, NotFound, Unavailable
+from gatepress.service.calendar import Forecasts
 from gatepress.service.queries import Queries
 from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.api import Api, as_json
 from gatepress.web.auth import Auth
+from gatepress.web.feed import Feed
 from gatepress.web.forms import Forms
 from gatepress.web.guard import Guard
 from gatepress.web.pages import Pages
@@ -26,7 +28,7 @@ from gatepress.web.requests import HttpError
 from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
 
-_FOR_PROGRAMS = ("/api/", "/metrics", "/healthz", "/openapi.json")
+_FOR_PROGRAMS = ("/api/", "/feeds/", "/metrics", "/healthz", "/openapi.json")
 
 
 def _status_of(error: Exception) -> int:
@@ -36,9 +38,10 @@ def _status_of(error: Exception) -> int:
     return 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 409
 
 
-def make_app(settings: Settings, streams: Streams) -> ASGIApp:
+def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None = None) -> ASGIApp:
     queries, auth = Queries(Path(settings.file), UTC), Auth(settings)
-    api, pages = Api(queries, streams), Pages(queries, auth)
+    forecasts = forecasts or Forecasts()
+    api, pages = Api(queries, streams), Pages(queries, auth, forecasts)
     rendering.warm_up()
     document = openapi.document(api.operations)
 
@@ -66,6 +69,7 @@ def make_app(settings: Settings, streams: Streams) -> ASGIApp:
         *(Route(each.path, each.handler, methods=[each.method]) for each in api.operations),
         *pages.routes,
         *Forms(queries, auth).routes,
+        Feed(queries, auth, forecasts).route,
         Route("/openapi.json", lambda _: as_json(document)),
         Route("/healthz", lambda _: as_json({"status": "ok"})),
         Route("/metrics", measure),

@@ -23,6 +23,11 @@ class Auth:
         self._cookie = f"gatepress-{settings.port}"
         self.form = self.key_for("form")
 
+    @property
+    def keys_last(self) -> bool:
+        """Whether they are the same after a restart."""
+        return self._settings.token_is_given
+
     def key_for(self, use: str) -> str:
         """It opens nothing but `use`, and tells nothing of the token."""
         token = self._settings.token.encode()

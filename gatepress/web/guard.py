@@ -14,7 +14,7 @@ from gatepress.web.requests import HttpError, place_of
 
 _OPEN = ("/healthz", "/sign-in", "/sign-out")
 # All but the first check a key that is in the address.
-_OPEN_FOLDERS = ("/static/", "/preview/")
+_OPEN_FOLDERS = ("/static/", "/preview/", "/feeds/")
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
     "img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; "

@@ -41,6 +41,7 @@ class Operation(Struct):
     gives: Any
     query: type[Struct] | None = None
     body: type[Struct] | None = None
+    is_done_at_once: bool = False
 
 
 def document(operations: list[Operation]) -> dict[str, Any]:
@@ -95,7 +96,7 @@ def _successes(operation: Operation, content: dict[Any, Any]) -> dict[str, Any]:
             },
             "204": {"description": "The run has ended, and no event is left."},
         }
-    status = "200" if operation.method == "GET" else "202"
+    status = "200" if operation.method == "GET" or operation.is_done_at_once else "202"
     return {status: {"description": operation.summary, "content": content[operation.gives]}}
 
 

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from msgspec import Struct
 from starlette.requests import Request
@@ -14,18 +15,23 @@ from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.history import statistics, status
 from gatepress.memory.rules import Memory
+from gatepress.service.actions import drafted_text
+from gatepress.service.calendar import DAYS, Forecasts, in_order
 from gatepress.service.queries import Queries
 from gatepress.text.schedules import zone_named
 from gatepress.trace import store
+from gatepress.web import feed
 from gatepress.web.auth import Auth
+from gatepress.web.desk import desk
 from gatepress.web.previews import Previews
 from gatepress.web.requests import HttpError, own_place, place_of
-from gatepress.web.views import attachments, changes, logs, workflow
+from gatepress.web.views import attachments, changes, logs, weeks, workflow
 from gatepress.web.views.rendering import HOME, render
 from gatepress.web.views.run import RunView
 
 _STATIC = {each.name for each in (HOME / "static").iterdir()}
 _RUNS_SHOWN = 30
+_RANGES = (DAYS, 35, feed.DAYS)  # Few, since each has a reading of its own.
 # Whatever a run saved is someone else's: it gets no script, and no origin.
 _INERT = {"content-security-policy": "sandbox; default-src 'none'; frame-ancestors 'none'"}
 
@@ -39,15 +45,17 @@ class Visitor(Struct):
 
 
 class Pages:
-    def __init__(self, queries: Queries, auth: Auth) -> None:
-        self._queries, self._auth = queries, auth
+    def __init__(self, queries: Queries, auth: Auth, forecasts: Forecasts) -> None:
+        self._queries, self._auth, self._forecasts = queries, auth, forecasts
         self._previews = Previews(queries, auth)
         self.routes = [
             self._previews.route,
             Route("/", self.home),
+            Route("/calendar", self.calendar),
             Route("/workflows/{key}", self.workflow),
             Route("/runs/{run_id}", self.run),
             Route("/runs/{run_id}/change", self.change),
+            Route("/runs/{run_id}/edit", self.edit),
             Route("/runs/{run_id}/artifacts/{name}", self.artifact),
             Route("/sign-in", self.sign_in),
             Route("/static/{name}", self.static),
@@ -64,12 +72,35 @@ class Pages:
         return HTMLResponse(render(template, **names), status)
 
     def home(self, request: Request) -> Response:
-        queries = self._queries
-        found = queries.statuses()
-        problems = queries.damage[:10]
-        problems += [f"{each.message} {each.remedy}" for each in Memory(queries.project).damage]
-        found.sort(key=lambda each: not each.needs)
-        return self.page(request, "home.html", statuses=found, problems=problems)
+        found = desk(self._queries, self._forecasts)
+        coming = {each.workflow_key: each.slots for each in found.forecasts}
+        return self.page(request, "home.html", overview=found.overview, coming=coming)
+
+    def calendar(self, request: Request) -> Response:
+        asked, key = request.query_params.get("days"), request.query_params.get("workflow")
+        days = next((each for each in _RANGES if str(each) == asked), _RANGES[0])
+        if key:
+            self._queries.require_key(key)
+        found = desk(self._queries, self._forecasts, *filter(None, [key]), days=days)
+        scheduled = {each.key: each for each in found.overview.workflows if each.schedule}
+        zones = list(dict.fromkeys(each.timezone for each in scheduled.values()))
+        today = clock.now().astimezone(zone_named(next(iter(zones), "UTC"))).date()
+        scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+        address = f"{scheme}://{request.headers['host']}{feed.path_of_feed(self._auth)}"
+        return self.page(
+            request,
+            "calendar.html",
+            overview=found.overview,
+            scheduled=scheduled,
+            zones=zones,
+            today=today,
+            dates=weeks.days_of(in_order(found.forecasts), today, days),
+            days=days,
+            ranges=_RANGES,
+            only=key,
+            feed=address + f"?{urlencode({'workflow': key})}" * bool(key),
+            feed_lasts=self._auth.keys_last,
+        )
 
     def workflow(self, request: Request) -> Response:
         queries, key = self._queries, request.path_params["key"]
@@ -85,11 +116,15 @@ class Pages:
                 "runs": status.runs_before(key, before, _RUNS_SHOWN + 1, database),
             }
 
-        names: dict[str, Any] = queries.ask(question) | {"workflow": queries.statuses(key)[0]}
+        names: dict[str, Any] = queries.ask(question)
+        found = desk(queries, self._forecasts, key)
         return self.page(
             request,
             "workflow.html",
             **names,
+            overview=found.overview,
+            workflow=found.overview.workflows[0],
+            slots=in_order(found.forecasts),
             definition=definition,
             zone=zone,
             rules=rules,
@@ -111,15 +146,31 @@ class Pages:
                 other = folder.with_name(each.run_id)
                 changed = changes.changes((other, store.load(other)), (folder, view.trace))
                 earlier = each.run_id
+        if view.state and view.state.landed():
+            view.reverted_by = self._queries.ask(partial(status.reverted_by, folder.name))
+        if view.trace.retry:
+            [standing] = self._queries.statuses(key)
+            view.will_be_retried = standing.retry_at == view.trace.retry.at
         return self.page(
             request,
             "run.html",
+            is_asked=request.query_params.get("asked") == str(len(view.history)),
             view=view,
             mounted=self._previews.of(folder) if view.is_unpublished_draft else None,
             earlier=earlier,
             changes=changed,
             is_defined=key in self._queries.workflows,
         )
+
+    def edit(self, request: Request) -> Response:
+        """Also when the run no longer waits, since the browser may hold text that was typed."""
+        view = RunView(self._queries.find_run(request.path_params["run_id"]))
+        path = request.query_params.get("path") or next(iter(view.posts), "")
+        text = drafted_text(view.folder, view.state, path) if view.state else None
+        if text is None:
+            remedy = f"Give its new text with: gatepress edit {view.folder.name} PATH --from FILE"
+            raise HttpError(404, "The run kept no copy of such a post.", remedy)
+        return self.page(request, "edit.html", view=view, path=path, text=text)
 
     def change(self, request: Request) -> Response:
         """One file's whole diff, when it is too long for the run's page."""

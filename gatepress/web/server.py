@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -13,15 +14,17 @@ import uvicorn
 from gatepress import cluster
 from gatepress.errors import UsageError
 from gatepress.process import helpers
+from gatepress.service.calendar import Forecasts
 from gatepress.web.address import Settings, listen
 from gatepress.web.app import make_app
 from gatepress.web.streams import Streams
 
 
 def serve(settings: Settings, listener: socket.socket) -> None:
-    streams = Streams()
+    settings.offer_links()
+    streams, forecasts = Streams(), Forecasts()
     config = uvicorn.Config(
-        make_app(settings, streams),
+        make_app(settings, streams, forecasts),
         lifespan="off",
         ws="none",
         log_level="error",
@@ -36,7 +39,8 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         # uvicorn raises the signal again once it has stopped, and a stop that was asked is no
         # fault.
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    server.run([listener])
+    with closing(forecasts):
+        server.run([listener])
 
 
 def _end_with_the_daemon() -> None:

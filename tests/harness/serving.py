@@ -5,6 +5,8 @@ import json
 import re
 from urllib.parse import urlencode
 
+from selectolax.lexbor import LexborHTMLParser
+
 from harness.command import PATIENCE, wait_for
 
 TOKEN = "test-token-0123456789"
@@ -38,6 +40,9 @@ class Served:
     def get(self, path, **headers):
         return Answer(self.open("GET", path, **headers))
 
+    def page(self, path, **headers):
+        return LexborHTMLParser(self.get(path, accept="text/html", **headers).text)
+
     def post(self, path, document=None, **headers):
         body = document if isinstance(document, bytes | None) else json.dumps(document)
         return Answer(
@@ -55,6 +60,10 @@ class Served:
                 (run := self.get(f"/api/runs/{run_id}").json["run"])["outcome"] != "running" and run
             )
         )
+
+
+def words(node):
+    return " ".join(node.text().split())
 
 
 def events_in(stream):

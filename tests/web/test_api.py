@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import subprocess
 
@@ -163,6 +164,7 @@ def test_a_second_start_is_refused_and_a_run_can_be_cancelled_or_outlive_the_ser
 def test_health_metrics_and_a_slot_that_nothing_ran(site, clock):
     nightly(site, schedule="0 4 * * *")
     clock.set("2026-03-01T04:00Z")
+    os.utime(site.project / "workflows.yaml", (1772337600, 1772337600))  # By that clock.
     runs = [night(site, words, env=clock.env) for words in ("BAD", "One")]
     served = Served(site, env=clock.set("2026-03-02T08:00Z"))
     assert served.get("/healthz").json == {"status": "ok"}

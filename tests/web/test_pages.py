@@ -7,21 +7,13 @@ import subprocess
 import pytest
 from harness.generators import HUGO, JEKYLL, MKDOCS, PELICAN, post
 from harness.hosts import page as host_page
-from harness.serving import TOKEN, Served
+from harness.serving import TOKEN, Served, words
 from harness.sites import POST, PROSE, WRITE_POST, step, write
 from selectolax.lexbor import LexborHTMLParser
 
 from gatepress.text.output import error_line
 
 ANYTHING = {"paths": ["content/**"], "message": "Add a post", "allow": ["add", "modify", "delete"]}
-
-
-def read(served, path, **headers):
-    return LexborHTMLParser(served.get(path, accept="text/html", **headers).text)
-
-
-def words(node):
-    return " ".join(node.text().split())
 
 
 def test_a_review_lists_every_file_of_what_will_be_pushed(site):
@@ -37,7 +29,7 @@ def test_a_review_lists_every_file_of_what_will_be_pushed(site):
         review="manual", commit=ANYTHING, draft=[step("write", draft)], checks=[step("own", decoy)]
     ).run()
     served, path = Served(site), f"/runs/{run.ended('waiting', 4).trace['run_id']}"
-    page = read(served, path)
+    page = served.page(path)
     assert [each.id for each in page.css("main > section")] == ["post", "files", "gates"]
     assert [words(each) for each in page.css("#files summary")] == [
         'added content/a "b".bin binary',
@@ -51,12 +43,12 @@ def test_a_review_lists_every_file_of_what_will_be_pushed(site):
     assert ("DECOY" in files, "1 file deleted" in files, "A␛[8mB" in files) == (False, True, True)
     rest = page.css("#files .file a")
     assert words(rest[0]) == "501 lines of it did not fit here: read it all"
-    wholes = [words(read(served, each.attributes["href"]).css_first(".diff")) for each in rest]
+    wholes = [words(served.page(each.attributes["href"]).css_first(".diff")) for each in rest]
     assert [each.split()[-1] for each in wholes] == ["+1500"] * 5 + ["words"]
 
     [saved] = [each for each in run.artifacts("patch") if b"DECOY" not in each.read_bytes()]
     saved.write_bytes(saved.read_bytes().rpartition(b"diff --git ")[0])
-    last = words(read(served, path).css("#files .file")[-1])
+    last = words(served.page(path).css("#files .file")[-1])
     assert ("not shown content/z-old.md" in last, "pushes it unread" in last) == (True, True)
 
 
@@ -65,13 +57,13 @@ def test_a_failure_leads_with_its_cause_and_its_log_is_readable(site):
     error = r"printf '\033[31mERROR\033[0m %s/content/post.md: no <layout>\n' $PWD"
     run = site.workflow(checks=[step("build", f"{noise}; {error}; {noise}; exit 1")]).run()
     served = Served(site)
-    page = read(served, f"/runs/{run.trace['run_id']}")
+    page = served.page(f"/runs/{run.trace['run_id']}")
     cause = "ERROR content/post.md: no <layout>"
     assert words(page.css_first("#head .lead")) == f"build failed: {cause}"
     assert f"copied 150 {cause} copied 1" in words(page.css_first("#cause pre"))
     assert words(page.css_first("#summary")) == "build failed, and nothing was pushed."
     address = page.css_first("#cause a").attributes["href"].partition("#")[0]
-    log = read(served, address)
+    log = served.page(address)
     text = log.css_first("pre").text()
     assert (text.count("copied "), {"\x1b", "\ufffd"} & {*text}) == (300, set())
     assert log.css_first("mark").text().endswith("no <layout>")
@@ -113,7 +105,7 @@ def test_a_published_run_leads_with_its_link_and_times_are_in_its_zone(site, ser
     assert served.post("/api/runs/last/approve", gatepress_requester="A%1B").status == 400
     run_id = served.post("/api/runs/last/approve", **who).json["run_id"]
     assert served.ended(run_id)["intent"]["approval"].startswith("Approved by 민아 Kim at")
-    page = read(served, f"/runs/{run_id}")
+    page = served.page(f"/runs/{run_id}")
     assert page.css_first("#head a").attributes["href"] == f"{server.url}/post/"
     assert "Approved by 민아 Kim." in words(page.css_first("#when"))
     assert "at Mon 02 Mar 2026, 04:30 KST" in words(page.css_first("#intent"))
@@ -121,14 +113,14 @@ def test_a_published_run_leads_with_its_link_and_times_are_in_its_zone(site, ser
     clock.set("2026-03-05T10:00Z")
     missed = site.run("--slot", "latest").trace["run_id"]
     for path in ("/", "/workflows/post", f"/runs/{run_id}", f"/runs/{missed}"):
-        text = words(read(served, path).body)
+        text = words(served.page(path).body)
         # A command and the commit's trailer are shown as they are.
         assert re.findall(r"(?<!--slot )(?<!Slot: post )2026-03-..T19", text) == []
 
 
 def test_a_run_that_no_probe_saw_is_not_said_to_be_live(site):
     run_id = site.workflow(draft=[step("write", WRITE_POST)]).run().trace["run_id"]
-    head = words(read(Served(site), f"/runs/{run_id}").css_first("#head"))
+    head = words(Served(site).page(f"/runs/{run_id}").css_first("#head"))
     assert ("live" in head, "the public page was not checked" in head) == (False, True)
 
 
@@ -138,7 +130,7 @@ def test_every_page_says_that_the_workflow_file_is_broken_but_not_to_a_stranger(
     write(site.project, {"workflows.yaml": "broken: ["})
     log = f"{here}/artifacts/{run.artifacts('log')[0].name}"
     for path in (here, "/", "/workflows/post", f"{here}/change?path={POST}", log, "/nothing"):
-        page = read(served, path, authorization=f"Bearer {TOKEN}")
+        page = served.page(path, authorization=f"Bearer {TOKEN}")
         assert "not valid YAML" in words(page.css_first("#broken")), path
         assert "YAML" not in served.get(path).text
     assert "YAML" not in served.get("/sign-in").text
@@ -150,7 +142,7 @@ def test_a_name_is_kept_with_the_session_and_cannot_be_changed_without_the_token
     signed = served.submit("/sign-in", {"token": TOKEN, "name": ' <b>민아; "K" ', "then": then})
     cookie = signed.headers["set-cookie"].partition(";")[0]
     assert (signed.headers["location"], TOKEN in cookie) == (then, False)
-    assert words(read(served, "/", cookie=cookie).css_first("#who b")) == '<b>민아; "K"'
+    assert words(served.page("/", cookie=cookie).css_first("#who b")) == '<b>민아; "K"'
     for forged in (f"{cookie}x", cookie.partition(".")[0], f"{cookie.partition('=')[0]}=.Mina"):
         assert served.get("/", cookie=forged).status == 401
     assert served.submit("/sign-in", {"name": "Other"}, cookie=cookie).status == 403

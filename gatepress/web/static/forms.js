@@ -51,7 +51,8 @@ async function send(form, button) {
   try {
     const answer = await fetch(form.getAttribute("action"), { method: "POST", body, signal: AbortSignal.timeout(60_000) });
     if (answer.redirected) {
-      forget(form);
+      // An edit that is only queued may yet be refused, and is stored nowhere else.
+      if (!(form.elements.text && answer.url.includes("?asked="))) forget(form);
       if (answer.url === location.href.split("#")[0]) location.reload();
       else location.assign(answer.url);
       return;
@@ -75,6 +76,15 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (!sending.has(form)) send(form, event.submitter);
 });
+// A tap beside an open question only closes it. It must not press Approve behind it.
+let isDismissing = false;
+document.addEventListener("pointerdown", ({ target }) => {
+  isDismissing = document.querySelector(":popover-open")?.contains(target) === false;
+});
+document.addEventListener("click", (event) => {
+  if (isDismissing && event.detail) event.preventDefault();
+  isDismissing = false;
+}, { capture: true });
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.keep) stored((storage) => storage.setItem(keyOf(target), target.value));
 });

@@ -1,6 +1,7 @@
 """Every file that a draft changes, with its diff."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -22,7 +23,7 @@ class File(Struct):
     """One that is `unsaved` is in the draft, and not in the patch that was kept of it."""
 
     path: str
-    action: Literal["added", "changed", "deleted", "unsaved"]
+    action: Literal["added", "changed", "deleted", "moved", "unsaved"]
     hunks: bytes = b""
     notes: list[str] = []
     shown: int = 0
@@ -52,8 +53,10 @@ def diff_lines(lines: list[str]) -> Lines:
     ]
 
 
-def files_of(folder: Path, patch: Artifact | None, paths: list[str]) -> list[File]:
-    """`paths` are those of the run's scope."""
+def files_of(
+    folder: Path, patch: Artifact | None, paths: list[str], moved: Collection[str]
+) -> list[File]:
+    """`paths` are those of the run's scope. Those that `moved` have left a queue, and come last."""
     content, found = b"", dict[str, File]()
     if patch and (saved := store.artifact_file(folder, patch.path_or_url)):
         with suppress(OSError):
@@ -64,6 +67,9 @@ def files_of(folder: Path, patch: Artifact | None, paths: list[str]) -> list[Fil
             file = File(file.path, "changed", earlier.hunks + file.hunks, file.notes)
         found[file.path] = file
     files = [*found.values(), *(File(path, "unsaved") for path in paths if path not in found)]
+    for file in (each for each in files if each.action == "deleted" and each.path in moved):
+        file.action = "moved"
+    files.sort(key=lambda each: each.action == "moved")
     room = _LINES_ON_A_PAGE
     for file in files:
         file.shown = min(file.length, _LINES_OF_A_FILE, room)

@@ -11,7 +11,7 @@ from gatepress.trace.model import Attempt
 from gatepress.web.views.attachments import excerpt
 
 _SEARCHED_AT_EACH_END = 64 * 1024
-_LINES_BEFORE, _LINES_AFTER = 4, 8
+_LINES_BEFORE, _LINES_AFTER = 2, 8
 
 
 class Log(Struct):
@@ -70,7 +70,7 @@ def _split(text: str, error: str) -> Log:
     lines, start = text.split("\n") if error else [], 0
     last_word = error.rpartition("/")[2].rpartition(" ")[2]
     for line in lines:
-        if last_word in line and without_worktree(line.strip()).startswith(error):
+        if last_word in line and error in without_worktree(line):
             return Log(text[:start], line, text[start + len(line) :])
         start += len(line) + 1
     return Log(text, "", "")

@@ -20,16 +20,19 @@ HOME = Path(__file__).parents[1]
 # A tone is a colour and a sign of its own, so that colour is never the only signal.
 _TONES = {
     **dict.fromkeys(("pass", "success", "no_change", "verified", "done", "dry_run"), "good"),
-    **dict.fromkeys(("fail", "failed", "reverted", "denied"), "bad"),
+    **dict.fromkeys(("fail", "failed", "reverted", "denied", "down", "broken"), "bad"),
     **dict.fromkeys(
         ("warn", "error", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
     ),
+    **dict.fromkeys(("unannounced", "draft", "held", "empty", "retry"), "doubt"),
     "waiting": "wait",
+    "paused": "wait",
     "running": "busy",
 }
 _TIME = re.compile(
     r"(?<![\w/=-])(?<!--slot )\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)(?![\w/])"
 )
+_RUN = re.compile(r"(?<![\w-])(?<![Tt]he )([Rr])un (\d{8})-(\d{6})-[0-9a-f]{9}\b")
 _SIGNS = {"good": "✓", "bad": "✕", "doubt": "!", "wait": "?", "busy": "▸", "idle": "\u2013"}
 
 
@@ -60,14 +63,20 @@ def _local(time: str, zone: tzinfo, pattern: str = "%a %d %b %Y, %H:%M %Z") -> s
 
 
 def _in_zone(text: str, zone: tzinfo) -> str:
-    """A record's sentences have their times in UTC. One in a command stays as it is typed."""
+    """A record's sentences have their times in UTC, as runs' ids do. A command stays as it is."""
 
     def local(found: re.Match[str]) -> str:
         with suppress(ValueError, OverflowError):
             return _local(found[0], zone)
         return found[0]
 
-    return _TIME.sub(local, text)
+    def run(found: re.Match[str]) -> str:
+        with suppress(ValueError, OverflowError):
+            when = _local(f"{found[2]}T{found[3]}Z", zone, "%a %d %b, %H:%M")
+            return f"{'T' if found[1] == 'R' else 't'}he run of {when}"
+        return found[0]
+
+    return _RUN.sub(run, _TIME.sub(local, text))
 
 
 def _prose(text: str, zone: tzinfo) -> Markup:
@@ -98,7 +107,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "tone": tone,
-        "sign": lambda word: _SIGNS[tone(word)],
+        "sign": lambda word: "\u2016" if word == "paused" else _SIGNS[tone(word)],
         "words": lambda word: str(word).replace("_", " "),
         "took": lambda ms: format_duration(ms / 1000),
         "ago": _ago,
@@ -111,6 +120,7 @@ def _environment() -> jinja2.Environment:
         "as_typed": escape,  # Past `_shown`, since a form must send back what it was given.
         "ending": wording.ending,
         "told": wording.told,
+        "less_terminal": wording.less_terminal,
     }
     environment.tests["time"] = lambda text: isinstance(text, str) and bool(_TIME.fullmatch(text))
     environment.tests["web_address"] = lambda text: (

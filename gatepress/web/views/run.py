@@ -16,6 +16,7 @@ from msgspec import Struct
 from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.files import MIB
+from gatepress.service.actions import drafted_posts
 from gatepress.text.schedules import zone_named
 from gatepress.text.wording import shortened
 from gatepress.trace import events, journal, messages, store, tool_calls
@@ -70,6 +71,9 @@ class RunView:
         self.folder, self.shared = folder, shared
         self.history: list[events.Event] = []
         self.damage: str | None = None
+        # Only other runs can tell these.
+        self.reverted_by: str | None = None
+        self.will_be_retried = False
         # The journal is read first, so that the trace is never behind the events that are listed.
         try:
             with suppress(FileNotFoundError):
@@ -133,7 +137,8 @@ class RunView:
 
     @property
     def actions(self) -> list[ActionName]:
-        return self.state.allowed_actions if self.state else []
+        allowed = self.state.allowed_actions if self.state else []
+        return [each for each in allowed if not (self.reverted_by and each in ("revert", "resume"))]
 
     @property
     def awaited_patch(self) -> str | None:
@@ -148,6 +153,15 @@ class RunView:
     @property
     def is_in_review(self) -> bool:
         return not self.shared and "approve" in self.actions
+
+    @property
+    def posts(self) -> list[str]:
+        """Those that can be edited on the page."""
+        return list(drafted_posts(self.state)) if self.state else []
+
+    @property
+    def refused_edit(self) -> tuple[events.Edited, str] | None:
+        return self.state.refused_edit if self.state and self.is_in_review else None
 
     @property
     def is_unpublished_draft(self) -> bool:
@@ -165,7 +179,9 @@ class RunView:
         scope = (self.state.header if self.state else self.trace).scope
         # While it works, the last patch may be of an earlier draft.
         patch = None if self.trace.outcome == "running" else self.patch
-        return draft.files_of(self.folder, patch, scope.files)
+        return draft.files_of(
+            self.folder, patch, scope.files, self.state.moved if self.state else ()
+        )
 
     @cached_property
     def cause(self) -> logs.Cause | None:
@@ -187,7 +203,9 @@ class RunView:
     def live(self) -> list[Link]:
         """The pages that probes saw: the posts' own, if those are known."""
         trace = self.trace
-        if trace.outcome != "success" or trace.reverts or not Status.of(trace).pushed:
+        if trace.outcome != "success" or trace.reverts or self.reverted_by:
+            return []
+        if not Status.of(trace).pushed:
             return []
         seen: dict[str, Link] = {}
         own = set()
@@ -333,6 +351,7 @@ def self_contained(folder: Path) -> str:
         earlier=None,
         changes={},
         file_error=None,
+        is_asked=False,
     )
 
 

@@ -8,7 +8,7 @@ _REJECTED = re.compile(r"Cancelled at [^:]*: .*? rejected it[.:]")
 
 
 class Ended(Protocol):
-    """A trace, its summary in a list, or a need."""
+    """A trace, or its summary in a list."""
 
     @property
     def outcome(self) -> str: ...
@@ -27,5 +27,9 @@ def told(run: Ended) -> str:
     if run.outcome == "cancelled" and (found := _BEFORE_A_PUSH.match(run.summary)):
         return f"{re.sub('^a holder', 'A holder', found[1])} Nothing was pushed."
     if run.outcome == "waiting":
-        return re.sub(r": see `gatepress show \S+`| of the patch \w+", "", run.summary)
+        return less_terminal(run.summary)
     return run.summary
+
+
+def less_terminal(text: str) -> str:
+    return re.sub(r": see `gatepress show \S+`|(?<=for a review) of the patch \w+", "", text)

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from gatepress import clock
+from gatepress.text.schedules import slot_name
 
 WEEKS = 13
 _WORST_FIRST = (
@@ -58,9 +59,10 @@ def calendar(key: str, zone: tzinfo, database: sqlite3.Connection) -> list[list[
     start, today = first_day(zone), clock.now().astimezone(zone).date()
     counts: dict[date, Counter[str]] = defaultdict(Counter)
     latest: dict[tuple[date, str], str] = {}
-    # Every zone's days begin on a quarter of an hour.
+    # Every zone's days begin on a quarter of an hour. A late run belongs to its slot's day.
     for quarter, outcome, count, run_id in database.execute(
-        "SELECT CAST(began / 900 AS INT), outcome, count(*), max(id) FROM runs INDEXED BY by_key"
+        "SELECT CAST(min(coalesce(strftime('%s', slot) + 0, began), began) / 900 AS INT), outcome,"
+        " count(*), max(id) FROM runs INDEXED BY by_key JOIN places USING (id, key)"
         " WHERE key = ? AND began >= ? AND NOT dry AND outcome != 'missed' GROUP BY 1, 2",
         [key, start.timestamp()],
     ):
@@ -68,11 +70,10 @@ def calendar(key: str, zone: tzinfo, database: sqlite3.Connection) -> list[list[
         counts[day][outcome] += count
         latest[day, outcome] = run_id
 
-    # A missed slot is noticed later, and belongs to its own day.
+    # One run accounts for all the nights that were missed.
     for slot, run_id in database.execute(
-        "SELECT slot, id FROM runs INDEXED BY by_key JOIN places USING (id, key)"
-        " WHERE key = ? AND began >= ? AND outcome = 'missed' AND slot NOT NULL",
-        [key, start.timestamp()],
+        "SELECT slot, id FROM missed_nights WHERE key = ? AND slot >= ? ORDER BY id",
+        [key, slot_name(start)],
     ):
         day = datetime.fromisoformat(slot).astimezone(zone).date()
         counts[day]["missed"] += 1
