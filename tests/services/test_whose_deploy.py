@@ -78,6 +78,10 @@ NO_ALERT = [*DEPLOYED, {"name": "alert", "conclusion": "skipped"}]
 FAILED = ("push", "failure", [])
 
 
+def skipping(name):
+    return [DEPLOYED[0] | {"steps": [{"name": name, "conclusion": "skipped"}]}]
+
+
 @pytest.mark.parametrize(
     ("runs", "job", "result", "said"),
     [
@@ -88,6 +92,12 @@ FAILED = ("push", "failure", [])
         ([FAILED, ("workflow_dispatch", "success", NO_ALERT)], "deploy", "pass", "run 1 "),
         ([("push", "success", DEPLOYED), ("schedule", "failure", [])], None, "pass", "run 0 "),
         ([("push", "success", NO_JOB)], "deploy", "fail", 'skipped the job "deploy"'),
+        ([("push", "success", NO_JOB)], None, "fail", 'skipped "deploy"'),
+        ([("push", "success", skipping("Deploy to Pages"))], "deploy", "fail", "Deploy to Pages"),
+        ([("push", "success", skipping("Run actions/deploy-pages@v4"))], None, "fail", "skipped"),
+        ([("push", "success", skipping("Deploy a preview"))], None, "pass", "run 0 "),
+        ([("push", "success", skipping("Report a failed deploy"))], None, "pass", "run 0 "),
+        ([("push", "success", [*NO_JOB, *DEPLOYED])], None, "pass", "run 0 "),
         ([("workflow_run", "success", NO_ALERT)], None, "pass", "run 0 "),
         ([("schedule", "success", NO_JOB)], None, "warn", 'run that skipped "deploy"'),
     ],

@@ -1,3 +1,4 @@
+import re
 from contextlib import suppress
 from typing import Annotated
 
@@ -13,6 +14,8 @@ from gatepress.net.api import Api, ApiError
 _BAD = ("failure", "timed_out", "startup_failure")
 # The push itself, a workflow that it set off, and Pages' own build.
 _FROM_THE_PUSH = ("push", "workflow_run", "dynamic")
+# The name of a job or a step that deploys the site itself. An unnamed step is "Run OWNER/ACTION".
+_DEPLOYS = re.compile(r"(?i)(?!.*(?:preview|staging|\bpr\b|fail|roll ?back))(?:run \S*)?deploy\b")
 
 
 class _Run(Struct):
@@ -83,7 +86,20 @@ class GitHubActions(GitHubService, kw_only=True):
             if not any(job.conclusion == "success" for job in named):
                 deploy.status = "stopped"
                 deploy.why = f'it {"skipped the" if named else "has no"} job "{self.job}"'
+        if deploy.status == "success" and run.event in _FROM_THE_PUSH:
+            with suppress(ApiError):
+                if skipped := self._skipped_deploy(_jobs(api, run)):
+                    deploy.status, deploy.why = "stopped", f'it skipped "{skipped}"'
         return deploy
+
+    def _skipped_deploy(self, jobs: list[_Job]) -> str | None:
+        """The name of what deploys, if all that are so named were skipped."""
+        parts: list[_Step] = []
+        for job in (job for job in jobs if not self.job or _is_named(job, self.job)):
+            steps = [step for step in job.steps or () if _DEPLOYS.match(step.name)]
+            parts += steps or [job] * bool(_DEPLOYS.match(job.name))
+        is_skipped = parts and all(part.conclusion == "skipped" for part in parts)
+        return parts[0].name if is_skipped else None
 
     def _of_another_event(self, api: Api, run: _Run) -> Deploy:
         deploy = self._deploy(api, run)
