@@ -149,9 +149,8 @@ def _missed_nights(trace: Trace) -> set[str]:
     """A slot for each day. Earlier releases kept only the first and the last."""
     if trace.outcome != "missed":
         return set()
-    read = {source.name: source.value for source in trace.sources}
     facts = trace.steps[0].evidence if trace.steps else {}
-    named = read.get("missed nights") or [facts.get("first"), trace.trigger.slot]
+    named = facts.get("nights") or [facts.get("first"), trace.trigger.slot]
     return {each for each in named if isinstance(each, str)} if isinstance(named, list) else set()
 
 

@@ -306,7 +306,7 @@ class RunState:
                 self._send_back(event)
             case events.ReviewRequested():
                 self.review, self.rules_changed_since_review = event, False
-                self.edit = self.refused_edit = None
+                self.edit = None
                 self._reach(event.checkpoint)
             case events.Edited():
                 self._begin_edit(event)
@@ -374,6 +374,8 @@ class RunState:
         """What a run forgets when it goes back. `_send_back` does the same for a repair."""
         match event.stage:
             case "draft":
+                if self.edit:
+                    self.refused_edit = self.edit, "The draft was lost, and has been made anew."
                 self.finished, self.checkpoint, self.review, self.edit = {}, None, None, None
             case "checks":
                 self.started = {step for step in self.started if step[0] != "checks"}
@@ -402,7 +404,7 @@ class RunState:
         self._gates = self._gates | {"checks": {}}
 
     def _begin_edit(self, event: events.Edited) -> None:
-        trace, self.edit, self.was_edited = self.header, event, True
+        trace, self.edit, self.was_edited, self.refused_edit = self.header, event, True, None
         self._before_edit = {name: copy(getattr(self, name)) for name in _UNDONE_WITH_AN_EDIT}
         self._before_edit["trace"] = trace.scope, copy(trace.verification), copy(self._artifacts)
         self._close_draft()
@@ -420,7 +422,8 @@ class RunState:
 
     def _answer_review(self, event: events.Reviewed) -> None:
         what = f"{'Approved' if event.approved else 'Rejected'} by {event.reviewer}"
-        patch, self.was_edited, self.last_answer = f"the patch {event.patch}", False, what
+        patch = f"the patch {event.patch}"
+        self.last_answer, self.was_edited, self.refused_edit = what, False, None
         self.header.decisions.append(Decision(f"{what}: {patch}", event.feedback or ""))
         if event.approved:
             self.approved.add(event.patch)

@@ -122,8 +122,9 @@ class World:
             "/feed": rss(story),
             "/api/v1/statuses": data({"id": "1", "url": f"https://toot.example/?{IN_URL}"}),
             "/xrpc/com.atproto.server.createSession": data(
-                {"did": "did:plc:a", "accessJwt": "j.w.t"}
+                {"did": "did:plc:a", "handle": "notes.example", "accessJwt": "j.w.t"}
             ),
+            "/api/v1/apps/verify_credentials": data({"name": ECHO}),
             "/xrpc/com.atproto.repo.createRecord": data({"uri": ECHO}),
             "/version": Reply(f"{self.site.tip} {ECHO}"),
             "/v1/chat/completions": completion(json.dumps({"verdict": "pass", "reasons": [ECHO]})),

@@ -22,7 +22,7 @@ from harness.daemons import Clock, Daemon  # noqa: E402
 from harness.hosts import Server  # noqa: E402
 from harness.models import ENV, Model  # noqa: E402
 from harness.postgres import Postgres  # noqa: E402
-from harness.sites import GIT_CONFIG, Site, write  # noqa: E402
+from harness.sites import GIT_CONFIG, Site, git, write  # noqa: E402
 
 from gatepress.cluster import schema  # noqa: E402
 
@@ -35,6 +35,7 @@ TABLES = [
     "events",
     "files",
     "drafts",
+    "steering",
     "procrastinate_jobs",
 ]
 READERS = ("list", "stats", "lessons", "memory list", "memory status", "validate", "next finished")
@@ -90,6 +91,8 @@ def project(root, repo):
     assert site.gatepress("memory", "add", *rule).code == 0
     site.gatepress("run", "finished", "--slot", "2026-03-01T04:00", "--json").ended("success")
     site.gatepress("run", "waiting", "--json").ended("waiting", 4)
+    assert site.gatepress("pause", "failed", "--reason", "Being mended").code == 0
+    assert site.gatepress("skip", "finished", "--slot", "2099-01-01").code == 0
     site.die_at("call_started written", "run", "interrupted")
     return site
 
@@ -112,6 +115,8 @@ def on_files(root, target):
     with Daemon(site, Clock(root).set("2026-03-01T05:00+09:00")):
         pass
     said = {each: site.gatepress(*each.split(), "--json").json for each in READERS}
+    for clone in site.clones:  # A fixture has no state folder, and a run looks here too.
+        git(site.checkout, "fetch", "-q", clone, "refs/gatepress/drafts/*:refs/gatepress/drafts/*")
     keep(site, target, site.checkout)
     (target / "said.json").write_text(json.dumps(said, indent=1) + "\n")
 
@@ -140,7 +145,7 @@ if __name__ == "__main__":
     release, scratch = HERE / "releases" / sys.argv[1], Path(sys.argv[2]).resolve()
     scratch.mkdir()
     write(scratch, {".gitconfig": GIT_CONFIG})
-    os.environ.update(HOME=str(scratch), GIT_CONFIG_NOSYSTEM="1")
+    os.environ.update(HOME=str(scratch), GIT_CONFIG_NOSYSTEM="1", SUDO_USER="editor")
     on_files(scratch / "files", release / "files")
     in_a_cluster(scratch / "cluster", release / "cluster")
     shutil.rmtree(scratch)

@@ -60,7 +60,10 @@ def lost(old, new, place=""):
     return [] if type(old) is type(new) and not isinstance(old, list) else [place]
 
 
-def carry_on(site):
+def carry_on(site, release):
+    workflows = {each["key"]: each for each in site.gatepress("status", "--json").json["workflows"]}
+    steering = workflows["failed"]["pause"], workflows["finished"]["skips"]
+    assert all(steering) if release.name >= "3" else not any(steering)
     runs = {each["workflow_key"]: each for each in site.gatepress("list", "--json").json}
     for key in ("finished", "interrupted", "waiting"):
         assert runs[key]["outcome"] == key.replace("finished", "success")
@@ -92,8 +95,20 @@ def test_stored_files_open_whole_and_their_runs_go_on(site, release):
         )
     for command, said in json.loads((release / "files/said.json").read_text()).items():
         assert lost(said, site.gatepress(*command.split(), "--json").json) == [], command
-    carry_on(site)
+    carry_on(site, release)
     site.gatepress("run", "finished", "--slot", "2026-03-01T04:00", "--json").ended("skipped")
+
+
+@each_release
+def test_a_stored_draft_is_edited_and_a_stored_post_reverted(site, release):
+    runs = {
+        each["workflow_key"]: each["run_id"] for each in unpacked(site, release / "files").traces()
+    }
+    site.gatepress("revert", runs["finished"], "--json").ended("success")
+    assert "content/tides1.md" not in site.files
+    site.gatepress("edit", runs["waiting"], "--json", env={"EDITOR": "sed -i s/Notes/Words/"})
+    site.gatepress("approve", runs["waiting"], "--json").ended("success")
+    assert site.published("content/stars1.md") == "# Words on stars 1"
 
 
 @each_release
@@ -112,7 +127,9 @@ def test_a_stored_cluster_opens_whole_and_its_queue_goes_on(
         for script in scripts:
             link.execute(script.read_bytes())
         for table in runpy.run_path(HERE / "record.py")["TABLES"]:
-            columns, _, rows = (fixture / f"tables/{table}.csv").read_text().partition("\n")
+            if not (file := fixture / f"tables/{table}.csv").exists():
+                continue  # That release did not have it.
+            columns, _, rows = file.read_text().partition("\n")
             with link.cursor().copy(f"COPY {table} ({columns}) FROM STDIN (FORMAT csv)") as copy:
                 copy.write(rows)
         link.execute("SELECT setval('procrastinate_jobs_id_seq', 1000)")
@@ -122,7 +139,7 @@ def test_a_stored_cluster_opens_whole_and_its_queue_goes_on(
     machine = cluster.machine("new", **clock.set("2026-12-31T00:00Z"))
     shutil.copytree(site.remote, machine.project.parent / "remote.git")
     machine.remote = machine.project.parent / "remote.git"
-    carry_on(machine)
+    carry_on(machine, release)
     with cluster.worker("new", **clock.env):
         cluster.idle()
     assert "content/tides2.md" in machine.files

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import pytest
 from harness.hosts import Reply
@@ -109,6 +110,13 @@ def test_an_edit_outlives_a_crash(site, line):
     site.gatepress("resume", "last", "--json").ended("waiting", 4)
     site.gatepress("approve", "last", "--json").ended("success")
     assert site.published(POST) + "\n" == MENDED
+
+
+@pytest.mark.files_only
+def test_an_edit_of_a_draft_that_was_lost_is_not_taken_for_done(site):
+    waiting(site)
+    shutil.rmtree(site.clones[0].parent)
+    assert edit(site, MENDED).ended("waiting", 1).results("write") == ["pass", "pass"]
 
 
 def test_an_outage_refuses_only_the_edit(site):

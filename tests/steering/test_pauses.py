@@ -133,5 +133,5 @@ def test_nights_of_a_pause_are_not_missed_though_no_daemon_was_up(nightly, clock
     clock.set("2027-03-06T12:00+09:00")
     with Daemon(nightly) as daemon:
         assert daemon.wait_for("run_finished")["outcome"] == "missed"
-    sources = {each["name"]: each["value"] for each in nightly.traces()[-1]["sources"]}
-    assert sources["missed nights"] == ["2027-03-03T19:00:00Z", "2027-03-05T19:00:00Z"]
+    nights = nightly.traces()[-1]["steps"][0]["evidence"]["nights"]
+    assert nights == ["2027-03-03T19:00:00Z", "2027-03-05T19:00:00Z"]

@@ -53,9 +53,8 @@ def record_not_run(run: RunContext) -> End:
         call.read("unfinished run", run_id)
     if not_run.facts:
         call.read("missed slots", not_run.facts)
-    if not_run.nights:
-        call.read("missed nights", not_run.nights)
-    call.finish("fail" if not_run.remedy else "skipped", not_run.reason, not_run.facts)
+    evidence = not_run.facts | ({"nights": not_run.nights} if not_run.nights else {})
+    call.finish("fail" if not_run.remedy else "skipped", not_run.reason, evidence)
     return outcome.not_run(run.state, not_run)
 
 

@@ -42,6 +42,8 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
     with suppress(OSError):
         if not state.is_pushed:
             checkpoints.save_artifacts(run)
+        elif end.outcome in ("waiting", "failed") and not run.plan.reverts:
+            checkpoints.save_preview(run)
     if run.recorder.last_call:
         run.last_call.link("trace", store.TRACE_FILE)
     is_paused = end.outcome in ("interrupted", "waiting")

@@ -31,6 +31,7 @@ def run(run: RunContext) -> Transition:
     assert site.commit
     site.draft.worktree.repository.pin(checkpoints.pin_ref(run), site.commit)
     checkpoints.share(run, site.commit)
+    checkpoints.save_preview(run)
     checked = events.Checkpoint(site.draft.base, site.draft.tree, site.commit)
     edit = state.edit
     run.recorder.emit(events.ReviewRequested(patch, checked))
