@@ -71,12 +71,14 @@ def command(key: str | None, days: int, ics: bool, check: bool, file: Path, as_j
 
 
 def _check(plan: Plan, slots: list[Slot], stop: Stop) -> dict[tuple[str, str], Trace]:
-    checked = {}
-    for slot, run in calendar.trial_runs(plan, slots, commands.user_here()):
+    def execute(slot: Slot, run: commands.Run) -> Trace:
         output.say(f"Checking {slot.draft} as of {slot.local_time[:10]}.", to_stderr=True)
-        checked[plan.key, slot.slot] = executor.execute(run, stop, lambda _: None)[-1]
+        trace = executor.execute(run, stop, lambda _: None)[-1]
         stop.check()
-    return checked
+        return trace
+
+    checked = calendar.check(plan, slots, commands.user_here(), execute)
+    return {(plan.key, slot.slot): trace for slot, trace in checked}
 
 
 def _with_check(slot: Slot, trace: Trace | None) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import datetime, timedelta
 
@@ -20,6 +20,8 @@ from gatepress.service.commands import Run
 from gatepress.service.queries import Queries
 from gatepress.text.wording import printable
 from gatepress.trace import backend, journal, store
+from gatepress.trace.model import Trace
+from gatepress.trace.state import Status
 
 DAYS, MAX_DAYS = 14, 3660
 _FRESH_FOR = 60.0
@@ -55,15 +57,20 @@ def in_order(forecasts: Iterable[Forecast]) -> list[Slot]:
     return sorted((slot for each in forecasts for slot in each.slots), key=lambda slot: slot.slot)
 
 
-def trial_runs(plan: Plan, slots: list[Slot], requester: str) -> Iterator[tuple[Slot, Run]]:
-    """A dry run for each slot whose drafts are written, on the site as it will be by then."""
+def check(
+    plan: Plan, slots: list[Slot], requester: str, execute: Callable[[Slot, Run], Trace]
+) -> Iterator[tuple[Slot, Trace]]:
+    """A dry run for each slot whose drafts are written, on the site as it will be by then.
+
+    A draft that fails is left out of the later ones, which would otherwise fail for its fault.
+    """
     before: list[Night] = []
     for slot in slots:
         if drafts := [post.draft for post in slot.posts if post.draft]:
             then = plan.at(datetime.fromisoformat(slot.slot), "manual")
             then = replace(then, dry_run=True, pick=drafts, requester=requester)
-            yield slot, Run(replace(then, nights_before=list(before)))
-            before.append(Night(then.time, drafts))
+            yield slot, (trace := execute(slot, Run(replace(then, nights_before=list(before)))))
+            before += [Night(then.time, drafts)] * (not Status.of(trace).is_bad)
 
 
 class _Reading(Struct):

@@ -162,6 +162,13 @@ def test_a_draft_that_is_picked_early_gets_a_page(site, files, build, to):
     assert "_queue/ants.md" in site.files
 
 
+def test_one_bad_draft_does_not_fail_the_check_of_those_behind_it(site):
+    drafts = draft("ants", text="BAD") | draft("bees")
+    queued(site, drafts, checks=[step("build", "! grep -r BAD content")])
+    slots = site.gatepress("calendar", "--check", "--json", "--days", 2).json
+    assert [slot["check"]["result"] for slot in slots] == ["fail", "pass"]
+
+
 def test_a_pick_passes_a_broken_draft_and_frees_a_held_one(site):
     queued(site, draft("ants"), review="manual").run().ended("waiting", 4)
     site.gatepress("reject", "last")
