@@ -148,13 +148,14 @@ class Pages:
                 earlier = each.run_id
         if view.state and view.state.landed():
             view.reverted_by = self._queries.ask(partial(status.reverted_by, folder.name))
+        is_unmoved = request.query_params.get("asked") == str(len(view.history))
         if view.trace.retry:
             [standing] = self._queries.statuses(key)
             view.will_be_retried = standing.retry_at == view.trace.retry.at
         return self.page(
             request,
             "run.html",
-            is_asked=request.query_params.get("asked") == str(len(view.history)),
+            is_asked=is_unmoved and bool({"cancel", "resume"} & {*view.actions}),
             view=view,
             mounted=self._previews.of(folder) if view.is_unpublished_draft else None,
             earlier=earlier,

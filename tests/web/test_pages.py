@@ -70,6 +70,7 @@ def test_a_failure_leads_with_its_cause_and_its_log_is_readable(site):
     assert served.get(address).body == run.artifacts("log")[-1].read_bytes()
 
 
+@pytest.mark.needs("hugo", "mkdocs", "pelican")
 @pytest.mark.parametrize(
     ("example", "file", "text", "options", "cause"),
     [

@@ -1,9 +1,11 @@
 import re
 
 import pytest
+from harness.command import wait_for
 from harness.hosts import Reply
 from harness.models import ENV, Model
 from harness.pictures import picture
+from harness.queues import queued
 from harness.serving import TOKEN, Served
 from harness.sites import step, write
 from selectolax.lexbor import LexborHTMLParser
@@ -154,6 +156,18 @@ def test_text_stays_text_and_no_path_leaves_the_run(site, hostile):
     assert [
         served.get(path).status for path in ("/static/..%2Fapp.py", "/workflows/..", "/nothing")
     ] == [404] * 3
+
+
+def test_a_drafts_title_and_name_and_a_persons_words_stay_text(site):
+    text = f"---\ntitle: '{HOSTILE}'\n---\n\n</textarea>{HOSTILE}\n"
+    drafts = {f"_queue/{number}{HOSTILE.replace('/', '')}.md": text for number in (1, 2)}
+    run_id = queued(site, drafts, review="manual").run().ended("waiting", 4).trace["run_id"]
+    served = Served(site)
+    served.post("/api/workflows/post/pause", {"until": "2d", "reason": HOSTILE})
+    served.post("/api/workflows/post/skip", gatepress_requester=HOSTILE)
+    wait_for(lambda: "Publish now" in served.get("/calendar").text)
+    for path in ("/", "/calendar", "/workflows/post", f"/runs/{run_id}", f"/runs/{run_id}/edit"):
+        assert_inert(served.get(path, authorization=BEARER).text, ["/static/live.js"])
 
 
 def test_the_page_for_a_ticket_stands_alone_and_holds_only_what_is_safe(site, hostile):

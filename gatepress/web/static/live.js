@@ -39,7 +39,7 @@ function showDoubt() {
   const now = Date.now();
   const isOld = trouble !== null || Math.abs(now - heard) > period() * (document.hidden ? 3 : 1) + GRACE;
   const isLate = isOld && (trouble !== null || now - (asked ?? now) > 1.5 * SECOND);
-  const noNews = `No news for ${inWords(now - heard)}`;
+  const noNews = now - heard < 60 * SECOND ? "No fresh news" : `No news for ${inWords(now - heard)}`;
   const verdict = main.querySelector(".verdict");
   if (verdict && (isOld || wasAway)) {
     verdict.className = `verdict ${isLate ? "doubt" : "idle"}`;
