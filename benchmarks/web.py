@@ -59,14 +59,16 @@ def _delays(pieces, released):
 
 def pages(site):
     """Each page is asked for just after a run, when the index has something to take in."""
-    served = Served(nightly(site, schedule="0 4 * * *"))
+    timing = {"schedule": "0 4 * * *", "catch_up": "2d"}
+    night(nightly(site, **timing), "On schedule", "--slot", "latest").ended("success")
+    served = Served(site)
     paths = ("/", "/calendar", "/calendar?days=91", "/workflows/post", "/runs/ID")
     times = {path: [] for path in (*paths, "/api/runs", "/metrics")}
     for number in range(6):
         for path, taken in times.items():
             run_id = night(site, f"{number} {path}").json["run_id"]
             taken.append(_milliseconds(served, path.replace("ID", run_id)))
-    nightly(site, schedule="0 4 * * *", review="manual")
+    nightly(site, **timing, review="manual")
     for number in range(6):
         path = f"/runs/{night(site, f'Draft {number}').json['run_id']}"
         for name, address in (("/runs/ID, in review", path), ("/runs/ID/edit", f"{path}/edit")):
