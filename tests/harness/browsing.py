@@ -58,7 +58,9 @@ def tab(browser, **device):
 
 
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
+    (button := page.get_by_role("button", name=name, exact=True).first).wait_for()
+    page.wait_for_load_state()  # Before its script has come, a form is sent the plain way.
+    button.click()
 
 
 def sign_in(page, served, path="/", name="Mina"):

@@ -13,6 +13,10 @@ function stored(use) {
   }
 }
 
+function keep(field) {
+  stored((storage) => storage.setItem(keyOf(field), field.value));
+}
+
 export function restoreTyped() {
   for (const field of fields(document)) {
     const typed = stored((storage) => storage.getItem(keyOf(field)));
@@ -85,9 +89,9 @@ document.addEventListener("click", (event) => {
   if (isDismissing && event.detail) event.preventDefault();
   isDismissing = false;
 }, { capture: true });
-document.addEventListener("input", ({ target }) => {
-  if (target.dataset.keep) stored((storage) => storage.setItem(keyOf(target), target.value));
-});
+document.addEventListener("input", ({ target }) => target.dataset.keep && keep(target));
+// On a slow line, someone may have typed before this script came.
+for (const field of fields(document)) if (field.value !== field.defaultValue) keep(field);
 document.addEventListener("reset", ({ target }) => {
   forget(target);
   target.querySelector(".restored").hidden = true;

@@ -4,6 +4,10 @@ import re
 from typing import Protocol
 
 _BEFORE_A_PUSH = re.compile(r"Cancelled at .*?, and nothing was pushed: (.+)", re.DOTALL)
+_FOR_A_TERMINAL = re.compile(
+    r": see `gatepress show \S+`|(?<=for a review) of the patch \w+"
+    r"| To send [^:]*: gatepress resume \S+$"
+)
 _REJECTED = re.compile(r"Cancelled at [^:]*: .*? rejected it[.:]")
 
 
@@ -26,10 +30,8 @@ def told(run: Ended) -> str:
     """Less what is meant for a terminal. What a person decided begins with that person."""
     if run.outcome == "cancelled" and (found := _BEFORE_A_PUSH.match(run.summary)):
         return f"{re.sub('^a holder', 'A holder', found[1])} Nothing was pushed."
-    if run.outcome == "waiting":
-        return less_terminal(run.summary)
-    return run.summary
+    return less_terminal(run.summary)
 
 
 def less_terminal(text: str) -> str:
-    return re.sub(r": see `gatepress show \S+`|(?<=for a review) of the patch \w+", "", text)
+    return _FOR_A_TERMINAL.sub("", text)
