@@ -98,6 +98,7 @@ def _line(slot: Slot, trace: Trace | None, zone: str, width: int) -> str:
         "; ".join(posts) or ("It will fail." if slot.problem else slot.note or ""), 300
     )
     line = f"{when:%a %d %b %H:%M %Z}  {slot.workflow_key.ljust(width)}  {state}  {printable(what)}"
+    line += f" {slot.note}" * bool(slot.posts and slot.note)
     if trace:
         verdict = output.painted("fail" if Status.of(trace).is_bad else "pass")
         line += f"\n  {verdict}: {printable(trace.summary)} ({trace.run_id})"

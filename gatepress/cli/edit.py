@@ -80,7 +80,9 @@ def _typed(folder: Path, state: RunState, path: str) -> Path:
         raise UsageError(
             f"{error.message}.", f"Nothing was changed. The text is in {name}"
         ) from None
-    if (typed := Path(name)).read_bytes() == (drafted or "").encode():
+    if not (typed := Path(name)).is_file():
+        raise UsageError("The editor left no file.", "Nothing was changed.")
+    if typed.read_bytes() == (drafted or "").encode():
         typed.unlink()
         raise UsageError(f"{path} was saved as it was.", "Nothing was changed.")
     return typed

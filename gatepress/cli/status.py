@@ -56,6 +56,8 @@ def _lines(found: Overview) -> Iterator[str]:
     yield from (click.style("needs you: ", fg="red") + printable(each.text) for each in found.needs)
     if count := len(found.needs) + sum(len(each.needs) for each in found.workflows):
         yield click.style(f"{counted(count, 'thing')} need{'s' * (count == 1)} you.", fg="red")
+    elif any(each.warnings for each in found.workflows):
+        yield click.style("Nothing needs you yet, but see the warnings.", fg="yellow")
     else:
         yield click.style("Nothing needs you.", fg="green")
 

@@ -28,7 +28,9 @@ from gatepress.trace.state import RunState
 # Above the last one, and near the server's clock, so that it still grows after a restore.
 NEXT_REVISION = "greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint)"
 _KEY = re.compile(r"\w[\w-]*")
-_RUNS = "SELECT id, revision, lines, unfinished, cancel FROM runs"
+# Who has asked to cancel a run. It is null if nobody has.
+CANCEL = "CASE WHEN cancel THEN coalesce(cancelled_by, '') END"
+_RUNS = f"SELECT id, revision, lines, unfinished, {CANCEL} FROM runs"
 # Names from the database become paths.
 _FILE_NAME = re.compile(rf"artifacts/\w[^/\0]*|{re.escape(messages.FILE_NAME)}")
 
@@ -102,16 +104,17 @@ class Mirror(Backend):
     def wait_out_outages(self, notice: Callable[[str], None]) -> None:
         self.database.wait_out_outages(Stop(), notice)
 
-    def ask_to_cancel(self, folder: Path) -> None:
-        self._change(folder, "cancel = true", "unfinished AND NOT cancel")
+    def ask_to_cancel(self, folder: Path, requester: str) -> None:
+        change = "cancel = true, cancelled_by = %s"
+        self._change(folder, change, "unfinished AND NOT cancel", requester)
 
-    def _change(self, folder: Path, change: str, condition: str) -> bool:
+    def _change(self, folder: Path, change: str, condition: str, *values: str) -> bool:
         return bool(
             self.database.rows(
                 f"WITH turn AS (UPDATE turns SET revision = {NEXT_REVISION} WHERE key = %s "
                 f"RETURNING revision) UPDATE runs SET {change}, revision = turn.revision "
                 f"FROM turn WHERE id = %s AND {condition} RETURNING id",
-                [folder.parent.name, folder.name],
+                [folder.parent.name, *values, folder.name],
             )
         )
 
@@ -163,7 +166,7 @@ class Mirror(Backend):
         )
         runs = self.database.rows(query, {"key": key, "seen": seen, "doubtful": doubtful})
         if self.home != self.project:  # A worker has no run of its own, so these were lost.
-            runs += [(lost, 0, 0, False, False) for lost in {*doubtful} - {run[0] for run in runs}]
+            runs += [(lost, 0, 0, False, None) for lost in {*doubtful} - {run[0] for run in runs}]
         for run in runs:
             self._copy(key, run, artifacts=False)
         note = f"{newest - will_write} {self._folder_version(key)}"
@@ -186,8 +189,8 @@ class Mirror(Backend):
         # The journal comes first, so that every file that it lists is there when we are done.
         copy_journal(self.database, run_id, target)
         copy_files(self.database, run_id, target, artifacts=artifacts)
-        if cancel:
-            (target / store.CANCEL_FILE).touch()
+        if cancel is not None:
+            store.ask_to_cancel(target, cancel)
         else:
             (target / store.CANCEL_FILE).unlink(missing_ok=True)
         if target is hidden:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from gatepress import files
 from gatepress.cluster.database import Database
 from gatepress.cluster.messages import Job
-from gatepress.cluster.mirror import NEXT_REVISION, Mirror, copy_files, copy_journal
+from gatepress.cluster.mirror import CANCEL, NEXT_REVISION, Mirror, copy_files, copy_journal
 from gatepress.errors import GatepressError, Stopped
 from gatepress.process.locks import try_lock
 from gatepress.process.polling import wait_until
@@ -277,9 +277,9 @@ class Writer(Mirror):
     def _tick(self, outbox: Outbox) -> None:
         if outbox.add_growing_logs():
             self._send()
-        query = f"SELECT cancel, {_IS_OURS} FROM runs WHERE id = %(run)s"
+        query = f"SELECT {CANCEL}, {_IS_OURS} FROM runs WHERE id = %(run)s"
         for cancel, is_ours in self.database.rows(query, self._ours | {"run": outbox.run_id}):
             if not is_ours:
                 self.lose()
-            elif cancel and outbox.unfinished:
-                (outbox.folder / store.CANCEL_FILE).touch()
+            elif cancel is not None and outbox.unfinished:
+                store.ask_to_cancel(outbox.folder, cancel)

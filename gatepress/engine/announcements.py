@@ -14,7 +14,12 @@ _IN_DOUBT = "Look at the service, and announce it by hand if it is not there."
 _ASK_AGAIN = "The service drops a repeat, so before you announce it by hand: gatepress resume"
 
 
-def record(run: RunContext, step: Step, item: int | None, status: EffectStatus) -> None:
+def mark_unsent(run: RunContext, step: Step) -> None:
+    """For a step that did not come as far as its items."""
+    _record(run, step, None, "failed")
+
+
+def _record(run: RunContext, step: Step, item: int | None, status: EffectStatus) -> None:
     run.recorder.effect(_effect_id(step, item), Effect("announce", step.name, status))
 
 
@@ -35,17 +40,20 @@ def send_once(
             return Verdict(
                 "inconclusive", message, {"tried_at": since}, remedy=_IN_DOUBT, is_final=True
             )
+    if item is not None and run.state.effect(_effect_id(step, None)) == "failed":
+        _record(run, step, None, "rejected")  # Each item now has its own.
     kind.warm_up()  # A crash while a library loads would leave in doubt what was never sent.
-    record(run, step, item, "unknown")
+    _record(run, step, item, "unknown")
     verdict = send()
     if verdict.result in ("pass", "warn"):
-        record(run, step, item, "done")
+        _record(run, step, item, "done")
     elif earlier == "unknown" or _may_have_arrived(verdict):
         is_final = verdict.is_final or not kind.idempotent_for
         remedy = f"{_ASK_AGAIN} {run.id}" if kind.idempotent_for else _IN_DOUBT
+        verdict.evidence = verdict.evidence | {"repeatable": bool(kind.idempotent_for)}
         return replace(verdict, result="inconclusive", remedy=remedy, is_final=is_final)
     else:
-        record(run, step, item, "failed" if verdict.stops else "rejected")
+        _record(run, step, item, "failed" if verdict.stops else "rejected")
     return verdict
 
 

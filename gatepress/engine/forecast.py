@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress import clock
-from gatepress.engine import site_copy, slots
+from gatepress.engine import neighbours, site_copy, slots
 from gatepress.engine.context import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.site_copy import SiteCopy
@@ -23,6 +23,7 @@ from gatepress.text.schedules import in_words, slot_name
 from gatepress.text.wording import counted
 from gatepress.trace.model import Trace
 from gatepress.trace.recent import Recent
+from gatepress.trace.state import Status
 from gatepress.trace.steering import Pause
 from gatepress.workflow import rendering
 from gatepress.workflow.model import Step
@@ -69,6 +70,7 @@ def of_schedule(plan: Plan, days: float, at_least: int = 0) -> Forecast:
         return found
     end, steering = now + timedelta(days=days), slots.steering_of(plan)
     run_ahead = {slot for slot, _ in Recent(plan.project, plan.key).slots(now)}
+    found.slots += _retry(plan, now) if not steering.standing_pause(now) else []
     for moment in slots.schedule_of(plan).after(now):
         if moment > end and len(found.slots) >= at_least:
             break
@@ -87,6 +89,21 @@ def of_schedule(plan: Plan, days: float, at_least: int = 0) -> Forecast:
     return found
 
 
+def _retry(plan: Plan, now: datetime) -> list[Slot]:
+    """A slot that is past may yet take the next draft."""
+    failed = Recent(plan.project, plan.key).awaiting_retry() if plan.workflow.retry_later else None
+    if not (failed and failed.retry and failed.trigger.slot) or Status.of(failed).may_have_pushed:
+        return []
+    moment, at = map(datetime.fromisoformat, (failed.trigger.slot, failed.retry.at))
+    if (now - moment).total_seconds() > plan.workflow.catch_up:
+        return []
+    local, note = (
+        moment.astimezone(plan.zone).isoformat(),
+        f"Tried again at {in_words(at, plan.zone)}.",
+    )
+    return [Slot(plan.key, slot_name(moment), local, "planned", note=note)]
+
+
 def steps_that(method: str, plan: Plan) -> list[Step]:
     """The draft steps whose kind has this method of its own."""
     found = []
@@ -103,12 +120,23 @@ def of_site(plan: Plan, days: float, stop: Stop, at_least: int = 0) -> Forecast:
         return found
     try:
         with _Reader.of(plan, stop) as reader:
-            reader.fill(found)
+            last = found.slots[-1].slot if found.slots else ""
+            reader.fill(found, _turns_of_others(plan, reader, last))
     except GatepressError as error:
         found.is_unread = True
         found.warnings.append(f"What it will publish is not known: {error.message}")
     masked: Forecast = masker.data(found)
     return masked
+
+
+def _turns_of_others(plan: Plan, reader: "_Reader", last: str) -> "list[tuple[Slot, _Reader]]":
+    """The slots, up to the `last`, of the workflows that draw on the same queue or series."""
+    days = (clock.seconds_of(last) - clock.now().timestamp()) / 86400 if last else 0
+    turns = []
+    for other in neighbours.of(plan):
+        own = reader.of_neighbour(other)
+        turns += [(s, own) for s in of_schedule(other, days).slots if s.state == "planned"]
+    return sorted(turns, key=lambda turn: turn[0].slot)
 
 
 def resolve_pick(plan: Plan, typed: str, stop: Stop) -> str:
@@ -156,6 +184,13 @@ class _Reader:
         with site_copy.opened(plan, _names(plan, plan.time, env), stop) as site:
             yield cls(plan, site, env)
 
+    def of_neighbour(self, plan: Plan) -> "_Reader":
+        """What either takes is gone for the other."""
+        other = _Reader(plan, self.site, self._env)
+        self._under_way |= other._under_way
+        other._under_way = self._under_way
+        return other
+
     def rendered(self, step: Step, time: datetime) -> Iterator[tuple[Kind, Outlook]]:
         """The step as it would run then, for each of its items."""
         plan, site, time = self._plan, self.site, time.astimezone(self._plan.zone)
@@ -169,7 +204,7 @@ class _Reader:
                 known = (site.git, site.tip, self._recent.real_runs, self._under_way)
                 yield kind, Outlook(site.root, site.files, *known, time, memory)
 
-    def fill(self, found: Forecast) -> None:
+    def fill(self, found: Forecast, others: "list[tuple[Slot, _Reader]]") -> None:
         plan, site = self._plan, self.site
         found.read_at = site.read_at
         if site.error and site.read_at:
@@ -183,6 +218,10 @@ class _Reader:
         if not coming:  # Its drafts may be held or broken all the same.
             held = {s.path: s for _, each in self._foresee(clock.now(), found) for s in each.stuck}
         for slot in coming:
+            while others and others[0][0].slot < slot.slot:
+                theirs, reader = others.pop(0)
+                then = datetime.fromisoformat(theirs.slot)
+                reader._settle(theirs, reader._foresee(then, Forecast(theirs.workflow_key)))
             answers = self._foresee(moment := datetime.fromisoformat(slot.slot), found)
             for step, each in answers:
                 held |= {stuck.path: stuck for stuck in each.stuck}
@@ -201,8 +240,8 @@ class _Reader:
         ]
         if failing := next((slot for slot in coming if slot.problem), None):
             when = in_words(datetime.fromisoformat(failing.slot), plan.zone)
-            others = [need for need in found.needs if need != failing.problem]
-            found.needs = [f"The slot of {when} will fail: {failing.problem}", *others]
+            rest = [need for need in found.needs if need != failing.problem]
+            found.needs = [f"The slot of {when} will fail: {failing.problem}", *rest]
 
     def _foresee(self, moment: datetime, found: Forecast) -> list[tuple[Step, Foreseen]]:
         answers = []
@@ -227,11 +266,12 @@ class _Reader:
             for _, each in answers:
                 each.take()
                 slot.posts += each.posts
+                self._under_way.update(post.draft or post.path for post in each.posts)
         if slot.posts:
             first = slot.posts[0]
             slot.path, slot.title, slot.draft = first.path, first.title, first.draft
             return
-        slot.note, slot.problem = last.note, last.problem
+        slot.note, slot.problem = last.note or slot.note, last.problem
         # Where the run goes on to another step, that one may write something.
         others = len(self._plan.workflow.draft) > len(steps_that("foresee", self._plan))
         others |= any(each.is_unknown for _, each in answers)

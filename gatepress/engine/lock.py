@@ -174,15 +174,25 @@ class WorkflowLock:
         with suppress(OSError):
             (folder / SET_ASIDE_FILE).write_text(f"{error}\n")
 
-    def resume(self, folder: Path, purpose: Purpose, answer: review.Answer | None = None) -> Trace:
+    def resume(
+        self,
+        folder: Path,
+        purpose: Purpose,
+        answer: review.Answer | None = None,
+        by: str | None = None,
+    ) -> Trace:
         """Go on with a run, or cancel it. `answer` is a reviewer's, to a run that waits for one."""
-        if run := self._reopen(folder, purpose, answer):
+        if run := self._reopen(folder, purpose, answer, by):
             return self._execute(run)[0]
         self._listener(Ended(trace := store.load(folder)))
         return trace
 
     def _reopen(
-        self, folder: Path, purpose: Purpose, answer: review.Answer | None = None
+        self,
+        folder: Path,
+        purpose: Purpose,
+        answer: review.Answer | None = None,
+        by: str | None = None,
     ) -> RunContext | None:
         """None if the run is waiting, and what it waits for has not come."""
         backend.current.fetch(folder)
@@ -203,13 +213,13 @@ class WorkflowLock:
             answers = review.events_of(run.plan, answer) if answer else []
             answered = RunState.fold([*opened.earlier, *answers]) if answers else run.state
             purpose = "cancel" if answer and answered.rejection else purpose
-            run = replace(run, abort=recovery.reason_to_abort(answered, restored, purpose))
+            run = replace(run, abort=recovery.reason_to_abort(answered, restored, purpose, folder))
             _require_secrets(run, answered, restored.lost if purpose == "resume" else None)
             if purpose == "resume":
                 (folder / store.CANCEL_FILE).unlink(missing_ok=True)
             self._recent.mark_unfinished(run.id)
             is_automatic = purpose == "automatic"
-            recorder.emit(events.RunResumed(run.id, run.plan.key, is_automatic, before.failure))
+            recorder.emit(events.RunResumed(run.id, run.plan.key, is_automatic, before.failure, by))
             store.Store(self._project).mark_changed(folder)
             for event in answers:
                 recorder.emit(event)

@@ -41,8 +41,14 @@ class Abort(Struct, frozen=True):
     even_after_push: bool = False
     on_purpose: bool = False
 
+    @property
+    def is_cancel(self) -> bool:
+        return self.on_purpose and self.even_after_push
 
-CANCELLED = Abort("cancelled", "A person cancelled it.", even_after_push=True, on_purpose=True)
+
+def cancelled(by: str | None) -> Abort:
+    reason = f"{by or 'A person'} cancelled it."
+    return Abort("cancelled", reason, even_after_push=True, on_purpose=True)
 
 
 def verdict_of(error: Exception) -> Verdict:
@@ -93,6 +99,15 @@ def by_resuming(remedy: str, run_id: str) -> str:
     return f"{sentence(fix)} To go on: gatepress resume {run_id}"
 
 
+def by_reverting(remedy: str, run_id: str) -> str:
+    """For a revert that pushed nothing. To run the workflow again would publish another post."""
+    fix = re.sub(
+        r",? (?:and|then) run again(?=\.)|^Run (?:the workflow )?again\b[^.]*\.", "", remedy
+    )
+    lead = f"The post is still on the site. {fix and sentence(fix)}".strip()
+    return f"{lead} To try again: gatepress revert {run_id}"
+
+
 def last_step(state: RunState) -> str:
     work = [
         step.name
@@ -102,10 +117,10 @@ def last_step(state: RunState) -> str:
     return work[-1] if work else "isolate"
 
 
-def stopped(state: RunState, number: int | None) -> End:
+def stopped(state: RunState, number: int | None, cancelled_by: str | None = None) -> End:
     """By the signal with this number, or else by `cancel`."""
     if not number:
-        return replace(aborted(state, CANCELLED), aborted=False)
+        return replace(aborted(state, cancelled(cancelled_by)), aborted=False)
     name, step, trace = signal.Signals(number).name, last_step(state), state.header
     remedy = "Run it again." if trace.dry_run else f"Finish it: gatepress resume {trace.run_id}"
     failure = _retryable(state, step, f"The run was stopped by {name}.", remedy)
@@ -201,8 +216,8 @@ def _announced(trace: Trace) -> str:
         cause = shortened(last[name].state_change.after) if name in last else ""
         said.append(sentence(f"{name} was not sent: {cause}"))
     if unknown:
-        said.append(f"{listed(unknown)} may not have been sent.")
-    if failed or unknown:
+        said.append(f"{listed(unknown)} may not have been sent, so look at the service.")
+    if failed or any(last[name].evidence.get("repeatable") for name in unknown if name in last):
         said.append(f"To send what can safely be sent: gatepress resume {trace.run_id}")
     why_not = (shortened(each.state_change.after) for each in last.values())
     return f" {' '.join(said) or 'Nothing was announced. ' + next(why_not, '')}".rstrip()

@@ -203,25 +203,29 @@ def _run_stages(run: RunContext) -> End:
     return outcome.completed(run.state.trace(), run.workflow)
 
 
+def _stopped(run: RunContext, signal: int | None) -> End:
+    return outcome.stopped(run.state, signal, store.who_cancels(run.recorder.folder))
+
+
 def _still_a_success(run: RunContext, setback: str) -> End:
     end = outcome.completed(run.state.trace(), run.workflow)
     return replace(end, summary=f"{end.summary} The last try ended early: {shortened(setback)}")
 
 
 def _run_until_stopped(run: RunContext) -> End:
-    cancelling = run.abort is outcome.CANCELLED
+    cancelling = bool(run.abort and run.abort.is_cancel)
     run.stop.cancel_file = None if cancelling else run.recorder.folder / store.CANCEL_FILE
     try:
         end = _run_stages(run)
         if run.state.has_succeeded and end.failure:  # It was resumed only to announce.
             return _still_a_success(run, end.failure.message)
         if cancelling and end.outcome == "failed":
-            end = outcome.stopped(run.state, None)
+            end = _stopped(run, None)
         return edit.unless_refused(run, stray_push.after(run, end))
     except Stopped as stopped:
         if run.state.has_succeeded:
             return _still_a_success(run, "It was stopped.")
-        return stray_push.after_stop(run, outcome.stopped(run.state, stopped.signal))
+        return stray_push.after_stop(run, _stopped(run, stopped.signal))
     finally:
         run.stop.cancel_file = None
 

@@ -55,6 +55,7 @@ class Reverted(Struct):
     base: str
     commit: str
     files: list[str]
+    was_edited: bool = False
 
 
 class Night(Struct):

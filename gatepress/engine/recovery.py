@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.engine.context import Environment
-from gatepress.engine.outcome import CANCELLED, Abort
+from gatepress.engine.outcome import Abort, cancelled
 from gatepress.engine.plan import Plan
 from gatepress.errors import RecordError, UsageError
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, sentence
-from gatepress.trace import backend, events
+from gatepress.trace import backend, events, store
 from gatepress.trace.masking import MASK, Masker
 from gatepress.trace.state import MAX_AUTOMATIC_RESUMES, MAX_CRASHES, RunState
 from gatepress.workflow import loader
@@ -86,13 +86,15 @@ def with_todays_review(plan: Plan, state: RunState) -> Plan:
     return replace(plan, workflow=replace(own, review="manual")) if is_wanted else plan
 
 
-def reason_to_abort(state: RunState, restored: Restored, purpose: Purpose) -> Abort | None:
+def reason_to_abort(
+    state: RunState, restored: Restored, purpose: Purpose, folder: Path
+) -> Abort | None:
     if rejection := state.rejection:
         reason = f"{rejection.reviewer} rejected it"
         reason += f": {rejection.feedback}" if rejection.feedback else ""
         return Abort("cancelled", sentence(reason), on_purpose=True)
     if purpose == "cancel":
-        return CANCELLED
+        return cancelled(store.who_cancels(folder))
     if restored.lost:
         return Abort("failed", f"It cannot be resumed: {restored.lost}.", even_after_push=True)
     if purpose == "resume":

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.engine import slots
-from gatepress.engine.context import RunContext
+from gatepress.engine.context import Environment, RunContext
 from gatepress.engine.plan import NotRun, Plan
 from gatepress.errors import RecordError
 from gatepress.text.schedules import in_words
@@ -90,21 +90,19 @@ def _failed_in_a_row(run: RunContext, most: int) -> bool:
     return len(failed) >= most
 
 
-def awaiting_retry(plan: Plan) -> Trace | None:
-    """The run whose slot is to be tried again, unless a person has called that off."""
-    trace = Recent(plan.project, plan.key).awaiting_retry()
-    if not (trace and trace.trigger.slot):
-        return None
-    steering, began = slots.steering_of(plan), datetime.fromisoformat(trace.started_at)
-    return None if steering.paused_since(began) or trace.trigger.slot in steering.skips else trace
-
-
 def drafting_again(plan: Plan, failed: Trace) -> Plan:
-    """Too late, it reports the failure, of which nobody has been told."""
+    """If that cannot be, it reports the failure, of which nobody has been told."""
     assert failed.failure
     slot = datetime.fromisoformat(str(failed.trigger.slot))
-    again = plan.at(slot, "catch_up")
-    if _is_in_time(plan, slot, clock.now(), _GRACE):
+    again, why_not = plan.at(slot, "catch_up"), None
+    with suppress(RecordError):  # The run reports it.
+        if slots.steering_of(plan).paused_since(datetime.fromisoformat(failed.started_at)):
+            why_not = "It is not tried again, since the workflow was paused."
+    if not _is_in_time(plan, slot, clock.now(), _GRACE):
+        why_not = "It is too late to try again."
+    if failed.intent.inputs != Environment(plan.secret_names).masker().data(plan.variables):
+        why_not = "It is not tried again, since it had other variables."
+    if not why_not:
         return again
-    reason = f"It is too late to try again. In run {failed.run_id}: {failed.failure.message}"
+    reason = f"{why_not} In run {failed.run_id}: {failed.failure.message}"
     return replace(again, not_run=NotRun("failed", reason, failed.failure.next))

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gatepress.errors import RecordError
 from gatepress.gates import walls
 from gatepress.gates.removed_prose import RemovedProse
 from gatepress.gates.site.earlier import site_evidence
@@ -21,6 +23,7 @@ from gatepress.text.decoding import decode
 from gatepress.text.front_matter import read_post
 from gatepress.text.pages import Page, check_selector, contains_text, refresh_target
 from gatepress.text.wording import quoted, sentence, shortened
+from gatepress.trace import store
 from gatepress.trace.recorder import Call
 
 _CACHE_HEADERS = (
@@ -187,7 +190,7 @@ class PageProbe(Kind, kw_only=True):
 
     def run(self, step: StepContext) -> Verdict:
         if step.site and step.call.recorder.state.header.reverts:
-            return self._probe(step, RemovedProse(step.site))
+            return self._probe(step, RemovedProse(step.site, _titles_read_before(step)))
         if not (self.fresh and step.site):
             return self._probe(step, None)
         built = site_evidence(step)
@@ -359,13 +362,13 @@ class PageProbe(Kind, kw_only=True):
 
     def _judge_gone(self, snapshot: Snapshot, removed: RemovedProse) -> tuple[Verdict, bool]:
         """A wall or an outage lacks the text too, and proves nothing."""
-        status = snapshot.response.status
+        response, page, status = snapshot.response, snapshot.page, snapshot.response.status
         is_missing = status in (404, 410) and removed.deletes_a_post
         verdict, _ = replace(self, status=status if is_missing else 200)._judge(snapshot, None)
         verdict.should_revert = False
         if verdict.result != "pass":
             return verdict, False
-        shown = removed.shown_by(snapshot.page)
+        shown = removed.shown_by(page)
         verdict.evidence["assertions"] += [_assertion("gone", shown[:3], bool(shown), not shown)]
         if shown:
             verdict.result = "fail"
@@ -374,6 +377,11 @@ class PageProbe(Kind, kw_only=True):
             verdict.recoverability = "safe_to_retry"
         elif is_missing:
             verdict.message = f"{self.url} is gone ({status})."
+        elif not (removed.recognises(page) or walls.is_the_sites(self.url, response, page)):
+            verdict.result, verdict.recoverability = "inconclusive", "safe_to_retry"
+            verdict.message = f"{self.url} lacks the text, but nothing shows that it is the site's."
+            verdict.remedy = "Open the page: it may be a host's notice."
+            return verdict, False
         elif removed.can_be_told:
             verdict.message = f"{self.url} no longer shows the text."
         else:
@@ -417,6 +425,16 @@ class PageProbe(Kind, kw_only=True):
             )
         if fresh and fresh.by_file:
             yield fresh.judge(page.delivered_text)
+
+
+def _titles_read_before(step: StepContext) -> list[str]:
+    """By the probes of the run that is being reverted."""
+    recorder = step.call.recorder
+    with suppress(RecordError):
+        earlier = store.load(recorder.folder.with_name(str(recorder.state.header.reverts)))
+        passed = (e for e in earlier.steps if (e.phase, e.result) == ("probes", "pass"))
+        return [title for each in passed if (title := each.evidence.get("title"))]
+    return []
 
 
 def _save_artifacts(call: Call, snapshot: Snapshot, *, public: bool) -> dict[str, str]:

@@ -11,7 +11,8 @@ _MIN_LETTERS = 20
 
 
 class RemovedProse:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, known_titles: list[str]) -> None:
+        self._known_titles, self._kept = known_titles, list[str]()
         draft, repository = site.draft, site.draft.worktree.repository
         changes = [
             change
@@ -24,7 +25,8 @@ class RemovedProse:
         passages, titles = list[str](), list[str]()
         for change in changes:
             old, new = texts[change.old_blob], texts.get(change.new_blob, "")
-            kept = "".join(map(prose.letters, prose.passages(change.path, new)))
+            self._kept += (left := list(map(prose.letters, prose.passages(change.path, new))))
+            kept = "".join(left)
             passages += prose.new_prose(change.path, old, kept)
             if (title := read_post(old, change.path).title) != read_post(new, change.path).title:
                 titles += filter(None, [title])
@@ -39,6 +41,12 @@ class RemovedProse:
     @property
     def can_be_told(self) -> bool:
         return bool(self._passages or self._titles)
+
+    def recognises(self, page: Page) -> bool:
+        """Whether it has a title that it had before, or what an edited post still says."""
+        letters = prose.letters(page.delivered_text)
+        shown = sum(len(each) for each in self._kept if each in letters)
+        return page.title in self._known_titles or 2 * shown > sum(map(len, self._kept))
 
     def shown_by(self, page: Page) -> list[str]:
         letters = prose.letters(page.delivered_text)

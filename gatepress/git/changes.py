@@ -144,14 +144,16 @@ def contains_change(git: Git, commit: str, other: str, base: str | None = None) 
     return all(_survives(c, since_base.get(c.path)) for c in read_changes(git, base, commit))
 
 
-def was_taken_back(git: Git, changes: Sequence[Change], tip: str) -> bool:
-    """Whether `tip` lacks a file that these added, or has all the others as they were before."""
+def was_taken_back(git: Git, changes: Sequence[Change], commit: str, tip: str) -> bool:
+    """Whether a file that `commit` wrote was deleted since, or all are as they were before it."""
     written = [change for change in changes if change.action != "delete"]
-    paths = (f":(literal){change.path}" for change in written)
-    listing = git.check("ls-tree", "-z", tip, "--", *paths).fields if written else []
+    if not (paths := [f":(literal){change.path}" for change in written]):
+        return False
+    deleting = ("log", "-1", "--format=%H", "--no-renames", "--diff-filter=D", f"{commit}..{tip}")
+    listing = git.check("ls-tree", "-z", tip, "--", *paths).fields
     now = {path: head.split()[2] for head, path in (each.split("\t", 1) for each in listing)}
     is_undone = all(now.get(change.path) == change.old_blob for change in written)
-    return bool(written) and (is_undone or any(change.path not in now for change in written))
+    return is_undone or bool(git.check(*deleting, "--", *paths).out)
 
 
 def _survives(ours: Change, later: Change | None) -> bool:

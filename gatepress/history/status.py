@@ -1,7 +1,7 @@
 """How each workflow stands: its latest runs, its next slot, and what needs a person."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from gatepress.errors import RecordError
 from gatepress.history.tables import Summary
 from gatepress.kinds.outlook import Stuck
 from gatepress.text.schedules import parse_schedule, slot_name, zone_named
-from gatepress.text.wording import listed
+from gatepress.text.wording import listed, sentence
 from gatepress.trace import backend
 from gatepress.trace.model import GOOD_OUTCOMES
 from gatepress.trace.recent import Recent
@@ -27,6 +27,8 @@ _DECISIVE = (
     "NOT dry AND (runs.outcome IN ('success', 'no_change', 'failed', 'reverted', 'missed')"
     " OR (runs.outcome = 'cancelled' AND instr(classes, 'external_side_effect')))"
 )
+_REVERTS = "(SELECT id FROM takedowns)"
+_FAILED_REVERT_STANDS = timedelta(days=7)
 _summary = msgspec.json.Decoder(Summary)
 
 
@@ -137,7 +139,10 @@ class Statuses:
         if found.pause and found.pause.run_id:
             found.needs.append(Need("paused", found.pause.in_words(zone), found.pause.run_id))
         if found.defined or self._is_broken:
-            self._add_failure(found, steering, runs_of(database, key, _DECISIVE, _SHOWN))
+            reverts = self._reverts(key, database)
+            found.needs += [_need_of(run) for run in reverts.values() if run.outcome == "failed"]
+            runs = runs_of(database, key, f"{_DECISIVE} AND id NOT IN {_REVERTS}", _SHOWN)
+            self._add_failure(found, runs, reverts)
         found.overdue_slot = (
             slot_name(due) if (due := self._overdue(found, own, steering)) else None
         )
@@ -148,28 +153,37 @@ class Statuses:
             )
         return found
 
-    def _add_failure(self, found: WorkflowStatus, steering: Steering, runs: list[Summary]) -> None:
-        """A revert settles only the run that it takes back."""
-        reverts = [run for run in runs if run.reverts and run.outcome in GOOD_OUTCOMES]
-        taken_back = {run.reverts for run in reverts}
-        run = next((each for each in runs if each not in reverts), None)
-        if not run or run.run_id in taken_back or (run.reverts and run.reverts in taken_back):
-            return
-        if self._is_to_be_retried(run, found, steering):
-            found.retry_at = run.retry_at
-        elif run.outcome not in GOOD_OUTCOMES:
-            found.needs.append(_need_of(run))
-        elif run.unannounced:
-            text = f"It is live, but {listed(run.unannounced)} may not have announced it."
-            found.needs.append(Need("unannounced", text, run.run_id))
+    def _reverts(self, key: str, database: sqlite3.Connection) -> dict[str | None, Summary]:
+        """The latest of each run. Another post settles none that failed, so time has to."""
+        rows = database.execute(
+            "SELECT row FROM takedowns CROSS JOIN listed USING (id, key) WHERE key = ? "
+            "AND outcome != 'cancelled' AND (outcome != 'failed' OR listed.began > ?) ORDER BY id",
+            [key, (self._now - _FAILED_REVERT_STANDS).timestamp()],
+        )
+        return {run.reverts: run for run in (_summary.decode(row) for (row,) in rows)}
 
-    def _is_to_be_retried(self, run: Summary, found: WorkflowStatus, steering: Steering) -> bool:
-        if not (run.retry_at and self._daemon.alive) or run.slot in steering.skips:
+    def _add_failure(
+        self, found: WorkflowStatus, runs: list[Summary], reverted: Collection[str | None]
+    ) -> None:
+        posted = next((run for run in runs if run.outcome == "success"), None)
+        if posted and posted.unannounced and posted.run_id not in reverted:
+            text = f"It is live, but {listed(posted.unannounced)} may not have announced it."
+            found.needs.append(Need("unannounced", text, posted.run_id))
+        if not runs or runs[0].outcome in GOOD_OUTCOMES or runs[0].run_id in reverted:
+            return
+        if self._is_to_be_retried(runs[0], found):
+            found.retry_at = runs[0].retry_at
+        else:
+            found.needs.append(_need_of(runs[0]))
+
+    def _is_to_be_retried(self, run: Summary, found: WorkflowStatus) -> bool:
+        if not (run.retry_at and self._daemon.alive) or found.pause:
             return False
-        newest = found.recent[0]
-        is_awaited = newest == run and clock.stamp(self._now - _DAEMON_NEEDS) < run.retry_at
-        is_called_off = steering.paused_since(datetime.fromisoformat(run.started_at))
-        return (is_awaited or newest.outcome == "running") and not is_called_off
+        if found.recent and found.recent[0].outcome == "running":
+            return found.recent[0].slot == run.slot
+        awaited = Recent(self._project, found.key).awaiting_retry()
+        is_late = run.retry_at < clock.stamp(self._now - _DAEMON_NEEDS)
+        return bool(awaited and awaited.run_id == run.run_id and not is_late)
 
     def _overdue(
         self, found: WorkflowStatus, workflow: Workflow, steering: Steering
@@ -189,4 +203,6 @@ class Statuses:
 
 
 def _need_of(run: Summary) -> Need:
-    return Need(run.outcome, run.summary.partition(": see `gatepress")[0], run.run_id)
+    text = sentence(run.summary.partition(": see `gatepress")[0])
+    lead = f"The revert of run {run.reverts} is not done. " * bool(run.reverts)
+    return Need(run.outcome, lead + text, run.run_id)

@@ -11,7 +11,7 @@ from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.state import Status
 from gatepress.trace.usage import usage_of
 
-VERSION = 4
+VERSION = 5
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
@@ -47,9 +47,10 @@ CREATE TABLE IF NOT EXISTS fails(
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS missed_nights(id, key, slot, PRIMARY KEY(id, key, slot)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS reverts(id, key, reverted, PRIMARY KEY(id, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS takedowns(id, key, began, PRIMARY KEY(id, key)) WITHOUT ROWID;
 """
 TABLES: tuple[str, ...] = ("runs", "listed", "words", "places", "failures", "troubles", "passes")
-TABLES += ("fails", "missed_nights", "reverts")
+TABLES += ("fails", "missed_nights", "reverts", "takedowns")
 
 Row = tuple[Any, ...]
 
@@ -109,13 +110,13 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         "fails": [(each.tree, gate, began) for each in judgements for gate in each.failed],
         "missed_nights": [(each,) for each in _missed_nights(trace)],
         "reverts": [(trace.reverts,)] if trace.reverts and _is_on_site(trace) else [],
+        "takedowns": [(began,)] if trace.reverts else [],  # Also those that pushed nothing.
     }
 
 
 def _is_on_site(trace: Trace) -> bool:
     status = Status.of(trace)
-    is_refused = any((e.kind, e.status) == ("pull_request", "rejected") for e in trace.effects)
-    return status.pushed and not (status.pull_request_open or is_refused)
+    return status.pushed and not (status.pull_request_open or trace.was_closed_unmerged)
 
 
 def searchable(text: str) -> str:

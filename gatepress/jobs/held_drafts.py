@@ -88,9 +88,7 @@ def _was_rejected(trace: Trace) -> bool:
         if each.what.startswith(("Approved by", "Rejected by"))
     ]
     # `cancel` closes a pull request too, but says nothing of the draft.
-    is_closed = trace.outcome == "failed" and any(
-        (each.kind, each.status) == ("pull_request", "rejected") for each in trace.effects
-    )
+    is_closed = trace.outcome == "failed" and trace.was_closed_unmerged
     return is_closed or bool(answers and answers[-1].startswith("Rejected"))
 
 

@@ -50,6 +50,7 @@ class Queue(Kind, kw_only=True):
     ] = "retry"
     on_empty: OnEmpty = "skip"
 
+    draws_on: ClassVar[str | None] = "from"
     gives: ClassVar[Mapping[str, str]] = {
         "path": "The first draft's new path.",
         "title": "From its front matter, or else its first heading.",
@@ -127,7 +128,7 @@ class Queue(Kind, kw_only=True):
                 outlook.traces(),
                 holds_failures=self.on_failure == "hold",
             )
-            waiting.remove(outlook.under_way)
+        waiting.remove(outlook.under_way)
         if waiting.queue.to != self.to:
             waiting.queue = self._queue(outlook.root, outlook.files, outlook.time)
         waiting.queue.fields = self.fields

@@ -33,6 +33,7 @@ class Series(Kind, kw_only=True):
     max: Annotated[int | None, doc("The last number. Past it the series is exhausted.")] = None
     on_empty: OnEmpty = "skip"
 
+    draws_on: ClassVar[str | None] = "pattern"
     writes_files: ClassVar[bool] = False
     trusted_outputs: ClassVar[tuple[str, ...]] = ("result", "next", "path", "previous")
     gives: ClassVar[Mapping[str, str]] = {
@@ -64,16 +65,14 @@ class Series(Kind, kw_only=True):
         return Verdict("pass", f"Next is {path}.", evidence | {"next": number}, outputs)
 
     def foresee(self, outlook: Outlook) -> Foreseen:
-        numbers = outlook.memory
-        if self.pattern not in numbers:
-            numbers[self.pattern] = self._after(self._existing(outlook.root, outlook.under_way))
-        number = numbers[self.pattern]
+        if self.pattern not in outlook.memory:
+            outlook.memory[self.pattern] = max(self._existing(outlook.root), default=-1)
+        number = self._after([outlook.memory[self.pattern], *self._numbered(outlook.under_way)])
         if self.max is not None and number > self.max:
             ended = f"the series has reached its `max` of {self.max}"
             ends_run = self.on_empty == "skip"
             return Foreseen(ends_run=ends_run, note="The series is complete.", exhausted=ended)
-        post = ComingPost(self._path(number))
-        return Foreseen([post], take=lambda: numbers.update({self.pattern: number + 1}))
+        return Foreseen([ComingPost(self._path(number))])
 
     def _after(self, existing: Iterable[int]) -> int:
         return max([self.start, *(number + 1 for number in existing)])
@@ -81,10 +80,12 @@ class Series(Kind, kw_only=True):
     def _path(self, number: int) -> str:
         return self.pattern.replace("{n}", str(number).zfill(self.width))
 
-    def _existing(self, root: Path, also: Iterable[str] = ()) -> dict[int, str]:
-        pieces = self.pattern.split("{n}")
-        first, *rest = map(re.escape, pieces)
+    def _existing(self, root: Path) -> dict[int, str]:
+        wanted = "[0-9]*".join(map(glob.escape, self.pattern.split("{n}")))
+        return self._numbered(glob.glob(wanted, root_dir=root))
+
+    def _numbered(self, paths: Iterable[str]) -> dict[int, str]:
+        first, *rest = map(re.escape, self.pattern.split("{n}"))
         numbered = re.compile(first + "(?P<n>[0-9]{1,18})" + "(?P=n)".join(rest))
-        candidates = glob.glob("[0-9]*".join(map(glob.escape, pieces)), root_dir=root)
-        matches = (numbered.fullmatch(path) for path in sorted([*candidates, *also]))
+        matches = (numbered.fullmatch(path) for path in sorted(paths))
         return {int(found["n"]): found[0] for found in matches if found}

@@ -66,6 +66,7 @@ class Kind(Struct):
     writes_files: ClassVar[bool] = True
     judges_reverts: ClassVar[bool] = False
     repairs: ClassVar[bool] = False
+    draws_on: ClassVar[str | None] = None  # The option that names what it uses up, night by night.
     idempotent_for: ClassVar[float] = 0
     trusted_outputs: ClassVar[tuple[str, ...]] = ()
     load_error: ClassVar[Fault | None] = None

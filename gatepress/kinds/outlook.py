@@ -14,8 +14,8 @@ from gatepress.trace.model import Trace
 class Outlook(Struct):
     """The site as it stands, which must not be changed. `git` is None without a repository.
 
-    `under_way` are the files that an unfinished run is about to change. `memory` is the step's own,
-    and lasts from one slot to the next.
+    `under_way` are the files that unfinished runs and earlier slots will have changed. `memory`
+    is the kind's own, and lasts from one slot to the next.
     """
 
     root: Path

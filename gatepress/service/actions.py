@@ -273,10 +273,15 @@ class Resume(Action):
     def _execute(self, lock: WorkflowLock, stop: Stop, listener: Listener) -> Trace:
         if self.name in store.load_state(self.folder).allowed_actions:
             lock.take()
+            if revert := Recent(self.project, self.target.key).revert_of(self.target.run_id):
+                raise UsageError(
+                    f"Run {self.target.run_id} is taken back by run {revert.run_id}.",
+                    f"There is nothing to resume. See: gatepress show {revert.run_id}",
+                )
         else:
             lock.try_take()  # Its holder tidies up after a crash at the very end of a run.
         if self.name in (state := store.load_state(self.folder)).allowed_actions:
-            return lock.resume(self.folder, "resume")
+            return lock.resume(self.folder, "resume", by=self.target.requester)
         said = "waits for a review" if state.header.outcome == "waiting" else "has ended"
         said = f"Run {state.header.run_id} {said}, and has nothing left to resume."
         listener(Notice(f"{said} {allowed_in_words(state)}"))
@@ -296,12 +301,12 @@ class Cancel(Action):
 
     def prepare(self, stop: Stop, listener: Listener) -> list[Trace] | None:
         def has_stopped() -> bool:
-            backend.current.ask_to_cancel(self.folder)
+            backend.current.ask_to_cancel(self.folder, self.target.requester)
             return not journal.has_writer(self.folder)
 
         if self.name in store.load_state(self.folder).allowed_actions:
             with store.writing(self.folder):
-                (self.folder / store.CANCEL_FILE).touch()
+                store.ask_to_cancel(self.folder, self.target.requester)
             wait_until(has_stopped, stop, every=0.1)
             backend.current.fetch(self.folder)
             if self._is_left_open():
@@ -345,11 +350,22 @@ class Revert(Action):
         lock.take()
         backend.current.fetch(self.folder)
         self.validated(state := store.load_state(self.folder))
-        unfinished = Recent(self.project, self.target.key).unfinished()
-        for folder, trace in unfinished:
-            if isinstance(trace, Trace) and trace.reverts == self.target.run_id:
-                return lock.resume(folder, "resume")
+        recent = Recent(self.project, self.target.key)
+        if earlier := recent.revert_of(self.target.run_id):
+            self._refuse_if_done(earlier)
+            return lock.resume(
+                self.folder.with_name(earlier.run_id), "resume", by=self.target.requester
+            )
+        unfinished = recent.unfinished()
         return lock.start(self._plan(state), beside=[folder.name for folder, _ in unfinished])
+
+    def _refuse_if_done(self, earlier: Trace) -> None:
+        if earlier.outcome == "success":
+            who = f" for {earlier.requester}" * bool(earlier.requester)
+            raise UsageError(
+                f"Run {earlier.run_id} has taken run {self.target.run_id} back already{who}.",
+                "If the post is up again, revert the run that published it then.",
+            )
 
     def _plan(self, state: RunState) -> Plan:
         """By today's definition, or else the run's own: a broken file must not keep a post up."""

@@ -6,7 +6,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,11 @@ from gatepress.engine import setbacks, slots
 from gatepress.engine.context import Environment
 from gatepress.engine.lock import WorkflowLock
 from gatepress.engine.notices import Ended, Listener
-from gatepress.engine.plan import NotRun, Plan, given_variables, make_plan
+from gatepress.engine.plan import Plan, given_variables, make_plan
 from gatepress.engine.stages import report
-from gatepress.errors import BadArgument, BadValue, GatepressError, RecordError, UsageError, suggest
+from gatepress.errors import BadArgument, BadValue, GatepressError, UsageError, suggest
 from gatepress.process.stop import Stop
-from gatepress.service.actions import ACTIONS as ACTIONS
-from gatepress.service.actions import Action as Action
-from gatepress.service.actions import allowed_in_words
+from gatepress.service.actions import Action, allowed_in_words
 from gatepress.text.decoding import read_text_file
 from gatepress.text.schedules import parse_time, zone_named
 from gatepress.text.wording import listed
@@ -122,6 +120,11 @@ class Run(Struct, tag=True):
             if answer not in lock.traces:
                 listener(Ended(answer))
             return [*(each for each in lock.traces if each is not answer), answer]
+        if self.plan.pick and lock.unfinished:
+            raise UsageError(
+                f"Run {lock.unfinished[0].trace.run_id} is unfinished, so nothing was picked.",
+                "Answer, finish or cancel that one first.",
+            )
         _start_due(lock, due, stop)
         return lock.traces
 
@@ -144,39 +147,31 @@ class RunDue(Struct):
             for obstacle in filter(None, (each.obstacle for each in lock.unfinished)):
                 self.on_obstacle(obstacle)
             try:
-                if not (stop.signal or lock.unfinished):
-                    _retry(lock, replace(self.plan, by_daemon=True), drafts=True)
+                if not stop.signal:
+                    _retry(lock, replace(self.plan, by_daemon=True), drafts=not lock.unfinished)
             except UsageError as error:
                 self.on_obstacle(error.message)
             if self.due and not stop.signal:
                 due = self.due()
                 due.run = due.run and replace(due.run, by_daemon=True)
                 _start_due(lock, due, stop)
-            with suppress(RecordError):
-                failed = setbacks.awaiting_retry(self.plan)
-                at = failed.retry.at if failed and failed.retry else None
-                backend.current.schedules(self.plan.project).set_retry(self.plan.key, at)
+            failed = Recent(self.plan.project, self.plan.key).awaiting_retry()
+            at = failed.retry.at if failed and failed.retry else None
+            backend.current.schedules(self.plan.project).set_retry(self.plan.key, at)
             return lock.traces
 
 
 def _retry(lock: WorkflowLock, plan: Plan, *, drafts: bool) -> list[Trace]:
     """If a retry is due. A run that has pushed, or was approved, goes on from there."""
-    try:
-        failed = setbacks.awaiting_retry(plan)
-    except RecordError:  # The slot's run reports it.
-        return []
+    failed = Recent(plan.project, plan.key).awaiting_retry()
     if not (failed and failed.retry and failed.retry.at <= clock.stamp()):
         return []
     state = store.load_state(folder := store.Store(plan.project).root / plan.key / failed.run_id)
+    if state.status.is_unfinished:  # Each look at the workflow has resumed it already.
+        return []
     if "resume" in state.allowed_actions:
         return [lock.resume(folder, "automatic")]
-    if not drafts:
-        return []
-    again = setbacks.drafting_again(plan, failed)
-    if given_variables(state.start):  # They are in the journal only masked.
-        reason = f"Run {failed.run_id} was given variables, which a daemon does not have."
-        again = replace(again, not_run=NotRun("failed", reason, "Run it again as before."))
-    return [lock.start(slots.unless_over(again))]
+    return [lock.start(slots.unless_over(setbacks.drafting_again(plan, failed)))] if drafts else []
 
 
 @contextmanager

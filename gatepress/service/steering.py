@@ -75,6 +75,11 @@ class Control(Struct, forbid_unknown_fields=True):
         steering = backend.current.schedules(queries.project).steer(key, decide)
         (change, message), now = said[-1], request.now
         coming = workflow and next_to_run(workflow, steering, now)
+        failed = request.recent.awaiting_retry()
+        if failed and failed.retry and not steering.standing_pause(now):
+            at = in_words(datetime.fromisoformat(failed.retry.at), request.zone)
+            message += f" A failed slot is tried again at {at}, unless you skip it too"
+            message += f" (--slot {failed.trigger.slot})."
         if coming:
             message += f" Next to run: {in_words(coming, request.zone)}."
         skips = [each for slot, each in sorted(steering.skips.items()) if slot > slot_name(now)]
@@ -183,7 +188,9 @@ class Skip(Control):
     def _slot(self, request: _Request, workflow: Workflow, steering: Steering) -> datetime:
         schedule, zone = parse_schedule(str(workflow.schedule), workflow.timezone), request.zone
         if self.slot is None:
-            if not (slot := schedule.next(request.now)):
+            pause = steering.standing_pause(request.now)
+            after = pause.until - timedelta(seconds=1) if pause and pause.until else request.now
+            if not (slot := schedule.next(after)):
                 raise UsageError(f"{request.key} has no slot left.", "There is nothing to skip.")
             return slot
         start = _time("slot", self.slot, zone)

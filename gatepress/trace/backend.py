@@ -40,7 +40,7 @@ class Backend:
         """Whether another machine is writing this run."""
         return False
 
-    def ask_to_cancel(self, folder: Path) -> None:
+    def ask_to_cancel(self, folder: Path, requester: str) -> None:
         """Tell whichever machine has the run."""
 
     def record(self, folder: Path, event: Event, state: RunState) -> None:

@@ -88,6 +88,7 @@ class RunResumed(Line, tag="run_resumed"):
     workflow_key: Id
     automatic: bool
     after: Failure | None
+    requester: str | None = None
 
 
 class Read(Line, tag="read"):

@@ -319,6 +319,12 @@ class Trace(Struct, kw_only=True):
     def passes_slot_over(self) -> bool:
         return self.outcome == "skipped" and bool(self.steps) and self.steps[0].uses == "schedule"
 
+    @property
+    def was_closed_unmerged(self) -> bool:
+        return any(
+            (each.kind, each.status) == ("pull_request", "rejected") for each in self.effects
+        )
+
     def announcements(self, *statuses: EffectStatus) -> list[str]:
         """The names of the steps that have one with any of these statuses."""
         own = (each for each in self.effects if each.kind == "announce" and each.status in statuses)

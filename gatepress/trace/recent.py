@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 import msgspec
 
 from gatepress import clock, files
 from gatepress.errors import RecordError
-from gatepress.trace import journal, store
+from gatepress.trace import backend, journal, store
 from gatepress.trace.model import Trace
 from gatepress.trace.schedule_store import Seen
 from gatepress.trace.state import Status
@@ -18,6 +18,8 @@ from gatepress.trace.state import Status
 SET_ASIDE_FILE = "set-aside"
 # A slot can be run ahead of its time, so this many runs from before it are looked at too.
 _EARLIER_RUNS = 100
+# A page must not read every trace of a workflow that has never had a slot.
+_RUNS_BY_HAND = 500
 
 Found = tuple[Path, Trace | RecordError]
 
@@ -25,7 +27,7 @@ Found = tuple[Path, Trace | RecordError]
 class Recent:
     def __init__(self, project: Path, key: str) -> None:
         self._store = store.Store(project)
-        self._key = key
+        self._key, self._schedules = key, backend.current.schedules(project)
         self._markers = self._store.home / ".gatepress" / "unfinished" / key
         self._flag = self._store.home / files.AWAITING_MERGE / key
 
@@ -62,9 +64,35 @@ class Recent:
                 yield trace
 
     def awaiting_retry(self) -> Trace | None:
-        """Any later run has taken the retry's place, also one that a person started."""
-        newest = next(self.real_runs(), None)
-        return newest if newest and newest.retry else None
+        """A run by hand takes the place of one that would draft again, but it does not see to a
+        post that is pushed already."""
+        later: list[Trace] = []
+        for trace in islice(self.real_runs(), _EARLIER_RUNS):
+            if not trace.trigger.slot:
+                later.append(trace)
+                continue
+            if Status.of(trace).may_have_pushed:
+                is_replaced = any(each.reverts == trace.run_id for each in later)
+            else:
+                is_replaced = any(not each.reverts for each in later)
+            return trace if trace.retry and not (is_replaced or self._is_skipped(trace)) else None
+        return None
+
+    def _is_skipped(self, trace: Trace) -> bool:
+        """Who skips a slot that is past has seen it fail."""
+        with suppress(RecordError):  # The retry's run reports it.
+            return trace.trigger.slot in self._schedules.steering(self._key).skips
+        return False
+
+    def revert_of(self, run_id: str) -> Trace | None:
+        """The newest run that has pushed a revert of this one, or is still to."""
+        for folder in takewhile(lambda each: each.name != run_id, self._store.folders(self._key)):
+            start = journal.first_event(folder)
+            if start and start.reverts == run_id and isinstance(trace := _load(folder), Trace):
+                status = Status.of(trace)
+                if status.is_unfinished or (status.pushed and not trace.was_closed_unmerged):
+                    return trace
+        return None
 
     def owed_since(self, seen: Seen | None, timing: tuple[str | None, str], file: Path) -> datetime:
         """The moment after which each slot of this schedule still lacks its run.
@@ -72,11 +100,11 @@ class Recent:
         With no daemon to say when the schedule began, a run that had it or else the file does.
         """
         if seen and seen.schedule == " ".join(map(str, timing)):
-            return self.last_slot(seen.since) or seen.since
+            return self.last_slot(seen.since, among=_RUNS_BY_HAND) or seen.since
         written = clock.now()
         with suppress(OSError):
             written = datetime.fromtimestamp(file.stat().st_mtime, UTC)
-        return self.last_slot(under=timing) or written
+        return self.last_slot(under=timing, among=_RUNS_BY_HAND) or written
 
     def marked(self) -> list[str]:
         return files.names_in(self._markers)
@@ -117,14 +145,19 @@ class Recent:
                 self._flag.unlink()
 
     def last_slot(
-        self, since: datetime | None = None, *, under: tuple[str | None, str] | None = None
+        self,
+        since: datetime | None = None,
+        *,
+        under: tuple[str | None, str] | None = None,
+        among: int | None = None,
     ) -> datetime | None:
         """The newest slot that a run accounts for, if it is after `since`.
 
-        With `under`, a schedule and its zone, it is None if that run had another schedule.
+        With `under`, a schedule and its zone, it is None if that run had another schedule. It looks
+        only `among` that many of the newest runs.
         """
         newest, holder, now = since, None, clock.now()
-        for folder in self._store.folders(self._key):
+        for folder in islice(self._store.folders(self._key), among):
             began = _began(folder)
             if newest and began < newest:
                 break

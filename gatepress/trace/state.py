@@ -145,7 +145,7 @@ class RunState:
         self.conclusion: events.Concluded | None = None
         self.crashes = 1
         self.stopped_by_hand = self.ended_after_push = self.has_succeeded = False
-        self.last_retry = 0
+        self.last_retry = self.resumed_at = 0
         self.unknown_since: dict[str, str] = {}
         self._effects: dict[str, Effect] = {}
         self._pushes: dict[tuple[PushRole, str], EffectStatus] = {}
@@ -459,10 +459,13 @@ class RunState:
         trace.outcome, trace.summary = "running", "The run is in progress."
         trace.failure = trace.finished_at = trace.retry = None
         self._abandoned_before, self.kept_tree, self.lost_races = event.seq, None, []
+        self.resumed_at = event.seq
         if event.automatic:
             self.crashes += 1
         else:
             self.crashes, self.stopped_by_hand = 1, False
+        if event.requester:
+            trace.decisions.append(Decision(f"Resumed by {event.requester}"))
         if event.after:
             what = f"Took the run up again {'unasked' if event.automatic else 'on request'}"
             trace.decisions.append(Decision(what, event.after.message))

@@ -122,6 +122,21 @@ def _death(state: RunState, last: events.Event) -> events.RunFinished:
     return events.RunFinished("interrupted", summary, failure, seq=last.seq + 1, time=last.time)
 
 
+def ask_to_cancel(folder: Path, requester: str) -> None:
+    """The name is there as soon as the file is, since a run may see that at once."""
+    if not (file := folder / CANCEL_FILE).exists():
+        (named := folder / f".{CANCEL_FILE}-{os.urandom(4).hex()}").write_bytes(
+            os.fsencode(requester)
+        )
+        named.replace(file)
+
+
+def who_cancels(folder: Path) -> str | None:
+    with suppress(OSError):
+        return (folder / CANCEL_FILE).read_text(errors="replace")
+    return None
+
+
 def artifact_file(folder: Path, name: str) -> Path | None:
     """A trace may come from anywhere, so neither its paths nor its links may leave its folder."""
     with suppress(OSError, ValueError):

@@ -66,7 +66,9 @@ def test_a_run_is_followed_and_cancelled_from_elsewhere(cluster):
         hold.reached()
         following = cluster.machine("watcher").start("logs", "last", "build", "--follow")
         assert following.process.stdout.readline() == "one\n"
-        cancelled = cluster.machine("phone").gatepress("cancel", "last", "--json")
+        phone = cluster.machine("phone", SUDO_USER="editor")
+        cancelled = phone.gatepress("cancel", "last", "--json")
+        assert cancelled.failure["message"] == "editor cancelled it."
         assert cancelled.ended("cancelled", 1).trace == asked.finish().ended("cancelled", 1).trace
         assert (following.finish().code, cluster.site.subjects) == (0, [])
 

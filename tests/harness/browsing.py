@@ -63,12 +63,12 @@ def press(page, name):
     button.click()
 
 
-def sign_in(page, served, path="/", name="Mina"):
+def sign_in(page, served, path="/", name="Editor"):
     page.goto(f"{served.url}/sign-in?then={path}")
     fill_sign_in(page, name)
 
 
-def fill_sign_in(page, name="Mina", token=TOKEN):
+def fill_sign_in(page, name="Editor", token=TOKEN):
     page.get_by_label("Your name").fill(name)
     page.get_by_label("Token").fill(token)
     with page.expect_navigation():

@@ -71,8 +71,14 @@ def test_a_failed_one_leaves_the_outcome_is_notified_and_is_sent_by_resume(site,
     assert "announcement failed" in message["title"]
     assert f"gatepress resume {run.json['run_id']}" in message["message"]
     (site.root / "up").touch()
-    server.routes["/post"] = Reply("", 503)  # What was seen live is not judged again.
-    again = site.gatepress("resume", "last", "--json").ended("success")
+    live, server.routes["/post"] = server.routes["/post"], Reply("", 503)
+    hidden = site.gatepress("resume", "last", "--json").ended("success")
+    assert ("not seen live now" in hidden.trace["summary"], told(site)) == (True, ["tell"])
+    assert hidden.verification == run.verification
+    site.run().ended("no_change")
+    assert "flaky" in site.gatepress("status").out.rpartition("needs you ")[2]
+    server.routes["/post"], run_id = live, run.json["run_id"]
+    again = site.gatepress("resume", run_id, "--json").ended("success")
     assert again.trace["summary"].endswith("Announced by flaky, tell.")
     assert (told(site), server.paths.count("/chat")) == (["tell", "flaky"], 1)
 

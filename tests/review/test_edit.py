@@ -65,6 +65,7 @@ def test_the_editor_opens_the_draft_and_then_what_was_refused(site):
     mend = script(site.root / "mend", 'sed -i "s/BAD //" "$1"')
     assert site.gatepress("edit", "last", env=env | {"EDITOR": str(mend)}).code == 4
     assert "saved as it was" in site.gatepress("edit", "last", env=env | {"EDITOR": "true"}).err
+    assert "left no file" in site.gatepress("edit", "last", env=env | {"EDITOR": "rm"}).err
     site.gatepress("approve", "last")
     assert "counted twelve ships" in site.published(POST)
 

@@ -143,3 +143,11 @@ def test_an_approval_that_waited_its_turn_behind_a_redraft_is_refused(site):
     site.gatepress("reject", "last", "--feedback", "More", "--json").ended("waiting", 4)
     refused = approval.signal(signal.SIGCONT).finish()
     assert (refused.code, "another patch" in refused.err, site.subjects) == (2, True, [])
+
+
+def test_who_cancels_or_resumes_is_recorded(site):
+    site.workflow(review="manual").die_at("draft_finished")
+    resumed = site.gatepress("resume", "last", "--json", env={"SUDO_USER": "owner"})
+    assert "Resumed by owner" in resumed.ended("waiting", 4).decisions
+    cancelled = site.gatepress("cancel", "last", "--json", env={"SUDO_USER": "editor"})
+    assert cancelled.ended("cancelled", 1).failure["message"] == "editor cancelled it."

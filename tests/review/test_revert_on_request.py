@@ -28,7 +28,7 @@ def test_it_is_a_new_run_that_awaits_the_deploy_and_sees_the_text_gone(site, ser
     )
     assert git(site.checkout, "rev-parse", "HEAD") == site.tip
     assert site.gatepress("verify", "last").code == 0
-    assert "already" in revert(site, run_id).ended("no_change").trace["summary"]
+    assert "already" in revert(site, run_id).json["error"]
     assert "is a revert itself" in revert(site, run.json["run_id"]).json["error"]
     assert (
         "Held: _queue/ants.md"
@@ -45,9 +45,10 @@ def test_it_is_a_new_run_that_awaits_the_deploy_and_sees_the_text_gone(site, ser
         (Reply("", 503), "inconclusive"),
         (Reply("", 403), "inconclusive"),
         (Reply("Broken", 500), "fail"),
-        (page("The home page, which has every path", "Home"), "pass"),
+        (page("Down for maintenance", "Sorry"), "inconclusive"),
+        (page("<a href=/a/>Every path</a> gives <a href=/b/>the home page</a>", "Home"), "pass"),
     ],
-    ids=["stale", "titled", "outage", "wall", "error", "fallback"],
+    ids=["stale", "titled", "outage", "wall", "error", "notice", "fallback"],
 )
 def test_only_a_page_without_the_text_is_proof(site, server, reply, result):
     run_id = published(site, server, on_failure="revert")
@@ -113,7 +114,55 @@ def test_a_crashed_revert_does_not_stand_for_the_next_post(site, server):
 def test_two_people_at_once_get_one_revert(site, server):
     run_id = published(site, server)
     started = [site.start("revert", run_id, "--json") for _ in "ab"]
-    assert sorted(each.finish().outcome for each in started) == ["no_change", "success"]
+    assert (sorted(each.finish().code for each in started), len(site.subjects)) == ([0, 2], 3)
+
+
+def needs(site):
+    return [
+        each["text"] for each in site.gatepress("status", "--json").json["workflows"][0]["needs"]
+    ]
+
+
+@pytest.mark.files_only
+def test_asking_again_looks_again_and_no_other_post_settles_it(site, server):
+    run_id, live = published(site, server), server.routes["*"]
+    server.routes["/content/ants.md"] = page(site.published("content/ants.md"))
+    first = revert(site, run_id).failed_at("page", 3).json["run_id"]
+    assert revert(site, run_id).failed_at("page", 3).json["run_id"] == first
+    site.run().ended("success")
+    assert f"The revert of run {run_id} is not done" in needs(site)[0]
+    server.routes["/content/ants.md"] = live
+    assert (revert(site, run_id).outcome, needs(site)) == ("success", [])
+
+
+@pytest.mark.files_only
+def test_a_revert_that_fails_a_check_says_that_the_post_is_still_up(site, server):
+    run_id = published(site, server, checks=[step("build", "test -e content/ants.md")])
+    advice = revert(site, run_id).failed_at("build").failure["next"]
+    assert advice.startswith("The post is still on the site.")
+    assert (advice.endswith(f"gatepress revert {run_id}"), site.drafts) == (True, "")
+    git(site.checkout, "revert", "--no-edit", "HEAD")
+    git(site.checkout, "push", "-q", "origin", "HEAD:main")
+    assert (revert(site, run_id).outcome, needs(site)) == ("no_change", [])
+
+
+@pytest.mark.files_only
+def test_a_run_that_was_taken_back_neither_announces_nor_takes_a_later_one_down(site, server):
+    run_id = published(site, server, announce=[step("tell", "false")])
+    revert(site, run_id).ended("success")
+    site.run("--pick", "ants.md").ended("success")
+    for action in ("resume", "revert"):
+        assert site.gatepress(action, run_id).code == 2
+    assert "content/ants.md" in site.files
+
+
+@pytest.mark.files_only
+def test_an_edit_of_an_old_post_is_gone_when_its_page_is_as_before(site, server):
+    site.commit({POST: "An old post, which has been on the site for years.\n"})
+    server.routes["/"] = lambda _: page(site.published(POST), "")
+    probe = {"name": "page", "url": server.url, "fresh": True, "timeout": "1s"}
+    site.workflow(draft=[step("add", f"printf '\\n{PROSE}\\n' >> {POST}")], probes=[probe]).run()
+    assert revert(site, "last").ended("success").verification["page"] == "pass"
 
 
 @pytest.mark.files_only

@@ -50,6 +50,26 @@ def test_a_gap_between_dated_drafts_is_no_warning(site, noon):
     assert coming(site) == ([("empty", None)] * 3, "")
 
 
+@pytest.mark.parametrize("steps", [[QUEUE], NEXT_DAY], ids=["queue", "series"])
+def test_workflows_that_share_their_source_take_turns(site, noon, steps):
+    site.commit(draft("day1") | draft("day2") | draft("day3"))
+    site.workflows(
+        morning=site.definition(draft=steps, schedule="0 6 * * *"),
+        evening=site.definition(draft=steps, schedule="0 18 * * *"),
+    )
+    paths = [path for _, path in coming(site, 2)[0]]
+    assert paths[:3] == [f"content/day{n}.md" for n in (1, 2, 3)]
+    assert [s["path"] for s in site.gatepress("calendar", "evening", "--json").json[:2]] == paths[
+        1::2
+    ]
+
+
+def test_a_pick_behind_a_waiting_run_is_refused(site):
+    queued(site, draft("ants") | draft("bees"), review="manual").run()
+    done = site.gatepress("run", "post", "--pick", "bees.md")
+    assert (done.code, "so nothing was picked" in done.err) == (2, True)
+
+
 def test_a_series_is_counted_to_its_end(site, noon):
     site.commit({"content/day4.md": "# Four\n"})
     site.workflow(draft=[NEXT_DAY[0] | {"max": 6}, NEXT_DAY[1]], schedule="@daily")

@@ -112,7 +112,30 @@ def test_a_person_calls_a_retry_off(site, clock, told, how):
         assert site.gatepress(*how).code == 0
         clock.set("2027-03-01T04:11Z")
         wait_for(lambda: not (site.project / ".gatepress/retries/post").exists())
-    assert len(site.traces()) == 1 + len(site.subjects) == 1 + (how[0] == "run")
+    # One who pauses may not know of the failure, and one who runs or skips the slot does.
+    assert (len(site.subjects), len(told())) == (how[0] == "run", how[0] == "pause")
+
+
+def test_a_run_by_hand_does_not_call_off_the_look_at_a_pushed_post(site, clock, told):
+    probe = step("page", f"test -e {site.root}/up || exit 9", inconclusive_on=[9])
+    site.workflow(**NIGHTLY, probes=[probe], retry_later=["10m"])
+    with Daemon(site) as daemon:
+        clock.set("2027-03-01T04:00Z")
+        first = daemon.wait_for("run_finished")["run_id"]
+        (site.root / "up").touch()
+        site.run().ended("success")
+        clock.set("2027-03-01T04:11Z")
+        assert daemon.wait_for("run_finished", outcome="success")["run_id"] == first
+
+
+def test_the_calendar_and_skip_know_of_a_retry(site, clock, told):
+    site.workflow(**NIGHTLY, checks=outage(site), retry_later=["10m"])
+    clock.set("2027-03-01T04:00Z")
+    site.run("--slot", "latest").failed_at("api")
+    slots = site.gatepress("calendar", "--json", "--days", 1).json
+    assert [slot["path"] for slot in slots] == ["content/day1.md", "content/day2.md"]
+    assert "Tried again at Mon 01 Mar 2027, 04:10" in slots[0]["note"]
+    assert "unless you skip it too" in site.gatepress("skip", "post").out
 
 
 def test_a_fault_of_the_draft_is_not_retried(site, clock, told):

@@ -29,7 +29,7 @@ def test_a_draft_is_edited_approved_announced_and_reverted(site, server, page):
 
     page.goto(here := f"{served.url}/runs/{run_id}")
     fill_sign_in(page, token="wrong")
-    expect(page.get_by_label("Your name")).to_have_value("Mina")
+    expect(page.get_by_label("Your name")).to_have_value("Editor")
     fill_sign_in(page)
     assert page.url == here
     post = page.frame_locator("#preview").locator("body")
@@ -59,8 +59,8 @@ def test_a_draft_is_edited_approved_announced_and_reverted(site, server, page):
 
     press(page, "Approve")
     expect(page.locator("#live a")).to_have_attribute("href", f"{server.url}/content/ships.md")
-    expect(page.locator("#when")).to_contain_text("Approved by Mina")
-    expect(page.locator("#decisions")).to_contain_text("Edited by Mina")
+    expect(page.locator("#when")).to_contain_text("Approved by Editor")
+    expect(page.locator("#decisions")).to_contain_text("Edited by Editor")
     assert "full of ships" in site.published("content/ships.md")
     expect(page.locator("#head")).to_contain_text("chat has not announced it")
     press(page, "Send the announcement")
@@ -73,14 +73,14 @@ def test_a_draft_is_edited_approved_announced_and_reverted(site, server, page):
     assert len(site.traces()) == 1
     press(page, "Revert")
     press(page, "Take it back")
-    expect(page.locator("#when")).to_contain_text("revert by Mina")
+    expect(page.locator("#when")).to_contain_text("revert by Editor")
     ends_as(page, "success")
     assert ("content/ships.md" in site.files, page.locator("#live").count()) == (False, 0)
     page.get_by_role("link", name="The run that it takes back").click()
     ends_as(page, "taken back")
     expect(page.locator("#live, #open-revert")).to_have_count(0)
 
-    press(page, "Mina")
+    press(page, "Editor")
     press(page, "Sign out")
     page.wait_for_url(re.compile("/sign-in"))
     assert page.goto(here).status == 401
@@ -105,7 +105,7 @@ def test_runs_are_started_rejected_cancelled_and_resumed(site, page):
 
     page.goto(f"{wire.url}/workflows/post")
     press(page, "Run now")
-    expect(page.locator("#when")).to_contain_text("Requested run by Mina")
+    expect(page.locator("#when")).to_contain_text("Requested run by Editor")
     ends_as(page, "waiting")
     approve = page.get_by_role("button", name="Approve").bounding_box()
     press(page, "Reject")
@@ -127,7 +127,9 @@ def test_runs_are_started_rejected_cancelled_and_resumed(site, page):
     expect(feedback).to_have_value("Too dull")
     press(page, "Reject the draft")
     ends_as(page, "rejected")
-    expect(page.locator("#summary")).to_have_text("Mina rejected it: Too dull. Nothing was pushed.")
+    expect(page.locator("#summary")).to_have_text(
+        "Editor rejected it: Too dull. Nothing was pushed."
+    )
     expect(page.locator("#head :is(.bad, .doubt, #remedy)")).to_have_count(0)
 
     press(page, "Run again")
@@ -155,7 +157,7 @@ def test_the_calendar_is_steered(site, clock, page):
     expect(third).to_contain_text(re.compile(r"Tue 3 Mar\s+04:00\s+On a"))
     expect(page.locator("#needs")).to_contain_text("after 3 more posts, the queue is empty")
     third.get_by_role("button", name="Skip").click()
-    expect(third).to_contain_text("Skipped by Mina")
+    expect(third).to_contain_text("Skipped by Editor")
     expect(fourth).to_contain_text("On a")
     third.get_by_role("button", name="Undo the skip").click()
     expect(fourth).to_contain_text("On b")
@@ -168,7 +170,9 @@ def test_the_calendar_is_steered(site, clock, page):
     expect(page.locator("#pause .answer")).to_contain_text("has passed")
     page.get_by_label("Last day").fill("2026-03-03")
     press(page, "Pause it")
-    expect(page.locator("#paused-post")).to_contain_text(re.compile("by Mina until Wed 04.*<sea>"))
+    expect(page.locator("#paused-post")).to_contain_text(
+        re.compile("by Editor until Wed 04.*<sea>")
+    )
     expect(page.locator("#coming .slot").nth(1)).to_contain_text("On a")
     press(page, "Unpause")
     expect(page.locator("#coming .slot").first).to_contain_text("On a")
@@ -180,7 +184,7 @@ def test_the_calendar_is_steered(site, clock, page):
         "_queue/a.md",
         "_queue/b.md",
     ]
-    assert site.traces()[-1]["requester"] == "Mina"
+    assert site.traces()[-1]["requester"] == "Editor"
 
 
 def test_a_draft_that_changed_under_its_reader_cannot_be_approved_unread(site, phone):
@@ -211,10 +215,10 @@ def test_in_a_cluster_the_page_steers_and_says_what_no_worker_has_taken(cluster,
     press(page, "Pause it")
     expect(page.locator("#paused-post")).to_be_visible()
     seen = cluster.machine("other").gatepress("status", "--json").json["workflows"][0]
-    assert seen["pause"]["by"] == "Mina"
+    assert seen["pause"]["by"] == "Editor"
     press(page, "Unpause")
     page.get_by_role("button", name="Skip").first.click()
-    expect(page.locator("#coming .slot").first).to_contain_text("Skipped by Mina")
+    expect(page.locator("#coming .slot").first).to_contain_text("Skipped by Editor")
     with cluster.worker("one"):
         page.get_by_role("button", name=re.compile("Publish now.*On b")).click()
         page.get_by_role("button", name="Publish it").click()
@@ -233,6 +237,6 @@ def test_in_a_cluster_the_page_steers_and_says_what_no_worker_has_taken(cluster,
         assert "Mended" in site.published("content/b.md")
         press(page, "Revert")
         press(page, "Take it back")
-        expect(page.locator("#when")).to_contain_text("revert by Mina")
+        expect(page.locator("#when")).to_contain_text("revert by Editor")
         ends_as(page, "success")
     assert "content/b.md" not in site.files

@@ -102,13 +102,13 @@ def test_a_published_run_leads_with_its_link_and_times_are_in_its_zone(site, ser
     keys = {"timezone": "Asia/Seoul", "schedule": "0 4 * * *", "probes": probes}
     site.workflow(review="manual", **keys).run("--slot", "latest")
     served = Served(site)
-    who = {"gatepress_requester": "%EB%AF%BC%EC%95%84 Kim"}
+    who = {"gatepress_requester": "%ED%8E%B8%EC%A7%91 desk"}
     assert served.post("/api/runs/last/approve", gatepress_requester="A%1B").status == 400
     run_id = served.post("/api/runs/last/approve", **who).json["run_id"]
-    assert served.ended(run_id)["intent"]["approval"].startswith("Approved by 민아 Kim at")
+    assert served.ended(run_id)["intent"]["approval"].startswith("Approved by 편집 desk at")
     page = served.page(f"/runs/{run_id}")
     assert page.css_first("#head a").attributes["href"] == f"{server.url}/post/"
-    assert "Approved by 민아 Kim." in words(page.css_first("#when"))
+    assert "Approved by 편집 desk." in words(page.css_first("#when"))
     assert "at Mon 02 Mar 2026, 04:30 KST" in words(page.css_first("#intent"))
     assert words(page.css_first("#journal li")).startswith("04:30")
     clock.set("2026-03-05T10:00Z")
@@ -144,7 +144,7 @@ def test_a_name_is_kept_with_the_session_and_cannot_be_changed_without_the_token
     cookie = signed.headers["set-cookie"].partition(";")[0]
     assert (signed.headers["location"], TOKEN in cookie) == (then, False)
     assert words(served.page("/", cookie=cookie).css_first("#who b")) == '<b>민아; "K"'
-    for forged in (f"{cookie}x", cookie.partition(".")[0], f"{cookie.partition('=')[0]}=.Mina"):
+    for forged in (f"{cookie}x", cookie.partition(".")[0], f"{cookie.partition('=')[0]}=.Editor"):
         assert served.get("/", cookie=forged).status == 401
     assert served.submit("/sign-in", {"name": "Other"}, cookie=cookie).status == 403
     assert served.submit("/sign-in", {"token": TOKEN, "name": "x" * 81}).status == 400

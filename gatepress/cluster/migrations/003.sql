@@ -12,6 +12,8 @@ CREATE TABLE retries (
     at timestamptz NOT NULL
 );
 
+ALTER TABLE runs ADD cancelled_by text;
+
 CREATE TABLE daemons (
     name text PRIMARY KEY,
     seen timestamptz NOT NULL

@@ -51,7 +51,12 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
     failure = end.failure
     if failure and end.outcome == "failed" and (is_pending or state.landed()):
         failure = replace(failure, next=outcome.by_resuming(failure.next, run.id))
-    if failure and state.is_pinned and not state.landed():
+    starts_anew = run.plan.reverts and not (is_paused or is_pending or state.landed())
+    if failure and starts_anew:
+        failure = replace(
+            failure, next=outcome.by_reverting(failure.next, str(state.start.reverts))
+        )
+    if failure and state.is_pinned and not (state.landed() or starts_anew):
         failure = _with_kept_draft(run, failure)
     elif (worktree := run.workspace.worktree) and end.outcome != "waiting":
         with suppress(Stopped, OSError):

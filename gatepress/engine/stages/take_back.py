@@ -10,6 +10,7 @@ from gatepress.engine.plan import Plan, Reverted
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import Fault, UsageError
 from gatepress.kinds.base import Verdict
+from gatepress.text.wording import listed
 from gatepress.trace import store
 from gatepress.trace.masking import Masker
 from gatepress.trace.model import Trace
@@ -49,6 +50,7 @@ def plan_of(plan: Plan, published: Trace, masker: Masker) -> Plan:
         on_failure="stop",
     )
     reverts = Reverted(published.run_id, scope.branch, scope.base, scope.commit, scope.files)
+    reverts.was_edited = any(each.uses == "edit" for each in published.steps)
     return replace(plan, workflow=workflow, reverts=reverts)
 
 
@@ -76,7 +78,9 @@ def run(run: RunContext) -> Transition:
     if end := run.builtin_step("draft", before, lambda c: _invert(run, reverts, c), "revert"):
         return end
     if not run.site.draft.changes:
-        summary = f"{reverts.commit[:7]} has been taken back already, so nothing was pushed."
+        summary = (
+            f"{reverts.commit[:7]} has been taken back already, so nothing was pushed or probed."
+        )
         return End("no_change", summary, "there was nothing to revert.")
     checkpoints.finish_draft(run)
     return Next()
@@ -92,7 +96,11 @@ def _invert(run: RunContext, reverts: Reverted, call: Call) -> Verdict:
     draft.revert(commit, str(run.remote), reverts.base)
     run.record_draft()
     evidence = {"reverts": commit, "run": reverts.run_id, "tree": draft.tree}
-    return Verdict("pass", f"Staged the inverse of {commit[:7]}.", evidence)
+    message = f"Staged the inverse of {commit[:7]}."
+    if reverts.was_edited and (back := [c.path for c in draft.changes if c.action == "add"]):
+        message += f" {listed(back)} is back without the reviewer's edit, which {commit[:7]} keeps."
+        return Verdict("warn", message, evidence)
+    return Verdict("pass", message, evidence)
 
 
 def restore_outputs(run: RunContext) -> Next:

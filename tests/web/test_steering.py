@@ -29,7 +29,7 @@ def settled(served, path, **headers):
 def test_the_api_looks_ahead_and_steers_as_the_commands_do(site, clock):
     site.env = clock.set("2026-03-02T03:00Z")
     served = Served(queued(site, draft("a") | draft("b")))
-    path, who = "/api/workflows/post", {"gatepress_requester": "Mina"}
+    path, who = "/api/workflows/post", {"gatepress_requester": "Editor"}
     first, again = (served.post(f"{path}/skip", {"slot": "2026-03-03"}, **who) for _ in range(2))
     assert (first.status, first.json["changed"], again.json["changed"]) == (200, True, False)
     ahead = served.get("/api/calendar?days=4&workflow=post").json
@@ -40,11 +40,11 @@ def test_the_api_looks_ahead_and_steers_as_the_commands_do(site, clock):
     assert "queue is empty" in ahead["workflows"][0]["warnings"][0]
     paused = served.post(f"{path}/pause", {"until": "7d", "reason": "Away"}, **who).json["pause"]
     status = served.get("/api/status").json
-    assert (status["workflows"][0]["pause"], paused["by"]) == (paused, "Mina")
+    assert (status["workflows"][0]["pause"], paused["by"]) == (paused, "Editor")
     assert (status["needs_person"], status["needs"][0]["outcome"]) == (True, "down")
     assert served.post(f"{path}/unpause").json["pause"] is None
     run = served.ended(served.post(f"{path}/runs", {"pick": "b.md"}, **who).json["run_id"])
-    assert (run["requester"], "content/b.md" in site.files) == ("Mina", True)
+    assert (run["requester"], "content/b.md" in site.files) == ("Editor", True)
     revert = served.ended(served.post(f"/api/runs/{run['run_id']}/revert").json["run_id"])
     assert (revert["reverts"], "content/b.md" in site.files) == (run["run_id"], False)
     for answer, code in (
