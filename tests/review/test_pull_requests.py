@@ -274,3 +274,17 @@ def test_a_models_history_has_a_post_only_if_its_request_was_merged(site, server
     resume(site).ended("failed", 3)
     site.run(env=ENV).ended("waiting", 4)
     assert [text for _, text in model.said()] == ["Write.", "# One"] * merged + ["Write."]
+
+
+@pytest.mark.parametrize("how", ["merge", "squash", "rebase"])
+def test_a_merged_request_is_reverted_by_another(site, forge, how):
+    run_id = site.run().ended("waiting", 4).json["run_id"]
+    site.commit({"content/other.md": "Someone else's words\n"})
+    forge.merge(how)
+    resume(site).ended("success")
+    revert = site.gatepress("revert", run_id, "--json").ended("waiting", 4).json["run_id"]
+    assert site.gatepress("revert", run_id, "--json").ended("waiting", 4).json["run_id"] == revert
+    assert (POST in site.files, forge.requests[1]["title"].startswith("Revert")) == (True, True)
+    forge.merge(how, 2)
+    assert site.gatepress("resume", revert, "--json").ended("success").trace["reverts"] == run_id
+    assert (POST in site.files, "content/other.md" in site.files) == (False, True)
