@@ -20,6 +20,7 @@ from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.api import Api, as_json
 from gatepress.web.auth import Auth
+from gatepress.web.desk import desk
 from gatepress.web.feed import Feed
 from gatepress.web.forms import Forms
 from gatepress.web.guard import Guard
@@ -29,6 +30,7 @@ from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
 
 _FOR_PROGRAMS = ("/api/", "/feeds/", "/metrics", "/healthz", "/openapi.json")
+_SCRAPE_WAITS = 3.0  # For sites to be read. Prometheus gives up after ten seconds.
 
 
 def _status_of(error: Exception) -> int:
@@ -46,7 +48,8 @@ def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None =
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:
-        text = queries.ask(partial(metrics.exposition, queries.statuses()))
+        found = desk(queries, forecasts, patience=_SCRAPE_WAITS)
+        text = queries.ask(partial(metrics.exposition, found.overview))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def refuse(request: Request, error: Exception) -> Response:

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from gatepress.clock import seconds_of
 from gatepress.history import status
+from gatepress.service.status import Overview
 
 _GAUGES = {
     "runs": "Real runs among the kept traces.",
@@ -17,8 +18,10 @@ _GAUGES = {
     "last_duration_seconds": "The work of the latest good run, without any wait for a review.",
     "last_push_to_live_seconds": "From the latest observed push until it was live.",
     "next_slot_timestamp_seconds": "The next slot.",
-    "needs_person": "How many things wait for a person: a review, a failure, an overdue slot.",
+    "needs_person": "How many things wait for a person: a review, a failure, a held draft.",
+    "daemon_alive": "1 if a daemon is alive, or else 0.",
 }
+_LABELS = {"runs": ["workflow", "outcome"], "daemon_alive": []}
 
 
 class _Snapshot(Collector):
@@ -27,7 +30,7 @@ class _Snapshot(Collector):
             name: GaugeMetricFamily(
                 f"gatepress_{name}",
                 text,
-                labels=["workflow", "outcome"] if name == "runs" else ["workflow"],
+                labels=_LABELS.get(name, ["workflow"]),
             )
             for name, text in _GAUGES.items()
         }
@@ -36,13 +39,14 @@ class _Snapshot(Collector):
         yield from self.gauges.values()
 
 
-def exposition(statuses: list[status.WorkflowStatus], database: sqlite3.Connection) -> bytes:
+def exposition(overview: Overview, database: sqlite3.Connection) -> bytes:
     snapshot = _Snapshot()
+    snapshot.gauges["daemon_alive"].add_metric([], int(overview.daemon.alive))
     for key, outcome, count in database.execute(
         "SELECT key, outcome, count(*) FROM runs INDEXED BY outcomes WHERE NOT dry GROUP BY 1, 2"
     ):
         snapshot.gauges["runs"].add_metric([key, outcome], count)
-    for each in statuses:
+    for each in overview.workflows:
         good = status.runs_of(database, each.key, "ms IS NOT NULL", 1)
         values = {
             "last_success_timestamp_seconds": _seconds(good[0].finished_at) if good else None,

@@ -12,11 +12,12 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from gatepress import clock
+from gatepress.engine.forecast import MAX_SLOTS
 from gatepress.errors import RecordError
 from gatepress.history import statistics, status
 from gatepress.memory.rules import Memory
 from gatepress.service.actions import drafted_text
-from gatepress.service.calendar import DAYS, Forecasts, in_order
+from gatepress.service.calendar import DAYS, Forecasts
 from gatepress.service.queries import Queries
 from gatepress.text.schedules import zone_named
 from gatepress.trace import store
@@ -25,7 +26,7 @@ from gatepress.web.auth import Auth
 from gatepress.web.desk import desk
 from gatepress.web.previews import Previews
 from gatepress.web.requests import HttpError, own_place, place_of
-from gatepress.web.views import attachments, changes, logs, weeks, workflow
+from gatepress.web.views import attachments, changes, logs, reverts, weeks, workflow
 from gatepress.web.views.rendering import HOME, render
 from gatepress.web.views.run import RunView
 
@@ -87,6 +88,7 @@ class Pages:
         today = clock.now().astimezone(zone_named(next(iter(zones), "UTC"))).date()
         scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
         address = f"{scheme}://{request.headers['host']}{feed.path_of_feed(self._auth)}"
+        slots, day = found.slots, request.query_params.get("day")
         return self.page(
             request,
             "calendar.html",
@@ -94,7 +96,10 @@ class Pages:
             scheduled=scheduled,
             zones=zones,
             today=today,
-            dates=weeks.days_of(in_order(found.forecasts), today, days),
+            dates=(dates := weeks.days_of(slots, today, days)),
+            opened=next((each.date for each in dates if each.date.isoformat() == day), None),
+            of_day=[each for each in slots if each.local_time[:10] == day],
+            cut=[each.slots[-1] for each in found.forecasts if len(each.slots) == MAX_SLOTS],
             days=days,
             ranges=_RANGES,
             only=key,
@@ -124,7 +129,7 @@ class Pages:
             **names,
             overview=found.overview,
             workflow=found.overview.workflows[0],
-            slots=in_order(found.forecasts),
+            slots=found.slots,
             definition=definition,
             zone=zone,
             rules=rules,
@@ -147,7 +152,7 @@ class Pages:
                 changed = changes.changes((other, store.load(other)), (folder, view.trace))
                 earlier = each.run_id
         if view.state and view.state.landed():
-            view.reverted_by = self._queries.ask(partial(status.reverted_by, folder.name))
+            view.revert = self._queries.ask(partial(reverts.of, key, folder.name))
         is_unmoved = request.query_params.get("asked") == str(len(view.history))
         if view.trace.retry:
             [standing] = self._queries.statuses(key)

@@ -240,3 +240,18 @@ def test_in_a_cluster_the_page_steers_and_says_what_no_worker_has_taken(cluster,
         expect(page.locator("#when")).to_contain_text("revert by Editor")
         ends_as(page, "success")
     assert "content/b.md" not in site.files
+
+
+def test_a_double_click_does_not_press_the_button_that_took_the_first_ones_place(site, desktop):
+    served = Served(queued(site, draft("a")))
+    sign_in(desktop, served, "/calendar")
+    desktop.get_by_role("button", name=re.compile("^Skip")).first.click()
+    (undo := desktop.get_by_role("button", name=re.compile("^Undo"))).wait_for()
+    desktop.wait_for_load_state()
+    undo.hover()
+    desktop.evaluate("addEventListener('submit', () => (sessionStorage.sent = 'yes'), true)")
+    desktop.mouse.down(click_count=2)
+    desktop.mouse.up(click_count=2)
+    assert desktop.evaluate("sessionStorage.sent") is None
+    undo.click()
+    expect(undo).to_have_count(0)

@@ -6,9 +6,11 @@ import shutil
 
 from harness.command import wait_for
 from harness.daemons import Daemon
+from harness.forges import GitHub
 from harness.hosts import Reply
 from harness.nights import night, nightly
-from harness.queues import draft, queued
+from harness.queues import COMMIT, NIGHTLY, QUEUE, draft, hosting, queued
+from harness.services import TOKEN as FORGE_TOKEN
 from harness.serving import TOKEN, Served, words
 from harness.sites import NEXT_DAY, POST, Hold, script, step
 from icalendar import Calendar
@@ -170,11 +172,79 @@ def test_a_retry_is_promised_only_while_a_daemon_will_make_it(site, clock):
         path = f"/runs/{site.traces()[0]['run_id']}"
         assert "tried again in 9 minutes" in words(served.page(path).css_first("#retry"))
         assert "Nothing needs you yet" in words(served.page("/").css_first("h1"))
+        slot = words(served.page("/calendar").css_first(".slot"))
+        assert re.match("04:10 ! retry of the slot of 04:00 Skip the retry", slot), slot
         skip = served.page(path, **SIGNED_IN).css_first('[action$="/skip"]')
         fields = {each.attributes["name"]: each.attributes["value"] for each in skip.css("input")}
         done = served.submit(skip.attributes["action"], fields, **SIGNED_IN)
         assert done.headers["location"] == path
         assert "None is awaited" in words(served.page(path).css_first("#retry"))
+        for page, part in (("/", "#overview"), (path, "#head")):
+            assert "tried again at" not in words(served.page(page).css_first(part))
+
+
+def test_a_post_is_taken_back_only_when_its_revert_has_succeeded(site, server):
+    run_id = queued(site, draft("a"), **hosting(site, server)).run().trace["run_id"]
+    served, deploys = Served(site), server.routes["/version"]
+    server.routes["/version"] = Reply(site.tip)
+    revert = site.gatepress("revert", run_id, "--json").ended("failed", 3).json["run_id"]
+    head = words(served.page(f"/runs/{run_id}").css_first("#head"))
+    assert ("revert failed, so this may still be live" in head, "taken back" in head) == (
+        True,
+        False,
+    )
+    assert not served.page(f"/runs/{revert}").css("#to-preview")
+    server.routes["/version"] = deploys
+    site.gatepress("resume", revert, "--json").ended("success")
+    assert "taken back" in words(served.page(f"/runs/{run_id}").css_first("#outcome"))
+
+
+def test_a_merged_request_stays_live_while_its_revert_is_only_proposed(site, server):
+    site.env, forge = {"TOKEN": FORGE_TOKEN}, GitHub(site, server)
+    server.routes["/post"] = Reply("Up")
+    site.workflow(commit=forge.commit(), probes=[{"name": "page", "url": f"{server.url}/post"}])
+    run_id = site.run().ended("waiting", 4).json["run_id"]
+    served, path = Served(site), f"/runs/{run_id}"
+    assert not served.page(path).css('#live, #answers, [action$="/revert"]')
+    forge.merge("squash")
+    site.gatepress("resume", run_id, "--json").ended("success")
+    assert len(served.page(path).css('#live, [action$="/revert"]')) == 2
+    site.gatepress("revert", run_id, "--json").ended("waiting", 4)
+    assert "waits for a merge" in words((page := served.page(path)).css_first("#taken-back"))
+    assert page.css("#live")
+
+
+def test_a_workflow_that_runs_every_minute_is_no_doubt_and_buries_no_post(site, clock):
+    site.env = clock.set("2026-03-02T03:00:01Z")
+    site.commit({path: text for name in "abcdefghij" for path, text in draft(name).items()})
+    post = site.definition(draft=[QUEUE], commit=COMMIT, schedule=NIGHTLY["schedule"])
+    site.workflows(post=post, watch={"schedule": "every 1m", "draft": [step("look", "true")]})
+    served = Served(site)
+    assert not settled(served, "/").css("#warnings")
+    today = (page := settled(served, "/calendar")).css_first(".today")
+    assert ("On a" in words(today), len(today.css(".slot"))) == (True, 4)
+    assert "watch is listed only up to Mon 02 Mar, 19:40" in words(page.css_first("#about"))
+    more = today.css_first(".more a")
+    whole = settled(served, f"/calendar{more.attributes['href']}")
+    assert (words(more), len(whole.css(".slot"))) == ("997 more", 1001)
+
+
+def test_the_calendar_says_when_it_cannot_know(site):
+    queued(site, draft("a"))
+    site.remote.rename(site.root / "away")
+    assert "is not known" in words(settled(Served(site), "/calendar").css_first(".slot"))
+    (site.project / "workflows.yaml").write_text("workflows: [")
+    assert words(Served(site).page("/calendar").css_first("#none")).endswith("is not known.")
+
+
+def test_metrics_count_what_the_front_page_lists_and_tell_of_the_daemon(site):
+    drafts = draft("a") | {"_queue/b.md": "---\ntitle: [\n---\n\nText\n"}
+    served = Served(queued(site, drafts, {"on_failure": "hold"}))
+    assert len(settled(served, "/").css('#needs [href="/workflows/post"]')) == 1
+    lines = served.get("/metrics").text.splitlines()
+    assert {'gatepress_needs_person{workflow="post"} 1.0', "gatepress_daemon_alive 0.0"} < {*lines}
+    with Daemon(site):
+        wait_for(lambda: "gatepress_daemon_alive 1.0" in served.get("/metrics").text)
 
 
 def test_a_notification_links_to_the_page(site, server):

@@ -86,7 +86,9 @@ document.addEventListener("pointerdown", ({ target }) => {
   isDismissing = document.querySelector(":popover-open")?.contains(target) === false;
 });
 document.addEventListener("click", (event) => {
-  if (isDismissing && event.detail) event.preventDefault();
+  // The second half of a double click may land on what the first brought up, such as "Undo the skip".
+  const isRepeat = event.detail > 1 && event.target.closest("button");
+  if (isRepeat || (isDismissing && event.detail)) event.preventDefault();
   isDismissing = false;
 }, { capture: true });
 document.addEventListener("input", ({ target }) => target.dataset.keep && keep(target));

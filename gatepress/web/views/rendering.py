@@ -24,7 +24,9 @@ _TONES = {
     **dict.fromkeys(
         ("warn", "error", "inconclusive", "interrupted", "unknown", "missed", "overdue"), "doubt"
     ),
-    **dict.fromkeys(("unannounced", "draft", "held", "empty", "retry"), "doubt"),
+    **dict.fromkeys(
+        ("unannounced", "draft", "held", "empty", "retry", "revert_unfinished"), "doubt"
+    ),
     "waiting": "wait",
     "paused": "wait",
     "running": "busy",
@@ -123,6 +125,7 @@ def _environment() -> jinja2.Environment:
         "less_terminal": wording.less_terminal,
     }
     environment.tests["time"] = lambda text: isinstance(text, str) and bool(_TIME.fullmatch(text))
+    environment.tests["past"] = lambda time: datetime.fromisoformat(time) < clock.now()
     environment.tests["web_address"] = lambda text: (
         isinstance(text, str) and bool(re.fullmatch(r"https?://[^\s*]+", text))
     )

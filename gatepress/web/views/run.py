@@ -25,6 +25,7 @@ from gatepress.trace.state import ActionName, RunState, Status
 from gatepress.trace.usage import usage_of
 from gatepress.web.views import attachments, draft, logs, rendering
 from gatepress.web.views.attachments import Excerpt
+from gatepress.web.views.reverts import Revert
 
 _LOG_SHOWN = 32 * 1024
 _LONGEST_IDLE_MS = 2000
@@ -72,7 +73,7 @@ class RunView:
         self.history: list[events.Event] = []
         self.damage: str | None = None
         # Only other runs can tell these.
-        self.reverted_by: str | None = None
+        self.revert: Revert | None = None
         self.will_be_retried = False
         # The journal is read first, so that the trace is never behind the events that are listed.
         try:
@@ -136,9 +137,14 @@ class RunView:
         return None
 
     @property
+    def is_undone(self) -> bool:
+        """On the branch, which is not yet to say on the live site."""
+        return bool(self.revert and self.revert.is_pushed)
+
+    @property
     def actions(self) -> list[ActionName]:
         allowed = self.state.allowed_actions if self.state else []
-        return [each for each in allowed if not (self.reverted_by and each in ("revert", "resume"))]
+        return [each for each in allowed if not (self.is_undone and each in ("revert", "resume"))]
 
     @property
     def awaited_patch(self) -> str | None:
@@ -165,7 +171,9 @@ class RunView:
 
     @property
     def is_unpublished_draft(self) -> bool:
-        return self.trace.outcome not in ("running", "success") and bool(self.trace.scope.files)
+        trace = self.trace
+        is_draft = bool(trace.scope.files) and not trace.reverts
+        return is_draft and trace.outcome not in ("running", "success")
 
     @cached_property
     def patch(self) -> Artifact | None:
@@ -203,7 +211,7 @@ class RunView:
     def live(self) -> list[Link]:
         """The pages that probes saw: the posts' own, if those are known."""
         trace = self.trace
-        if trace.outcome != "success" or trace.reverts or self.reverted_by:
+        if trace.outcome != "success" or trace.reverts or self.is_undone:
             return []
         if not Status.of(trace).pushed:
             return []
