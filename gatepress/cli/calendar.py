@@ -64,7 +64,8 @@ def command(key: str | None, days: int, ics: bool, check: bool, file: Path, as_j
         output.say(f"No slot comes in {days} days." if scheduled else "Nothing has a `schedule`.")
     for found in forecasts:
         held = [f"{e.path} is passed over. {e.reason}" for e in found.held if not e.needs_person]
-        for text in (*found.needs, *held, *found.warnings):
+        cut = [f"Only its first {len(found.slots):,} slots are listed."] * found.is_cut
+        for text in (*found.needs, *held, *found.warnings, *cut):
             output.say(f"warning: {found.workflow_key}: {text}", to_stderr=True)
     fails = any(Status.of(trace).is_bad for trace in checked.values())
     return int(check and (fails or any(found.needs or found.is_unread for found in forecasts)))
@@ -91,7 +92,7 @@ def _with_check(slot: Slot, trace: Trace | None) -> dict[str, Any]:
 
 
 def _line(slot: Slot, trace: Trace | None, zone: str, width: int) -> str:
-    when = datetime.fromisoformat(slot.slot).astimezone(zone_named(zone))
+    when = datetime.fromisoformat(slot.local_time).astimezone(zone_named(zone))
     state = click.style(slot.state.ljust(7), fg="red" if slot.problem else _COLOURS.get(slot.state))
     posts = [f"{post.title} ({post.path})" if post.title else post.path for post in slot.posts]
     what = shortened(

@@ -34,6 +34,7 @@ MAX_SLOTS = 1000
 class Slot(Struct):
     """A coming slot. `path`, `title` and `draft` are those of its first post.
 
+    `local_time` is when it runs, which for a retry is after the slot.
     `problem` is why its run would fail. `note` says what else there is to know.
     """
 
@@ -61,6 +62,7 @@ class Forecast(Struct):
     read_at: datetime | None = None
     is_pending: bool = False
     is_unread: bool = False
+    is_cut: bool = False
 
 
 def of_schedule(plan: Plan, days: float, at_least: int = 0) -> Forecast:
@@ -75,7 +77,7 @@ def of_schedule(plan: Plan, days: float, at_least: int = 0) -> Forecast:
         if moment > end and len(found.slots) >= at_least:
             break
         if len(found.slots) == MAX_SLOTS:
-            found.warnings.append(f"Only its first {MAX_SLOTS:,} slots are listed.")
+            found.is_cut = True
             break
         slot = Slot(
             plan.key, slot_name(moment), moment.astimezone(plan.zone).isoformat(), "planned"
@@ -97,10 +99,8 @@ def _retry(plan: Plan, now: datetime) -> list[Slot]:
     moment, at = map(datetime.fromisoformat, (failed.trigger.slot, failed.retry.at))
     if (now - moment).total_seconds() > plan.workflow.catch_up:
         return []
-    local, note = (
-        moment.astimezone(plan.zone).isoformat(),
-        f"Tried again at {in_words(at, plan.zone)}.",
-    )
+    note = f"It is a retry of the slot of {in_words(moment, plan.zone)}."
+    local = at.astimezone(plan.zone).isoformat(timespec="seconds")
     return [Slot(plan.key, slot_name(moment), local, "planned", note=note)]
 
 

@@ -200,6 +200,8 @@ def completed(trace: Trace, workflow: Workflow) -> End:
     unjudged = f"; {listed(skipped)} skipped" if skipped else ""
     summary = f"{parts[0]}; {', '.join(parts[1:])}{unjudged}{warnings(trace)}."
     summary += _announced(trace) if workflow.announce and not trace.dry_run else ""
+    for each in trace.last_attempts() if trace.reverts else ():
+        summary += f" {each.state_change.after}" * ((each.phase, each.result) == ("draft", "warn"))
     why_skipped = "this is a revert." if trace.reverts else "this is a dry run."
     return End("dry_run" if trace.dry_run else "success", summary, why_skipped)
 

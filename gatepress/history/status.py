@@ -1,5 +1,6 @@
 """How each workflow stands: its latest runs, its next slot, and what needs a person."""
 
+import re
 import sqlite3
 from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
@@ -29,6 +30,7 @@ _DECISIVE = (
 )
 _REVERTS = "(SELECT id FROM takedowns)"
 _FAILED_REVERT_STANDS = timedelta(days=7)
+_A_RETRY = re.compile(r" (?:It is tried again at|A daemon or cron may try again from) [^.]+\.")
 _summary = msgspec.json.Decoder(Summary)
 
 
@@ -202,7 +204,12 @@ class Statuses:
         return due if due > since else None
 
 
+def without_retry(summary: str) -> str:
+    """One can be called off, so only `retry_at` says whether it is still to come."""
+    return _A_RETRY.sub("", summary)
+
+
 def _need_of(run: Summary) -> Need:
-    text = sentence(run.summary.partition(": see `gatepress")[0])
+    text = sentence(without_retry(run.summary).partition(": see `gatepress")[0])
     lead = f"The revert of run {run.reverts} is not done. " * bool(run.reverts)
     return Need(run.outcome, lead + text, run.run_id)

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 from msgspec import Struct
@@ -54,7 +54,8 @@ def read_all(plans: list[Plan], days: int, stop: Stop, at_least: int = 0) -> lis
 
 
 def in_order(forecasts: Iterable[Forecast]) -> list[Slot]:
-    return sorted((slot for each in forecasts for slot in each.slots), key=lambda slot: slot.slot)
+    slots = (slot for each in forecasts for slot in each.slots)
+    return sorted(slots, key=lambda slot: clock.seconds_of(slot.local_time))
 
 
 def check(
@@ -129,7 +130,7 @@ def _answer(bare: Forecast, reading: _Reading | None) -> Forecast:
         return reading.result.result()
     if (before := reading.before) and not before.is_pending:
         return before
-    return replace(before or bare, slots=bare.slots, is_pending=True)
+    return replace(before or bare, slots=bare.slots, warnings=[], is_pending=True)
 
 
 def _latest_work(plan: Plan) -> list[object]:
@@ -154,14 +155,14 @@ def as_ics(queries: Queries, slots: list[Slot]) -> bytes:
     feed.add("version", "2.0")
     feed.add("x-wr-calname", "Gatepress")
     for slot in slots:
-        start, event = datetime.fromisoformat(slot.slot), Event()
+        start, event = datetime.fromisoformat(slot.local_time).astimezone(UTC), Event()
         name = workflows[slot.workflow_key].title or slot.workflow_key
         what = ", ".join(post.title or post.path for post in slot.posts)
         what = what or (
             "" if slot.state == "planned" else "will fail" if slot.problem else slot.state
         )
         about = [*(post.path for post in slot.posts), slot.note, slot.problem]
-        event.add("uid", f"{slot.workflow_key}-{start:%Y%m%dT%H%M%SZ}-{site}@gatepress")
+        event.add("uid", f"{slot.workflow_key}-{slot.slot}-{site}@gatepress")
         event.add("dtstamp", clock.now())
         event.add("dtstart", start)
         event.add("dtend", start + timedelta(minutes=15))

@@ -18,9 +18,9 @@ from gatepress.service.queries import Queries
 from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
+from gatepress.web.agenda import agenda
 from gatepress.web.api import Api, as_json
 from gatepress.web.auth import Auth
-from gatepress.web.desk import desk
 from gatepress.web.feed import Feed
 from gatepress.web.forms import Forms
 from gatepress.web.guard import Guard
@@ -48,7 +48,7 @@ def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None =
     document = openapi.document(api.operations)
 
     def measure(_: Request) -> Response:
-        found = desk(queries, forecasts, patience=_SCRAPE_WAITS)
+        found = agenda(queries, forecasts, patience=_SCRAPE_WAITS)
         text = queries.ask(partial(metrics.exposition, found.overview))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -12,7 +12,6 @@ from starlette.responses import FileResponse, HTMLResponse, RedirectResponse, Re
 from starlette.routing import Route
 
 from gatepress import clock
-from gatepress.engine.forecast import MAX_SLOTS
 from gatepress.errors import RecordError
 from gatepress.history import statistics, status
 from gatepress.memory.rules import Memory
@@ -22,8 +21,8 @@ from gatepress.service.queries import Queries
 from gatepress.text.schedules import zone_named
 from gatepress.trace import store
 from gatepress.web import feed
+from gatepress.web.agenda import agenda
 from gatepress.web.auth import Auth
-from gatepress.web.desk import desk
 from gatepress.web.previews import Previews
 from gatepress.web.requests import HttpError, own_place, place_of
 from gatepress.web.views import attachments, changes, logs, reverts, weeks, workflow
@@ -73,7 +72,7 @@ class Pages:
         return HTMLResponse(render(template, **names), status)
 
     def home(self, request: Request) -> Response:
-        found = desk(self._queries, self._forecasts)
+        found = agenda(self._queries, self._forecasts)
         coming = {each.workflow_key: each.slots for each in found.forecasts}
         return self.page(request, "home.html", overview=found.overview, coming=coming)
 
@@ -82,7 +81,7 @@ class Pages:
         days = next((each for each in _RANGES if str(each) == asked), _RANGES[0])
         if key:
             self._queries.require_key(key)
-        found = desk(self._queries, self._forecasts, *filter(None, [key]), days=days)
+        found = agenda(self._queries, self._forecasts, *filter(None, [key]), days=days)
         scheduled = {each.key: each for each in found.overview.workflows if each.schedule}
         zones = list(dict.fromkeys(each.timezone for each in scheduled.values()))
         today = clock.now().astimezone(zone_named(next(iter(zones), "UTC"))).date()
@@ -99,7 +98,7 @@ class Pages:
             dates=(dates := weeks.days_of(slots, today, days)),
             opened=next((each.date for each in dates if each.date.isoformat() == day), None),
             of_day=[each for each in slots if each.local_time[:10] == day],
-            cut=[each.slots[-1] for each in found.forecasts if len(each.slots) == MAX_SLOTS],
+            cut=[each.slots[-1] for each in found.forecasts if each.is_cut],
             days=days,
             ranges=_RANGES,
             only=key,
@@ -122,7 +121,7 @@ class Pages:
             }
 
         names: dict[str, Any] = queries.ask(question)
-        found = desk(queries, self._forecasts, key)
+        found = agenda(queries, self._forecasts, key)
         return self.page(
             request,
             "workflow.html",

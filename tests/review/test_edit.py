@@ -101,6 +101,8 @@ def test_a_mended_title_is_the_one_that_is_probed_and_committed(site, server):
     site.colleague_pushes({"README.md": "Meanwhile\n"})
     site.gatepress("approve", "last", "--json").ended("success")
     assert site.subjects[:2] == ["Publish On herons", "Colleague"]
+    revert = site.gatepress("revert", "last", "--json").ended("success")
+    assert "_queue/hrons.md is back without the reviewer's edit" in revert.trace["summary"]
 
 
 @pytest.mark.parametrize("line", ['"edited"', "call_finished changed", "call_started lint"])

@@ -134,8 +134,11 @@ def test_the_calendar_and_skip_know_of_a_retry(site, clock, told):
     site.run("--slot", "latest").failed_at("api")
     slots = site.gatepress("calendar", "--json", "--days", 1).json
     assert [slot["path"] for slot in slots] == ["content/day1.md", "content/day2.md"]
-    assert "Tried again at Mon 01 Mar 2027, 04:10" in slots[0]["note"]
+    assert (slots[0]["slot"][11:16], slots[0]["local_time"][11:16]) == ("04:00", "04:10")
     assert "unless you skip it too" in site.gatepress("skip", "post").out
+    site.gatepress("skip", "post", "--slot", slots[0]["slot"])
+    [need] = site.gatepress("status", "--json").json["workflows"][0]["needs"]
+    assert (need["outcome"], "again" in need["text"]) == ("failed", False)
 
 
 def test_a_fault_of_the_draft_is_not_retried(site, clock, told):

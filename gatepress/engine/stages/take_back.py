@@ -96,11 +96,10 @@ def _invert(run: RunContext, reverts: Reverted, call: Call) -> Verdict:
     draft.revert(commit, str(run.remote), reverts.base)
     run.record_draft()
     evidence = {"reverts": commit, "run": reverts.run_id, "tree": draft.tree}
-    message = f"Staged the inverse of {commit[:7]}."
     if reverts.was_edited and (back := [c.path for c in draft.changes if c.action == "add"]):
-        message += f" {listed(back)} is back without the reviewer's edit, which {commit[:7]} keeps."
+        message = f"{listed(back)} is back without the reviewer's edit, which {commit[:7]} keeps."
         return Verdict("warn", message, evidence)
-    return Verdict("pass", message, evidence)
+    return Verdict("pass", f"Staged the inverse of {commit[:7]}.", evidence)
 
 
 def restore_outputs(run: RunContext) -> Next:

@@ -3,13 +3,13 @@
 import re
 from typing import Protocol
 
+from gatepress.history.status import without_retry
+
 _BEFORE_A_PUSH = re.compile(r"Cancelled at .*?, and nothing was pushed: (.+)", re.DOTALL)
 _FOR_A_TERMINAL = re.compile(
     r": see `gatepress show \S+`|(?<=for a review) of the patch \w+"
     r"| To send [^:]*: gatepress resume \S+$"
 )
-# A retry can be called off, so pages say for themselves whether one is still to come.
-_A_RETRY = re.compile(r" It is tried again at \w+ \d\d \w+ \d{4}, [^.]+\.")
 _REJECTED = re.compile(r"Cancelled at [^:]*: .*? rejected it[.:]")
 
 
@@ -36,4 +36,4 @@ def told(run: Ended) -> str:
 
 
 def less_terminal(text: str) -> str:
-    return _FOR_A_TERMINAL.sub("", _A_RETRY.sub("", text))
+    return _FOR_A_TERMINAL.sub("", without_retry(text))
