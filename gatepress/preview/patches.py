@@ -15,7 +15,7 @@ _HEADER = re.compile(
     rb'diff --git (?:"a/((?:[^"\\]|\\.)*)" .*|a/(.*) b/\2)\n(?:(new|deleted) file mode.*\n)?'
     rb"(?:(?:old|new) mode.*\n)*(?:index \w+\.\.(\w+))?"
 )
-_LITERAL = re.compile(rb"\nGIT binary patch\nliteral \d+\n((?:.+\n)++)")
+_LITERAL = re.compile(rb"\nGIT binary patch\nliteral \d+\n((?>(?:.+\n)+))")
 
 
 class Section(Struct):

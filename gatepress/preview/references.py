@@ -32,10 +32,10 @@ _DROPPED = (
     '[rel~="modulepreload" i]),link[as="image"],link[as="fetch"],noscript iframe'
 )
 _IN_SRCSET = re.compile(r"([\s,]*)(\S*[^\s,])(,|\s[^,]*|$)")
-_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+_STRING = r""""(?>(?:[^"\\\n]|\\.)*)"|'(?>(?:[^'\\\n]|\\.)*)'"""
 _IN_CSS = re.compile(
-    rf"(?is)/\*.*?(?:\*/|\Z)|\\.|(?P<set>image-set\((?:{_STRING}|\([^()]*+\)|[^()])*+\))"
-    rf"|(?P<import>@import\s*)?(?:url\(\s*(?P<url>{_STRING}|(?:[^()\\\s]|\\.)*+)\s*\)"
+    rf"(?is)/\*.*?(?:\*/|\Z)|\\.|(?P<set>image-set\((?>(?:{_STRING}|\([^()]*+\)|[^()])*)\))"
+    rf"|(?P<import>@import\s*)?(?:url\(\s*(?P<url>{_STRING}|(?>(?:[^()\\\s]|\\.)*))\s*\)"
     rf"|(?P<string>{_STRING}))"
 )
 _IN_IMAGE_SET = re.compile(rf"(?i)type\([^()]*\)|url\(\s*({_STRING}|[^)\s]*)\s*\)|({_STRING})")

@@ -21,7 +21,7 @@ from gatepress.trace import journal, store
 Response = tuple[int, dict[str, str], bytes]
 # The first part of a route: the build, the same without its scripts, and the draft's sources.
 _BUILT, _STILL, _SOURCE = "built", "no-scripts", "source"
-_DOCTYPE = re.compile(rb"(?is)(?:(?:\s|<!--.*?-->)*+<!doctype[^>]*>)?")
+_DOCTYPE = re.compile(rb"(?is)(?:(?>(?:\s|<!--.*?-->)*)<!doctype[^>]*>)?")
 
 
 class Page(Struct, frozen=True):

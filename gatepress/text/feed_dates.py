@@ -22,7 +22,7 @@ _HOURS = {
 _PLACES = {"AT": "Halifax", "ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
 # Whatever follows the time, but for a year.
 _ZONE = re.compile(
-    r"(?i)(?P<time>.*?\d:\d\d(?::\d\d(?:\.\d+)?)?+(?: ?[ap]\.?m\b\.?)?+(?: (?:19|20)\d\d\b)?+)"
+    r"(?i)(?P<time>.*?\d:\d\d(?>:\d\d(?:\.\d+)?|)(?> ?[ap]\.?m\b\.?|)(?> (?:19|20)\d\d\b|))"
     r" ?\(?(?P<zone>[^ ()]+)\)?(?P<year> \d{4})?"
 )
 

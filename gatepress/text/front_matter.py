@@ -27,7 +27,7 @@ _TOML_TEXT = (
 _RST_KEYS = {"date", "status", "slug", "tags", "category", "author", "authors", "summary", "title"}
 # Comments or a stray line, any fence of dashes or pluses, and then a key.
 _MISPLACED = re.compile(
-    r"(?:\s|(?s:<!--.*?-->|\{#.*?#\}|\{/\*.*?\*/\}))*+(?:(?:#!|//|```|%).*\n\s*)?"
+    r"(?>(?:\s|(?s:<!--.*?-->|\{#.*?#\}|\{/\*.*?\*/\}))*)(?:(?:#!|//|```|%).*\n\s*)?"
     r"""([-+\u2013\u2014][-+\u2013\u2014 \t]*)\n(?:[ \t]*(?:#.*)?\n)*"""
     r"""[ \t]*["']?[\w-]+["']?[ \t]*[:=]"""
     r"(?s:.*?)\n[ \t]*[-+\u2013\u2014.][-+\u2013\u2014. \t]*(?:\n|\Z)"

@@ -7,12 +7,13 @@ import re
 
 from msgspec import Struct
 
-_BLANK = r"(?:[ \t]*\n)*+"
-_CONTINUED = rf"(?:{_BLANK}[ \t]+\S.*\n)*+"
-_COMMENTS = re.compile(rf"{_BLANK}(?:\.\.(?: .*)?\n{_CONTINUED}{_BLANK})*+")
+# Atomic groups, since before Python 3.11.5 a possessive group could end in the wrong place.
+_BLANK = r"(?>(?:[ \t]*\n)*)"
+_CONTINUED = rf"(?>(?:{_BLANK}[ \t]+\S.*\n)*)"
+_COMMENTS = re.compile(rf"{_BLANK}(?>(?:\.\.(?: .*)?\n{_CONTINUED}{_BLANK})*)")
 _TITLE = re.compile(
-    r"(?:(?P<over>[!-/:-@\[-`{-~])(?P=over)++[ \t]*\n[ \t]*)?(?P<text>\S.*)\n"
-    r"(?P<line>(?P<mark>[!-/:-@\[-`{-~])(?P=mark)*+)[ \t]*\n"
+    r"(?:(?P<over>[!-/:-@\[-`{-~])(?>(?P=over)+)[ \t]*\n[ \t]*)?(?P<text>\S.*)\n"
+    r"(?P<line>(?P<mark>[!-/:-@\[-`{-~])(?>(?P=mark)*))[ \t]*\n"
 )
 _FIELD = re.compile(rf":(?P<name>[^:\s][^:\n]*):(?P<value>(?:[ \t].*)?\n{_CONTINUED})")
 _NEXT_FIELD = re.compile(_BLANK + _FIELD.pattern)

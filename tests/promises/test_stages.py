@@ -63,7 +63,9 @@ class Stored:
     def __init__(self, archive, root):
         self.site = site = Site(root / "unused")
         with tarfile.open(archive) as tar:
-            tar.extractall(root, filter="data")
+            # Debian 12's Python has no filters, and the archive is our own.
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)
+            tar.extractall(root)
         site.root, site.project = root, root / "project"
         site.remote, site.checkout = root / "remote.git", root / "site"
         facts = json.loads((root / "facts.json").read_text())
