@@ -1,6 +1,5 @@
 """`preview`."""
 
-import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -33,7 +32,8 @@ _MOST_SEARCHED = 30
 def command(run: str, where: str, file: Path, as_json: bool) -> None:
     """Serve RUN's draft as the `site` check saw it, or else as rendered Markdown, until SIGTERM or
     Ctrl-C."""
-    settings, queries = _settings(where), Queries(file)
+    host, port = address.host_and_port(where, "127.0.0.1:8641")
+    settings, queries = address.Settings("", host, port, "", False, []), Queries(file)
     if not (preview := Preview.of(folder := queries.find_run(run))):
         raise _nothing_to_show(queries, folder)
     server = Server(folder, settings.answers_to, settings.is_private)
@@ -53,13 +53,6 @@ def command(run: str, where: str, file: Path, as_json: bool) -> None:
         with suppress(Stopped):
             while True:
                 stop.sleep(3600)
-
-
-def _settings(where: str) -> address.Settings:
-    found = re.fullmatch(r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):)?([0-9]{1,5})", where, re.ASCII)
-    if not found or int(found[3]) > 65535:
-        raise UsageError(f'--http: "{where}" is not HOST:PORT.', "Write it as 127.0.0.1:8641.")
-    return address.Settings("", found[1] or found[2] or "127.0.0.1", int(found[3]), "", False, [])
 
 
 def _nothing_to_show(queries: Queries, folder: Path) -> UsageError:

@@ -15,7 +15,7 @@ from gatepress.engine import neighbours, site_copy, slots
 from gatepress.engine.context import Environment
 from gatepress.engine.plan import Plan
 from gatepress.engine.site_copy import SiteCopy
-from gatepress.errors import BadArgument, BadValue, Fault, GatepressError, suggest
+from gatepress.errors import BadArgument, BadValue, GatepressError, suggest
 from gatepress.kinds.base import Kind
 from gatepress.kinds.outlook import ComingPost, Foreseen, Outlook, Stuck
 from gatepress.process.stop import Stop
@@ -104,19 +104,10 @@ def _retry(plan: Plan, now: datetime) -> list[Slot]:
     return [Slot(plan.key, slot_name(moment), local, "planned", note=note)]
 
 
-def steps_that(method: str, plan: Plan) -> list[Step]:
-    """The draft steps whose kind has this method of its own."""
-    found = []
-    for step in plan.workflow.draft:
-        with suppress(Fault):
-            found += [step] * plan.kind_of(step, "draft").overrides(method)
-    return found
-
-
 def of_site(plan: Plan, days: float, stop: Stop, at_least: int = 0) -> Forecast:
     """It takes every run before a slot to succeed, and a run that waits to be approved."""
     found, masker = of_schedule(plan, days, at_least), Environment(plan.secret_names).masker()
-    if not steps_that("foresee", plan):
+    if not plan.steps_that("foresee"):
         return found
     try:
         with _Reader.of(plan, stop) as reader:
@@ -141,7 +132,7 @@ def _turns_of_others(plan: Plan, reader: "_Reader", last: str) -> "list[tuple[Sl
 
 def resolve_pick(plan: Plan, typed: str, stop: Stop) -> str:
     """The draft that a person means: by its path in the site or from here, or by its name."""
-    if not (steps := steps_that("pickable", plan)):
+    if not (steps := plan.steps_that("pickable")):
         raise BadArgument("pick", f'"{plan.key}" has no `queue` step.', "Leave it out.")
     wanted, drafts = posixpath.normpath(typed), dict[str, ComingPost]()
     if plan.base:
@@ -245,7 +236,7 @@ class _Reader:
 
     def _foresee(self, moment: datetime, found: Forecast) -> list[tuple[Step, Foreseen]]:
         answers = []
-        for step in steps_that("foresee", self._plan):
+        for step in self._plan.steps_that("foresee"):
             try:
                 for kind, outlook in self.rendered(step, moment):
                     if each := kind.foresee(outlook):
@@ -273,7 +264,7 @@ class _Reader:
             return
         slot.note, slot.problem = last.note or slot.note, last.problem
         # Where the run goes on to another step, that one may write something.
-        others = len(self._plan.workflow.draft) > len(steps_that("foresee", self._plan))
+        others = len(self._plan.workflow.draft) > len(self._plan.steps_that("foresee"))
         others |= any(each.is_unknown for _, each in answers)
         slot.state = "planned" if others and not last.ends_run else "empty"
 

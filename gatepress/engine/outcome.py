@@ -19,6 +19,7 @@ from gatepress.trace.model import GOOD_OUTCOMES, Failure, Trace
 from gatepress.trace.state import RunState, Status
 from gatepress.workflow.model import Workflow
 
+_AND_RUN_AGAIN = r",? (?:and|then) run again(?=\.)"
 _POINT_OF_PHASE: dict[str, FailurePoint] = {
     "isolate": "discovery",
     "setup": "dependency_install",
@@ -95,15 +96,13 @@ def by_resuming(remedy: str, run_id: str) -> str:
     """For a run with a push or an approval: a new one would skip the slot, or publish another."""
     if "gatepress resume" in remedy:
         return remedy
-    fix = re.sub(r",? (?:and|then) run again(?=\.)", "", remedy)
+    fix = re.sub(_AND_RUN_AGAIN, "", remedy)
     return f"{sentence(fix)} To go on: gatepress resume {run_id}"
 
 
 def by_reverting(remedy: str, run_id: str) -> str:
     """For a revert that pushed nothing. To run the workflow again would publish another post."""
-    fix = re.sub(
-        r",? (?:and|then) run again(?=\.)|^Run (?:the workflow )?again\b[^.]*\.", "", remedy
-    )
+    fix = re.sub(rf"{_AND_RUN_AGAIN}|^Run (?:the workflow )?again\b[^.]*\.", "", remedy)
     lead = f"The post is still on the site. {fix and sentence(fix)}".strip()
     return f"{lead} To try again: gatepress revert {run_id}"
 

@@ -1,6 +1,7 @@
 """What a run was asked to do. It is fixed at the start and kept in the journal."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, Literal
@@ -134,6 +135,14 @@ class Plan(Struct, kw_only=True):
         if error := load_error_of(step.uses, kind):
             raise error
         return kind
+
+    def steps_that(self, method: str) -> list[Step]:
+        """The draft steps whose kind has this method of its own."""
+        found = []
+        for step in self.workflow.draft:
+            with suppress(Fault):
+                found += [step] * self.kind_of(step, "draft").overrides(method)
+        return found
 
     def at(self, slot: datetime, kind: TriggerKind) -> "Plan":
         return replace(

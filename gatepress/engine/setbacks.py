@@ -57,9 +57,11 @@ def carry_out(run: RunContext, conclusion: events.Concluded) -> None:
 
 def _next_retry(run: RunContext, conclusion: events.Concluded, slot: datetime) -> Retry | None:
     plan, failure, delays = run.plan, conclusion.failure, run.workflow.retry_later
-    is_safe = conclusion.outcome == "failed" and failure and failure.recoverability
+    is_safe = (
+        conclusion.outcome == "failed" and failure and failure.recoverability == "safe_to_retry"
+    )
     is_scheduled = plan.trigger.kind in ("schedule", "catch_up") and plan.workflow.schedule
-    if not (delays and is_safe == "safe_to_retry" and is_scheduled) or plan.not_run or run.abort:
+    if not (delays and is_safe and is_scheduled) or plan.not_run or run.abort:
         return None
     others = (found for _, found in Recent(plan.project, plan.key).runs_of(slot))
     made = [each.retry.number for each in others if isinstance(each, Trace) and each.retry]

@@ -135,7 +135,7 @@ class Statuses:
             found.needs.append(Need("failed", str(error), None))
         found.pause, running = steering.standing_pause(now), next_to_run(own, steering, now)
         found.next_run = running.astimezone(zone).isoformat() if running else None
-        found.skips = [each for at, each in sorted(steering.skips.items()) if at > slot_name(now)]
+        found.skips = steering.coming_skips(now)
         unfinished = [run for run in found.recent if run.outcome in ("waiting", "interrupted")]
         found.needs += [_need_of(run) for run in unfinished]
         if found.pause and found.pause.run_id:

@@ -142,7 +142,7 @@ def summary_of(trace: Trace) -> Summary:
         trace.scope.commit,
         trace.reverts,
         trace.retry.at if trace.retry else None,
-        trace.announcements("failed", "unknown"),
+        trace.unannounced,
     )
 
 

@@ -1,5 +1,6 @@
 """What is coming: for a command, which waits for the site, and for a server, which must not."""
 
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -97,7 +98,7 @@ class Forecasts:
         return [_answer(bare, reading) for bare, reading in begun]
 
     def close(self) -> None:
-        self._stop.request(15)
+        self._stop.request(signal.SIGTERM)
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def _begin(self, plan: Plan, days: int, at_least: int) -> tuple[Forecast, _Reading | None]:
@@ -105,7 +106,7 @@ class Forecasts:
             bare = forecast.of_schedule(plan, days, at_least)
         except RecordError as error:
             return Forecast(plan.key, needs=[str(error)]), None
-        if not forecast.steps_that("foresee", plan):
+        if not plan.steps_that("foresee"):
             return bare, None
         basis = msgspec.json.encode([plan.workflow, bare.slots, _latest_work(plan)])
         with self._lock:

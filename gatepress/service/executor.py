@@ -89,9 +89,8 @@ class _Replier:
                 _later(
                     lambda: self._give_up(message), 0 if isinstance(command, Run) else _SHORT_WAIT
                 )
-            case Queued(message) if isinstance(
-                command, Run | Revert
-            ):  # There is no run to name yet.
+            case Queued(message) if isinstance(command, Run | Revert):
+                # There is no run to name yet.
                 _later(lambda: self._give_up(message), _WAIT_FOR_A_WORKER)
             case Queued() if not isinstance(command, Run):
                 self.reply(_Reply(command.target.run_id))

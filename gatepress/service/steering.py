@@ -82,7 +82,7 @@ class Control(Struct, forbid_unknown_fields=True):
             message += f" (--slot {failed.trigger.slot})."
         if coming:
             message += f" Next to run: {in_words(coming, request.zone)}."
-        skips = [each for slot, each in sorted(steering.skips.items()) if slot > slot_name(now)]
+        skips = steering.coming_skips(now)
         next_slot = coming.astimezone(request.zone).isoformat() if coming else None
         return Steered(key, bool(change), message, steering.standing_pause(now), skips, next_slot)
 
@@ -168,11 +168,10 @@ class Skip(Control):
             )
         if not workflow.schedule:
             raise UsageError(f'The workflow "{request.key}" has no `schedule`.', "Give it one.")
-        coming = sorted(slot for slot in steering.skips if slot > slot_name(now))
         if self.undo and self.slot is None:
-            if not coming:
+            if not (coming := steering.coming_skips(now)):
                 return None, "No coming slot is skipped."
-            slot = datetime.fromisoformat(coming[0])
+            slot = datetime.fromisoformat(coming[0].slot)
         else:
             slot = self._slot(request, workflow, steering)
         name, when = slot_name(slot), in_words(slot, request.zone)

@@ -330,6 +330,11 @@ class Trace(Struct, kw_only=True):
         own = (each for each in self.effects if each.kind == "announce" and each.status in statuses)
         return list(dict.fromkeys(each.target for each in own))
 
+    @property
+    def unannounced(self) -> list[str]:
+        """The steps whose announcement failed, or may have."""
+        return self.announcements("failed", "unknown")
+
     def last_attempts(self) -> list[Attempt]:
         """Of each step, and of each item of a step with `for_each`."""
         return list({(each.phase, each.name, each.item): each for each in self.steps}.values())

@@ -181,7 +181,7 @@ class RunState:
             "waiting": True,
             "failed": status.may_have_pushed or bool(self.approved),
             "cancelled": status.may_have_pushed,
-            "success": bool(self.header.announcements("failed", "unknown")),
+            "success": bool(self.header.unannounced),
         }
         is_open = status.is_unfinished or status.outcome in ("running", "interrupted")
         allowed: dict[ActionName, object] = {

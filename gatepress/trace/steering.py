@@ -94,6 +94,9 @@ class Steering:
         pause, end = self._pauses[-1]
         return pause if end == pause.until and (end is None or now < end) else None
 
+    def coming_skips(self, now: datetime) -> list[Skip]:
+        return [skip for slot, skip in sorted(self.skips.items()) if slot > slot_name(now)]
+
     def against(self, slot: datetime) -> Pause | Skip | None:
         """What keeps this slot from running, now and for good."""
         return self.pause_at(slot) or self.skips.get(slot_name(slot))

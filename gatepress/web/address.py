@@ -61,23 +61,27 @@ class Settings(Struct):
         )
 
 
+def host_and_port(address: str, example: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):)?([0-9]{1,5})", address, re.ASCII)
+    if not found or int(found[3]) > 65535:
+        raise UsageError(f'--http: "{address}" is not HOST:PORT.', f"Write it as {example}.")
+    return found[1] or found[2] or "127.0.0.1", int(found[3])
+
+
 def settings_for(file: str, address: str, names: tuple[str, ...]) -> Settings:
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
         raise UsageError("The page needs the `web` extra.", "Run: pip install 'gatepress[web]'")
-    found = re.fullmatch(r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):)?([0-9]{1,5})", address, re.ASCII)
-    if not found or int(found[3]) > 65535:
-        raise UsageError(f'--http: "{address}" is not HOST:PORT.', f"Write it as {USUAL}.")
+    host, port = host_and_port(address, USUAL)
     given = os.environ.get("GATEPRESS_TOKEN", "").strip()
     if given and not re.fullmatch(r"[!-~]+", given):
         raise UsageError(
             "GATEPRESS_TOKEN has spaces or signs that a header cannot carry.",
             "Use letters and digits.",
         )
-    host = found[1] or found[2] or "127.0.0.1"
     bare = [re.sub(r"^https?://|(:\d+)?/?$", "", name.lower()) for name in names]
     url = next((name if "://" in name else f"https://{name}" for name in names), None)
     token = given or secrets.token_urlsafe(24)
-    return Settings(file, host, int(found[3]), token, bool(given), bare, url)
+    return Settings(file, host, port, token, bool(given), bare, url)
 
 
 def listen(settings: Settings) -> socket.socket:

@@ -40,11 +40,9 @@ def run(run: RunContext) -> Transition:
 
 def _require_pick(run: RunContext, step: Step) -> End | None:
     """After the last step that could have taken it."""
-    from gatepress.engine.forecast import steps_that
-
     moved = run.recorder.masker.unmask(list(run.state.moved))
     lacking = [p for p in run.plan.pick if not any(f"{m}/".startswith(f"{p}/") for m in moved)]
-    if not lacking or step not in steps_that("pickable", run.plan)[-1:]:
+    if not lacking or step not in run.plan.steps_that("pickable")[-1:]:
         return None
     remedy = "Give its path from the site's root, and push it first if it is new."
     verdict = Verdict("fail", f"No queue has the draft {listed(lacking)}.", remedy=remedy)

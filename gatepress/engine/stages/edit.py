@@ -31,9 +31,9 @@ def _apply(run: RunContext, edit: events.Edited, call: Call) -> Verdict:
     draft, path = run.site.draft, str(run.recorder.masker.unmask(edit.path))
     typed = call.save("report", f"edited-{path.rpartition('/')[2]}", edit.text.encode())
     file = inside(run.root, path)
-    old = decode(file.read_bytes(), "replace") if file.is_file() else ""
-    text = _unmasked(run, edit.text, old.replace("\r\n", "\n"))
-    is_windows = file.is_file() and b"\r\n" in file.read_bytes()
+    old = file.read_bytes() if file.is_file() else b""
+    text = _unmasked(run, edit.text, decode(old, "replace").replace("\r\n", "\n"))
+    is_windows = b"\r\n" in old
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes((text.replace("\n", "\r\n") if is_windows else text).encode())
     if not draft.capture():

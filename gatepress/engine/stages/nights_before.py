@@ -4,7 +4,6 @@ import time
 
 from msgspec.structs import replace
 
-from gatepress.engine import forecast
 from gatepress.engine.attempts import RetryLoop
 from gatepress.engine.context import RunContext
 from gatepress.engine.stages import isolate
@@ -20,7 +19,7 @@ def run(run: RunContext) -> Transition:
     nights = run.plan.nights_before or []
     for night in nights:
         then = replace(run, plan=replace(run.plan, time=night.time, pick=night.drafts))
-        for step in forecast.steps_that("pickable", run.plan):
+        for step in run.plan.steps_that("pickable"):
             named = replace(step, name=f"{step.name} on {night.time[:10]}")
             deadline = time.monotonic() + timeout_of(step, "draft")
             RetryLoop(then, named, "draft", None, deadline, True, True).verdict()

@@ -12,7 +12,7 @@ from gatepress.engine.transitions import End, Next, Transition
 from gatepress.errors import BadValue, Fault
 from gatepress.git.command import load_library
 from gatepress.kinds import registry
-from gatepress.kinds.base import Kind, Verdict
+from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import PreflightContext
 from gatepress.kinds.registry import AFTER_PUSH, PHASES, Phase
 from gatepress.text.wording import listed
@@ -145,7 +145,7 @@ def before_push(run: RunContext) -> Transition:
 
 def _unmet_requirement(run: RunContext, phase: Phase, step: Step) -> Verdict | None:
     remote, kinds = run.remote, []
-    if run.plan.kind_of(step, phase).require is not Kind.require:
+    if run.plan.kind_of(step, phase).overrides("require"):
         with suppress(BadValue):
             kinds = list(steps.rendered(run, step, phase))
     try:

@@ -152,7 +152,7 @@ def _send(run: RunContext, trace: Trace) -> None:
     if not run.plan.reports or (trace.outcome == "waiting" and run.state.was_edited):
         return
     stop = GracePeriod(run.stop, _SECONDS_AFTER_A_SIGNAL)
-    unsent = trace.outcome == "success" and trace.announcements("failed", "unknown")
+    unsent = trace.outcome == "success" and trace.unannounced
     for index, entry in enumerate(run.workflow.notify):
         if trace.outcome in entry.on or (unsent and "failed" in entry.on):
             if url := run.environment.secrets.get(entry.url_env):
@@ -237,7 +237,7 @@ def _notify(
         except BadValue as error:
             message = f"Sent the usual text to {entry.url_env}, not the template: {error.message}"
             verdict = Verdict("warn", message, remedy=error.remedy)
-    unsent = trace.outcome == "success" and trace.announcements("failed", "unknown")
+    unsent = trace.outcome == "success" and trace.unannounced
     title = f"{trace.title}: {'published, but an announcement failed' if unsent else trace.outcome}"
     title, body = call.masker.data([title, body.strip() or _usual_text(trace)])
     verdict.evidence = {"title": title, "body": call.save("report", "message.txt", body.encode())}
