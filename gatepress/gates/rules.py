@@ -22,7 +22,7 @@ _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 
 class Rules(Kind):
-    """Fails when the added text has a phrase that a [remembered rule](learning.md#memory) forbids.
+    """Fails when the added text has a phrase that a [remembered rule](memory.md) forbids.
     Case, markup, typography and line breaks do not hide one; a longer word is not one."""
 
     def run(self, step: StepContext) -> Verdict:

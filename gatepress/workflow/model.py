@@ -284,7 +284,7 @@ class Workflow(Struct, kw_only=True):
     ] = "stop"
     notify: Annotated[list[Notify], doc("Who is told how a run ended.")] = []
     ping: Annotated[Ping | None, doc("A monitor to signal start, success and failure to.")] = None
-    memory: Annotated[Memory | None, doc("How [rules](learning.md#memory) are retrieved.")] = None
+    memory: Annotated[Memory | None, doc("How [rules](memory.md) are retrieved.")] = None
     prune: Annotated[Prune | None, doc("Which old traces to [remove](learning.md#prune).")] = None
 
     def steps(self, phase: Phase) -> list[Step]:

@@ -1,0 +1,1 @@
+"""The Model Context Protocol: one more edge of the service."""
