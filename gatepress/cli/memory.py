@@ -9,10 +9,11 @@ import click
 import msgspec
 
 from gatepress.cli import output, readers
+from gatepress.errors import UsageError
 from gatepress.memory import retrieval
 from gatepress.memory.rules import CATEGORIES, Memory, Rule
 from gatepress.process.stop import stop_on_signals
-from gatepress.service import memory
+from gatepress.service import memory, rules
 from gatepress.service.queries import workflows_if_readable
 from gatepress.text.wording import counted, listed, quoted, shortened
 from gatepress.trace.model import Category
@@ -23,6 +24,11 @@ _forbid = click.option(
     multiple=True,
     metavar="PHRASE",
     help="Fail a draft that adds this. Repeat it for several.",
+)
+_expires = click.option(
+    "--expires",
+    metavar="WHEN",
+    help="Its last day, a time, a length such as 30d, `now` or `never`.",
 )
 _CATEGORY = click.Choice(CATEGORIES, case_sensitive=False)
 
@@ -42,8 +48,7 @@ def command(context: click.Context, /, **given: Any) -> None:
     context.default_map = {name: {k: v for k, v in given.items() if v} for name in command.commands}
 
 
-def _add(rule: Rule, file: Path, as_json: bool) -> None:
-    rule = memory.add(file, _opened(file), rule)
+def _added(rule: Rule, as_json: bool) -> None:
     if as_json:
         output.print_json(rule)
         return
@@ -61,17 +66,46 @@ def _add(rule: Rule, file: Path, as_json: bool) -> None:
 @click.option("--category", type=_CATEGORY, required=True, help="Prohibitions are always loaded.")
 @_forbid
 @click.option("--workflow", metavar="KEY", help="Only for this workflow.")
+@_expires
 @output.common_options
 def add(
     text: str,
     category: Category,
     forbid: tuple[str, ...],
     workflow: str | None,
+    expires: str | None,
     file: Path,
     as_json: bool,
 ) -> None:
     """Remember TEXT as a rule."""
-    _add(Rule("", text, category, workflow, list(forbid)), file, as_json)
+    rule = Rule("", text, category, workflow, list(forbid), expires=expires)
+    _added(rules.add(file, _opened(file), rule), as_json)
+
+
+@command.command(
+    epilog=output.examples(
+        'memory edit no-hype --text "No hype, even in titles"', "memory edit no-hype --expires now"
+    )
+)
+@click.argument("reference", metavar="RULE")
+@click.option("--text", help="Its new words.")
+@click.option("--category", type=_CATEGORY, help="Its new category.")
+@click.option(
+    "--forbid", multiple=True, metavar="PHRASE", help="Its phrases from now on; '' for none."
+)
+@click.option("--workflow", metavar="KEY", help="Only for this workflow; '' for all.")
+@_expires
+@output.common_options
+def edit(reference: str, forbid: tuple[str, ...], file: Path, as_json: bool, **given: Any) -> None:
+    """Change RULE: an id, or a unique prefix of one. One that has expired is kept, not loaded."""
+    given["forbid"] = [] if forbid == ("",) else list(forbid) or None
+    if all(value is None for value in given.values()):
+        raise UsageError("Nothing was given to change.", "See `gatepress memory edit --help`.")
+    rule = rules.edit(file, found := _opened(file), reference, **given)
+    if as_json:
+        output.print_json(rule)
+    else:
+        output.say(_line(rule, has_expired=rule in found.expired))
 
 
 @command.command(
@@ -94,9 +128,8 @@ def promote(
 ) -> None:
     """Make a rule of LESSON, an id from `gatepress lessons`. The rule cites the lesson's runs."""
     with readers.queries(file) as queries:
-        found = memory.find_lesson(lesson, queries.lessons())
-    rule = memory.rule_from(found, Memory(queries.project), text, category, list(forbid))
-    _add(rule, file, as_json)
+        found = rules.find_lesson(lesson, queries.lessons())
+    _added(rules.promote(file, _opened(file), found, text, category, list(forbid)), as_json)
 
 
 @command.command(epilog=output.examples("memory remove no-hype"))
@@ -104,7 +137,7 @@ def promote(
 @output.common_options
 def remove(rule: str, file: Path, as_json: bool) -> None:
     """Delete RULE: an id, or a unique prefix of one."""
-    removed = Memory(output.project_folder(file)).remove(rule)
+    removed = rules.remove(Memory(output.project_folder(file)), rule)
     if as_json:
         output.print_json({"removed": removed})
     else:
@@ -115,33 +148,41 @@ def _opened(file: Path) -> Memory:
     found = Memory(output.project_folder(file))
     for damage in found.damage:
         output.say(f"{damage.message} {damage.remedy}", to_stderr=True)
+    for warning in found.warnings:
+        output.say(warning, to_stderr=True)
     return found
 
 
-def _line(rule: Rule) -> str:
+def _line(rule: Rule, *, has_expired: bool = False) -> str:
     notes = [f"only {rule.workflow}"] * bool(rule.workflow)
     notes += [f"forbids {listed([quoted(each) for each in rule.forbid])}"] * bool(rule.forbid)
     notes += [f"from {listed(rule.runs, 3)}"] * bool(rule.runs)
-    return f"{rule.id}  ({'; '.join([rule.category, *notes])})\n  {shortened(rule.text, 400)}"
+    notes += [f"{'expired' if has_expired else 'expires'} {rule.expires}"] * bool(rule.expires)
+    lines = [f"{rule.id}  ({'; '.join([rule.category, *notes])})", shortened(rule.text, 400)]
+    return "\n  ".join(lines + [f"You said: {quoted(rule.source or '')}"] * bool(rule.source))
 
 
 @command.command(name="list", epilog=output.examples("memory list --workflow notes"))
 @click.option("--workflow", metavar="KEY", help="Only the rules that apply to this workflow.")
 @click.option("--category", type=_CATEGORY, help="Only the rules of this category.")
+@click.option("--expired", is_flag=True, help="The rules that have expired, or were replaced.")
 @output.common_options
-def list_rules(workflow: str | None, category: Category | None, file: Path, as_json: bool) -> None:
+def list_rules(
+    workflow: str | None, category: Category | None, expired: bool, file: Path, as_json: bool
+) -> None:
     """List the rules."""
-    rules = [
+    found = _opened(file)
+    shown = [
         each
-        for each in _opened(file).rules
+        for each in (found.expired if expired else found.rules)
         if each.applies_to(workflow) and category in (None, each.category)
     ]
     if as_json:
-        output.print_json(rules)
+        output.print_json(shown)
     else:
         output.say(
-            "\n".join(map(_line, rules))
-            or f"There is no {'such rule' if workflow or category else 'rule yet'}. "
+            "\n".join(_line(each, has_expired=expired) for each in shown)
+            or f"There is no {'such rule' if workflow or category or expired else 'rule yet'}. "
             "Make one with `gatepress memory add`."
         )
 

@@ -5,16 +5,18 @@ import re
 import typing
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 from gatepress import clock, files
-from gatepress.errors import BadValue, UsageError, suggest
+from gatepress.errors import BadValue, NotFound, UsageError, suggest
+from gatepress.text.dates import parse_date
 from gatepress.text.decoding import decode, read_text_file
 from gatepress.text.front_matter import parse_post
-from gatepress.text.front_matter_edits import yaml_value
+from gatepress.text.front_matter_edits import with_fields, yaml_value
 from gatepress.text.wording import listed, quoted
 from gatepress.trace.model import Category
 from gatepress.trace.store import RUN_ID
@@ -23,10 +25,12 @@ from gatepress.workflow.filters import slug
 CATEGORIES: tuple[Category, ...] = typing.get_args(Category)
 _SUFFIXES = (".md", ".markdown", ".txt")
 _NOT_A_RULE = re.compile(r"(?i)^(?:[.#]|readme\.)|(?:~|\.bak|\.orig|\.swp)$")
-_KEYS = ("category", "workflow", "forbid", "runs", "lesson", "created")
+_KEYS = ("category", "workflow", "forbid", "runs", "lesson", "source", "created", "expires")
 
 
 class Rule(Struct):
+    """`source` has the person's own words, if it was made from what they said."""
+
     id: str
     text: str
     category: Category
@@ -36,6 +40,8 @@ class Rule(Struct):
     lesson: str | None = None
     created: str | None = None
     file: str = ""
+    source: str | None = None
+    expires: str | None = None
 
     def applies_to(self, key: str | None) -> bool:
         return key is None or (self.workflow or key).lower() == key.lower()
@@ -52,32 +58,44 @@ class UnreadableFile(Struct):
     runs: list[str] = []
 
 
+def end_of(expires: str, zone: tzinfo) -> datetime:
+    """A day alone is the rule's last."""
+    moment = parse_date(expires, zone)
+    is_a_day = moment.time() == time() and ":" not in expires and moment.year < 9999
+    return moment + timedelta(days=is_a_day)
+
+
 class Memory:
-    def __init__(self, project: Path) -> None:
+    """`rules` are those in force at `now`, whose zone is that of an expiry which names none."""
+
+    def __init__(self, project: Path, now: datetime | None = None) -> None:
         self.project, self.folder = project, project / "memory"
+        self._now = now
         self.rules: list[Rule] = []
+        self.expired: list[Rule] = []
+        self.warnings: list[str] = []
         self.damage: list[UnreadableFile] = []
         for path in self._files():
             name = path.relative_to(project).as_posix()
             try:
-                self.rules.append(_parse_rule(read_text_file(path), name))
+                self._hold(_parse_rule(read_text_file(path), name))
             except BadValue as error:
                 self.damage.append(_salvage(path, name, error.within(name)))
 
     @property
     def cited_runs(self) -> set[str]:
-        return set().union(
-            *(rule.runs for rule in self.rules), *(each.runs for each in self.damage)
-        )
+        rules = (*self.rules, *self.expired)
+        return set().union(*(rule.runs for rule in rules), *(each.runs for each in self.damage))
 
     def add(self, rule: Rule) -> Rule:
-        """Adding the same rule again returns the existing one."""
+        """Adding the same rule again returns the existing one, brought back if it had expired."""
         rule.text = rule.text.strip()
-        if not rule.text or not all(phrase.strip() for phrase in rule.forbid):
-            raise UsageError("A rule's text and its phrases cannot be empty.", "Give it words.")
+        _require_words(rule.text, rule.forbid)
         same = (rule.text, rule.category, rule.workflow, rule.forbid)
-        for known in self.rules:
+        for known in (*self.rules, *self.expired):
             if (known.text, known.category, known.workflow, known.forbid) == same:
+                if rule.expires or known in self.expired:
+                    return self.change(known, None, {"expires": rule.expires})
                 return known
         words = "rule"
         with suppress(BadValue):
@@ -86,47 +104,92 @@ class Memory:
         head = "".join(
             f"{key}: {yaml_value(value)}\n" for key in _KEYS if (value := getattr(rule, key))
         )
-        text = f"---\n{head}---\n\n{rule.text}\n"
+        while os.path.lexists(self.folder / f"{rule.id}.md"):
+            rule.id += "x"
+        return self._save(f"memory/{rule.id}.md", f"---\n{head}---\n\n{rule.text}\n")
+
+    def change(self, rule: Rule, text: str | None, keys: dict[str, Any]) -> Rule:
+        """An empty value removes its key. The file's other lines stay as they were typed."""
+        _require_words(rule.text if text is None else text, keys.get("forbid", []))
         try:
-            _parse_rule(text, "")
+            saved = read_text_file(self.project / rule.file).lstrip(" ")
+            saved = with_fields(saved, {key: value or "" for key, value in keys.items()})
+            if text is not None:
+                head = saved[: len(saved) - len(parse_post(saved).body)].rstrip("\n")
+                saved = f"{head}\n\n{text.strip()}\n"
         except BadValue as error:
-            raise UsageError(
-                f"The rule would not read back: {error.message}", "Give phrases with --forbid."
-            ) from None
-        try:
-            self.folder.mkdir(exist_ok=True)
-            while os.path.lexists(path := self.folder / f"{rule.id}.md"):
-                rule.id += "x"
-            files.replace_atomically(path, text.encode(errors="replace"))
-        except OSError as error:
-            raise UsageError(
-                f"The rule cannot be saved: {files.describe(error)}.",
-                "Make memory/ a writable folder.",
-            ) from None
-        rule.file = f"memory/{path.name}"
-        self.rules.append(rule)
-        return rule
+            raise UsageError(error.within(rule.file).message, error.remedy) from None
+        return self._save(rule.file, saved)
+
+    def version_of(self, rule: Rule) -> str:
+        """It differs after any change, so that one editor does not overwrite another's."""
+        return files.short_hash(rule)
+
+    def find(self, reference: str) -> Rule:
+        """By id, or a unique prefix of one."""
+        file = self._file_of(reference)
+        for damage in (each for each in self.damage if each.file == file):
+            raise UsageError(damage.message, damage.remedy)
+        return next(each for each in (*self.rules, *self.expired) if each.file == file)
 
     def remove(self, reference: str) -> str:
-        """By id, or a unique prefix of one. Returns its file."""
-        known = {
-            _id_of(file): file
-            for file in [r.file for r in self.rules]
-            + [d.file for d in self.damage if d.file != "memory"]
-        }
+        """Returns its file, which need not be readable."""
+        try:
+            (self.project / (file := self._file_of(reference))).unlink()
+        except OSError as error:
+            raise UsageError(f"{files.describe(error)}.", "Remove the file yourself.") from None
+        self._drop(file)
+        return file
+
+    def _file_of(self, reference: str) -> str:
+        names = [each.file for each in (*self.rules, *self.expired)]
+        names += [each.file for each in self.damage if each.file != "memory"]
+        known = {_id_of(file): file for file in names}
         found = [name for name in known if reference and name.startswith(reference)]
         if reference not in known and len(found) != 1:
             if found:
                 raise UsageError(
                     f'"{reference}" fits several rules: {listed(found)}.', "Give more of the id."
                 )
-            raise UsageError(f'There is no rule "{reference}".', "See `gatepress memory list`.")
-        file = known.get(reference) or known[found[0]]
+            raise NotFound(f'There is no rule "{reference}".', "See `gatepress memory list`.")
+        return known.get(reference) or known[found[0]]
+
+    def _save(self, file: str, text: str) -> Rule:
+        content = text.encode(errors="replace")
         try:
-            (self.project / file).unlink()
+            rule = _parse_rule(decode(content), file)
+        except BadValue as error:
+            raise UsageError(
+                f"The rule would not read back: {error.message}", "Give phrases with --forbid."
+            ) from None
+        try:
+            self.folder.mkdir(exist_ok=True)
+            files.replace_atomically((self.project / file).resolve(), content)
         except OSError as error:
-            raise UsageError(f"{files.describe(error)}.", "Remove the file yourself.") from None
-        return file
+            raise UsageError(
+                f"The rule cannot be saved: {files.describe(error)}.",
+                "Make memory/ a writable folder.",
+            ) from None
+        self._drop(file)
+        self._hold(rule)
+        return rule
+
+    def _drop(self, file: str) -> None:
+        self.rules = [each for each in self.rules if each.file != file]
+        self.expired = [each for each in self.expired if each.file != file]
+
+    def _hold(self, rule: Rule) -> None:
+        """An expiry that cannot be read ends no rule, and stops no run."""
+        is_over = False
+        if rule.expires:
+            now = self._now or clock.now().astimezone()
+            try:
+                is_over = end_of(rule.expires, now.tzinfo or UTC) <= now
+            except BadValue as error:
+                self.warnings.append(
+                    f"{rule.file}: expires: {error.message} {error.remedy} Until then, it holds."
+                )
+        (self.expired if is_over else self.rules).append(rule)
 
     def _files(self) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
@@ -148,6 +211,11 @@ class Memory:
                     name.lower().endswith(_SUFFIXES) or _has_keys(path)
                 ):
                     yield path
+
+
+def _require_words(text: str, forbid: list[str]) -> None:
+    if not all(each.strip() for each in (text, *forbid)):
+        raise UsageError("A rule's text and its phrases cannot be empty.", "Give it words.")
 
 
 def _has_keys(path: Path) -> bool:
@@ -212,6 +280,7 @@ def _parse_rule(saved: str, file: str) -> Rule:
             "Move it between the --- lines.",
             line=line,
         )
+    expires = str(given.get("expires") or "").strip()
     return Rule(
         _id_of(file),
         text or f"Avoid {listed([quoted(each) for each in forbid], 50)}.",
@@ -222,6 +291,8 @@ def _parse_rule(saved: str, file: str) -> Rule:
         str(given.get("lesson") or "") or None,
         str(given.get("created") or "") or None,
         file,
+        source if isinstance(source := given.get("source"), str) and source else None,
+        None if expires.lower() in ("", "never") else expires,
     )
 
 

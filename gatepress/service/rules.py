@@ -1,0 +1,131 @@
+"""Making, changing and ending rules. Only a person does."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from gatepress import clock
+from gatepress.errors import BadArgument, BadValue, NotFound, UsageError, suggest
+from gatepress.memory.rules import Memory, Rule, end_of
+from gatepress.service.queries import workflows_if_readable
+from gatepress.text.durations import parse_duration
+from gatepress.text.schedules import in_words, zone_named
+from gatepress.trace.model import Category, Lesson
+
+
+class ChangedMeanwhile(UsageError):
+    """The rule is no longer as its editor read it."""
+
+
+def add(file: Path, memory: Memory, rule: Rule) -> Rule:
+    if not file.exists():
+        remedy = "Rules are kept beside it: name it with --file."
+        raise UsageError(f"The workflow file {file} does not exist.", remedy)
+    _require_workflow(file, rule.workflow)
+    rule.expires = _expiry(file, rule.workflow, rule.expires or "")
+    return memory.add(rule)
+
+
+def promote(
+    file: Path,
+    memory: Memory,
+    lesson: Lesson,
+    text: str | None = None,
+    category: Category | None = None,
+    forbid: list[str] | None = None,
+) -> Rule:
+    if rule := next((each for each in memory.rules if each.lesson == lesson.id), None):
+        if text or category or forbid:
+            remedy = f"Change it: gatepress memory edit {rule.id}"
+            raise UsageError(f"{lesson.id} is already the rule {rule.id}.", remedy)
+        return rule
+    usual: Category = "prohibition" if lesson.kind in ("failure", "repair") else "context"
+    text, key = text or lesson.rule, lesson.workflow_key
+    return add(
+        file, memory, Rule("", text, category or usual, key, forbid or [], lesson.runs, lesson.id)
+    )
+
+
+def edit(
+    file: Path,
+    memory: Memory,
+    reference: str,
+    *,
+    text: str | None = None,
+    category: Category | None = None,
+    forbid: list[str] | None = None,
+    workflow: str | None = None,
+    expires: str | None = None,
+    version: str | None = None,
+) -> Rule:
+    """None leaves a thing as it is. An empty `workflow` is all of them.
+
+    `expires` is `now`, `never`, a length, the rule's last day, or a time.
+    """
+    rule = _as_read(memory, reference, version)
+    keys: dict[str, Any] = {"category": category, "forbid": forbid, "workflow": workflow}
+    keys = {k: v for k, v in keys.items() if v is not None and v != getattr(rule, k)}
+    _require_workflow(file, keys.get("workflow") or None)
+    if expires is not None and expires != rule.expires:
+        keys["expires"] = _expiry(file, keys.get("workflow", rule.workflow), expires)
+    return memory.change(rule, text, keys)
+
+
+def remove(memory: Memory, reference: str, version: str | None = None) -> str:
+    """Returns its file."""
+    if version is not None:
+        _as_read(memory, reference, version)
+    return memory.remove(reference)
+
+
+def find_lesson(name: str, known: list[Lesson]) -> Lesson:
+    """By a prefix of its id, or of the hash that ends it."""
+    found = [
+        each
+        for each in known
+        if name and (each.id.startswith(name) or each.id.rpartition("-")[2].startswith(name))
+    ]
+    if len(found) != 1:
+        cause = f'"{name}" fits several lessons.' if found else f'There is no lesson "{name}".'
+        raise NotFound(cause, suggest(name, [each.id for each in found or known]))
+    return found[0]
+
+
+def _as_read(memory: Memory, reference: str, version: str | None) -> Rule:
+    if version not in (None, memory.version_of(rule := memory.find(reference))):
+        cause = f"The rule {rule.id} has changed since you read it, so nothing was done."
+        raise ChangedMeanwhile(cause, "Read it again.")
+    return rule
+
+
+def _require_workflow(file: Path, key: str | None) -> None:
+    if key is not None and (known := workflows_if_readable(file)) and key not in known:
+        raise NotFound(f'{file} has no workflow "{key}".', suggest(key, known))
+
+
+def _expiry(file: Path, key: str | None, typed: str) -> str | None:
+    """As a time with its offset, so that it means the same on every machine."""
+    if (word := typed.strip().lower()) in ("", "never"):
+        return None
+    workflows = workflows_if_readable(file) or {}
+    zones = {each.timezone for name, each in workflows.items() if name == (key or name)}
+    now = clock.now().astimezone(zone_named(zones.pop()) if len(zones) == 1 else None)
+    zone, end = now.tzinfo or UTC, now
+    if word != "now":
+        try:
+            end = end_of(typed, zone)
+        except BadValue as error:
+            with suppress(BadValue, OverflowError):
+                if not word.isdigit():
+                    return _stamp(now + timedelta(seconds=parse_duration(word)))
+            remedy = "Give its last day (2027-03-01), a time, a length (30d), now or never."
+            raise BadArgument("expires", error.message, remedy) from None
+        if end <= now:
+            cause = f"{in_words(end, zone)} has passed."
+            raise BadArgument("expires", cause, "Give a time to come, or now.")
+    return _stamp(end)
+
+
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")
