@@ -11,7 +11,7 @@ import click
 
 from gatepress.cli import completion, output
 from gatepress.cli.progress import label
-from gatepress.cli.show import attempts_of
+from gatepress.service.evidence import attempts_of
 from gatepress.service.queries import Queries
 from gatepress.text.wording import printable
 from gatepress.trace import backend, journal, store

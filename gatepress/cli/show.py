@@ -12,7 +12,8 @@ import click
 from gatepress import files
 from gatepress.cli import completion, output
 from gatepress.cli.progress import diff_lines, label
-from gatepress.errors import UsageError, suggest
+from gatepress.errors import UsageError
+from gatepress.service.evidence import attempts_of
 from gatepress.service.queries import Queries
 from gatepress.text.durations import format_duration
 from gatepress.text.wording import listed, printable, shortened
@@ -22,14 +23,6 @@ from gatepress.trace.state import Status
 from gatepress.trace.usage import usage_of
 
 _CALLS_SHOWN = 20
-
-
-def attempts_of(trace: Trace, step: str | None) -> list[Attempt]:
-    found = [each for each in trace.steps if step in (None, each.name, each.call_id)]
-    if step and not found:
-        names = {each.name for each in trace.steps}
-        raise UsageError(f'Run {trace.run_id} has no step "{step}".', suggest(step, names))
-    return found
 
 
 @click.command("show", epilog=output.examples("show last", "show last build"))

@@ -12,9 +12,10 @@ from starlette.routing import Route
 from gatepress.service import commands, executor
 from gatepress.service.actions import ACTIONS
 from gatepress.service.queries import Queries
+from gatepress.service.requests import body_of_action, start_action, start_run
 from gatepress.service.steering import CONTROLS
 from gatepress.trace import journal
-from gatepress.web.api import body_limit, body_of_action, start_action, start_run
+from gatepress.web.api import body_limit
 from gatepress.web.auth import Auth
 from gatepress.web.requests import BODY_LIMIT, HttpError, form_of, place_of
 from gatepress.workflow import loader
