@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from gatepress import files
 from gatepress.agents import failures
@@ -60,13 +61,18 @@ class Conversation:
             self.cost = total
 
 
+def home_of(step: StepContext) -> Path:
+    call = step.call
+    homes = files.agent_homes(call.recorder.state.header.run_id)
+    return homes / files.short_hash(call.name, call.item)
+
+
 @contextmanager
 def started(
     options: AgentOptions, step: StepContext, record: Record, log: Log
 ) -> Iterator[tuple[Conversation, str]]:
     """With the agent's name and version. Whatever goes wrong is raised as a Fault."""
-    call, run_id = step.call, step.call.recorder.state.header.run_id
-    home = files.agent_homes(run_id) / files.short_hash(call.name, call.item)
+    home = home_of(step)
     home.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     inherited = step.declared_env if options.sandbox else step.env
 

@@ -1,6 +1,7 @@
 """Turns what an agent reports into the run's events and messages, and holds it to its limits."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -46,8 +47,15 @@ class Record:
     """For one start of the agent. `said` ends the conversation, and `text` is its last answer."""
 
     def __init__(
-        self, call: Call, root: Path, policy: Policy, budget: Budget, said: Message | None
+        self,
+        call: Call,
+        root: Path,
+        policy: Policy,
+        budget: Budget,
+        said: Message | None,
+        on_text: Callable[[str], None] | None = None,
     ) -> None:
+        self._on_text = on_text or (lambda _: None)
         self._call, self._root, self._policy, self._budget = call, root, policy, budget
         self._state = call.recorder.state
         self._earlier_calls = len(self.step_calls)
@@ -108,6 +116,7 @@ class Record:
         if message_id != self._message_id:
             self.end_message()
         self._message_id, self._text_size = message_id, self._text_size + len(text)
+        self._on_text("\n\n" * bool(text and self.text and not self._pieces) + text)
         self._pieces += [text] * bool(text)
 
     def end_message(self, *, complete: bool = True) -> None:

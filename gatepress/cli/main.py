@@ -21,6 +21,7 @@ _COMMANDS = {
     "approve": "Approve a run that waits for a review.",
     "calendar": "List the coming slots, with the post that each will publish.",
     "cancel": "End a run that is running, interrupted or waiting.",
+    "chat": "Talk with a workflow's drafter, and make rules of what you say.",
     "daemon": "Run workflows on their schedules.",
     "demo": "Publish to a local site for real, and show the trace.",
     "doctor": "Check tools, the remote, tokens and disk space.",

@@ -45,6 +45,7 @@ OUR_OWN = frozenset({"GATEPRESS_TOKEN", "GATEPRESS_DATABASE_URL"})
 _HARMLESS = re.compile("PATH|LANG|LC_[A-Z]+|TZ|USER|LOGNAME|CI")
 if TYPE_CHECKING:
     from gatepress.engine.spans import Spans
+    from gatepress.engine.turn import Turn
 
 
 def page_of(run_id: str) -> str | None:
@@ -182,6 +183,7 @@ class RunContext(Struct, frozen=True):
     abort: Abort | None = None
     set_aside: tuple[str, ...] = ()
     spans: "Spans | None" = None
+    turn: "Turn | None" = None
 
     @property
     def state(self) -> RunState:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 from msgspec import Struct
@@ -29,6 +29,9 @@ from gatepress.trace.recorder import Recorder
 from gatepress.trace.state import RunState, Status
 from gatepress.workflow.loader import fingerprint
 
+if TYPE_CHECKING:
+    from gatepress.engine.turn import Turn
+
 
 class Unfinished(Struct):
     """A run that is still unfinished. `obstacle` is why it could not be resumed, if so."""
@@ -38,20 +41,28 @@ class Unfinished(Struct):
 
 
 class WorkflowLock:
-    """A workflow never overlaps itself. Its dry runs queue apart from its real ones.
+    """A workflow never overlaps itself. Its dry runs queue apart from its real ones, and its
+    chats apart from both.
 
     `traces` has every run that was worked on under this lock.
     """
 
     def __init__(
-        self, project: Path, key: str, stop: Stop, listener: Listener, *, dry_run: bool = False
+        self,
+        project: Path,
+        key: str,
+        stop: Stop,
+        listener: Listener,
+        *,
+        dry_run: bool = False,
+        chat: bool = False,
     ) -> None:
         self._project, self._key, self._stop, self._listener = project, key, stop, listener
-        self._recent, self._dry_run = Recent(project, key), dry_run
+        self._recent, self._dry_run = Recent(project, key), dry_run or chat
         self.traces: list[Trace] = []
         self.set_aside: list[RecordError] = []
         self.unfinished: list[Unfinished] = []
-        purpose = "dry-workflow" if dry_run else "workflow"
+        purpose = "chat" if chat else "dry-workflow" if dry_run else "workflow"
         with state_folder():
             self._folder = LockedFolder(f"{purpose}-{key}", purpose, project, key)
 
@@ -79,7 +90,7 @@ class WorkflowLock:
             self._recent.tidy()
         return is_taken
 
-    def start(self, plan: Plan, beside: Sequence[str] = ()) -> Trace:
+    def start(self, plan: Plan, beside: Sequence[str] = (), turn: "Turn | None" = None) -> Trace:
         """A new run. While an earlier one is unfinished, it drafts nothing and says why.
 
         It may go ahead `beside` unfinished runs that this lock has not looked at.
@@ -90,7 +101,7 @@ class WorkflowLock:
         masker = environment.masker()
         first = events.RunStarted(
             format=FORMAT,
-            run_id=store.new_run_id(),
+            run_id=store.new_run_id() + store.TURN * bool(turn),
             workflow_key=plan.key,
             title=plan.title,
             dry_run=plan.dry_run,
@@ -109,7 +120,7 @@ class WorkflowLock:
         recorder = Recorder.begin(store.Store(home), first, masker, self._listener)
         if not plan.dry_run:
             self._recent.mark_unfinished(first.run_id)
-        run = self._context(plan, recorder, environment)
+        run = replace(self._context(plan, recorder, environment), turn=turn)
         return self._execute(replace(run, set_aside=tuple(e.message for e in self.set_aside)))[0]
 
     def _blocked(self, plan: Plan) -> NotRun:

@@ -166,6 +166,18 @@ REPLAY = (
 NOT_RUN = (Stage("schedule", "isolate", preflight.record_not_run),)
 
 
+def _chat() -> Sequence[Stage]:
+    """A turn of `chat`. No other run pays for its imports."""
+    from gatepress.engine.stages import chat
+
+    return (
+        Stage("hear", "isolate", chat.hear),
+        Stage("recall", "isolate", chat.recall),
+        Stage("answer", "draft", chat.answer),
+        Stage("learn", "draft", chat.learn),
+    )
+
+
 def follow(run: RunContext, stages: Sequence[Stage]) -> End | None:
     """None if the run came through every stage."""
     names, at = [stage.name for stage in stages], 0
@@ -196,6 +208,8 @@ def _enter(run: RunContext, stage: Stage) -> Transition:
 
 def _run_stages(run: RunContext) -> End:
     plan = run.plan
+    if run.turn and (end := follow(run, _chat())):
+        return end
     if end := follow(run, NOT_RUN if plan.not_run else REPLAY if plan.replay else PUBLISH):
         return end
     if run.state.revert:

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from gatepress.engine.context import RunContext
 from gatepress.errors import Fault
-from gatepress.kinds.credentials import added_text
+from gatepress.kinds.credentials import Scanner, added_text, has_key_like
+from gatepress.process.children import Children
+from gatepress.process.stop import Stop
 from gatepress.text import secret_values
 from gatepress.text.decoding import decode
 
@@ -22,6 +24,19 @@ def mask_environment(run: RunContext) -> None:
         for secret in secret_values.secrets_in(name, value):
             if len(secret) >= _SHORTEST_KEY and secret_values.looks_random(secret):
                 run.recorder.masker.add_undeclared(name, secret)
+
+
+def mask_typed(run: RunContext, text: str) -> None:
+    """The secrets in what a person typed. A Ctrl-C waits for this, so that the text can be kept."""
+    mask_environment(run)
+    found = [*secret_values.settings_in(text, is_dotenv=False), *secret_values.told_in(text)]
+    scanner = Scanner(Children(Stop(), run.workspace.children.ledger), run.workspace.scratch)
+    try:
+        found += [(each.rule, each.value) for _, each in scanner.scan({"": text})]
+    except (Fault, OSError):
+        found += [("key", word) for word in text.split() if has_key_like(word)]
+    for name, value in found:
+        run.recorder.masker.add_undeclared(name, value)
 
 
 def mask_copied(run: RunContext, copied: Path) -> None:

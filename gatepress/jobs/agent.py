@@ -39,6 +39,7 @@ class Agent(AgentOptions, kw_only=True):
     )
 
     repairs: ClassVar[bool] = True
+    chats_as: ClassVar[str] = "gatepress.jobs.agent_chat:AgentChat"
     gives: ClassVar[Mapping[str, str]] = {
         "text": "Its last message.",
         "files": "The files that it added or changed.",

@@ -47,6 +47,7 @@ class Llm(ModelStep, kw_only=True):
     ] = 0
 
     repairs: ClassVar[bool] = True
+    chats_as: ClassVar[str] = "gatepress.jobs.llm_chat:LlmChat"
     gives: ClassVar[Mapping[str, str]] = {
         "path": "The file that was written, or null.",
         "title": "From the answer's front matter, or else its first heading.",

@@ -67,6 +67,7 @@ class Kind(Struct):
     judges_reverts: ClassVar[bool] = False
     repairs: ClassVar[bool] = False
     draws_on: ClassVar[str | None] = None  # The option that names what it uses up, night by night.
+    chats_as: ClassVar[str | None] = None  # The address of the `Talker` that `chat` speaks with.
     idempotent_for: ClassVar[float] = 0
     trusted_outputs: ClassVar[tuple[str, ...]] = ()
     load_error: ClassVar[Fault | None] = None

@@ -1,6 +1,6 @@
 """What the kinds that speak to a model share: the options, and a question put on record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec.structs import replace
@@ -79,7 +79,9 @@ class ModelStep(Kind, kw_only=True):
             step.call.say(role, content, thread[-1] if thread else None, from_run=from_run),
         ]
 
-    def ask(self, step: StepContext, thread: list[Message]) -> tuple[str, dict[str, Any]]:
+    def ask(
+        self, step: StepContext, thread: list[Message], on_text: Callable[[str], None] | None = None
+    ) -> tuple[str, dict[str, Any]]:
         """The answer without its wrapping, and the evidence. One that is not whole is a Fault."""
         model = Model(
             self.provider,
@@ -93,10 +95,12 @@ class ModelStep(Kind, kw_only=True):
         )
         step.call.waiting(f"Asking {self.model}.")
         try:
-            answer = _ask(step, model, thread)
+            answer = _ask(step, model, thread, on_text)
         except chat.NoOllamaApi:  # A proxy may pass on only its OpenAI-compatible routes.
             base = model.url.removesuffix("/api/chat") + "/v1"
-            answer = _ask(step, model := replace(model, provider="openai", base_url=base), thread)
+            answer = _ask(
+                step, model := replace(model, provider="openai", base_url=base), thread, on_text
+            )
         step.call.spent(answer.usage)
         usage = _counts(answer.usage)
         text, name = answers.strip_wrapping(answer.text), answer.model or self.model
@@ -150,7 +154,9 @@ class ModelStep(Kind, kw_only=True):
         )
 
 
-def _ask(step: StepContext, model: Model, thread: list[Message]) -> Answer:
+def _ask(
+    step: StepContext, model: Model, thread: list[Message], on_text: Callable[[str], None] | None
+) -> Answer:
     return chat.ask(
         model,
         thread,
@@ -158,6 +164,7 @@ def _ask(step: StepContext, model: Model, thread: list[Message]) -> Answer:
         interval=step.interval,
         stop=step.children.stop,
         on_wait=step.call.waiting,
+        on_text=on_text,
     )
 
 

@@ -25,11 +25,25 @@ from gatepress.workflow.filters import slug
 CATEGORIES: tuple[Category, ...] = typing.get_args(Category)
 _SUFFIXES = (".md", ".markdown", ".txt")
 _NOT_A_RULE = re.compile(r"(?i)^(?:[.#]|readme\.)|(?:~|\.bak|\.orig|\.swp)$")
-_KEYS = ("category", "workflow", "forbid", "runs", "lesson", "source", "created", "expires")
+_KEYS = (
+    "category",
+    "workflow",
+    "forbid",
+    "runs",
+    "lesson",
+    "source",
+    "overrides",
+    "created",
+    "expires",
+)
 
 
 class Rule(Struct):
-    """`source` has the person's own words, if it was made from what they said."""
+    """`source` has the person's own words, if it was made from what they said.
+
+    While it holds, its workflow does not get the rules that it `overrides`. Those name that
+    workflow in `not_for`.
+    """
 
     id: str
     text: str
@@ -42,9 +56,13 @@ class Rule(Struct):
     file: str = ""
     source: str | None = None
     expires: str | None = None
+    overrides: list[str] = []
+    not_for: list[str] = []
 
     def applies_to(self, key: str | None) -> bool:
-        return key is None or (self.workflow or key).lower() == key.lower()
+        if key is None:
+            return True
+        return (self.workflow or key).lower() == key.lower() and key.lower() not in self.not_for
 
 
 class UnreadableFile(Struct):
@@ -81,6 +99,7 @@ class Memory:
                 self._hold(_parse_rule(read_text_file(path), name))
             except BadValue as error:
                 self.damage.append(_salvage(path, name, error.within(name)))
+        self._note_overrides()
 
     @property
     def cited_runs(self) -> set[str]:
@@ -94,8 +113,9 @@ class Memory:
         same = (rule.text, rule.category, rule.workflow, rule.forbid)
         for known in (*self.rules, *self.expired):
             if (known.text, known.category, known.workflow, known.forbid) == same:
-                if rule.expires or known in self.expired:
-                    return self.change(known, None, {"expires": rule.expires})
+                if rule.expires or rule.overrides or known in self.expired:
+                    keys = {"expires": rule.expires, "overrides": rule.overrides}
+                    return self.change(known, None, keys)
                 return known
         words = "rule"
         with suppress(BadValue):
@@ -172,7 +192,17 @@ class Memory:
             ) from None
         self._drop(file)
         self._hold(rule)
+        self._note_overrides()
         return rule
+
+    def _note_overrides(self) -> None:
+        overriding = [each for each in self.rules if each.overrides and each.workflow]
+        for rule in self.rules:
+            rule.not_for = [
+                str(o.workflow).lower()
+                for o in overriding
+                if rule.id in o.overrides and o is not rule
+            ]
 
     def _drop(self, file: str) -> None:
         self.rules = [each for each in self.rules if each.file != file]
@@ -293,6 +323,7 @@ def _parse_rule(saved: str, file: str) -> Rule:
         file,
         source if isinstance(source := given.get("source"), str) and source else None,
         None if expires.lower() in ("", "never") else expires,
+        _texts(given.get("overrides") or []),
     )
 
 

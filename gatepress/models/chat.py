@@ -9,6 +9,7 @@ import msgspec
 
 from gatepress.errors import Fault
 from gatepress.models.dialects import Answer, Message, Model, read_answer
+from gatepress.models.streams import Stream
 from gatepress.net import api, client
 from gatepress.process.polling import pause_after, retry
 from gatepress.process.stop import Stop
@@ -53,17 +54,20 @@ def ask(
     interval: float,
     stop: Stop,
     on_wait: Callable[[str], None],
+    on_text: Callable[[str], None] | None = None,
 ) -> Answer:
+    """With `on_text` the answer is streamed, and one that has begun is not asked for again."""
     api.check_credentials(model.headers)
-    body = msgspec.json.encode(model.document(conversation))
+    body = msgspec.json.encode(model.document(conversation, streamed=bool(on_text)))
 
     def attempt(number: int) -> tuple[Answer | None, float | None]:
-        began = time.monotonic()
+        began, stream = time.monotonic(), Stream(model, on_text) if on_text else None
         try:
-            answer = _ask_once(model, body, deadline, stop)
+            answer = _ask_once(model, body, deadline, stop, stream)
         except Fault as fault:
             fault.evidence |= {"url": model.url, "model": model.name, "requests": number}
-            if not isinstance(fault, _Transient) or number == _MAX_REQUESTS:
+            has_begun = stream and stream.text
+            if not isinstance(fault, _Transient) or number == _MAX_REQUESTS or has_begun:
                 raise
             pause = fault.wait or pause_after(number, interval)
             if time.monotonic() + pause >= deadline:
@@ -78,7 +82,9 @@ def ask(
     return answer
 
 
-def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
+def _ask_once(
+    model: Model, body: bytes, deadline: float, stop: Stop, stream: Stream | None
+) -> Answer:
     try:
         response = client.request(
             model.url,
@@ -88,6 +94,7 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             method="POST",
             body=body,
             timeout=float("inf"),
+            watch=stream.feed if stream else None,
         )
     except client.Unreachable as error:
         raise (Fault if error.permanent else _Transient)(
@@ -106,7 +113,7 @@ def _ask_once(model: Model, body: bytes, deadline: float, stop: Stop) -> Answer:
             fault.remedy = overflow_remedy(model)
         raise fault
     try:
-        return read_answer(model, response)
+        return stream.answer(response) if stream else read_answer(model, response)
     except api.ApiError as error:
         raise Fault(error.message, _REMEDIES["malformed"], point="external_service") from None
 

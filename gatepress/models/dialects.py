@@ -66,7 +66,7 @@ class Model(Struct):
             return headers | ({"x-api-key": self.key} if self.key else {})
         return headers | ({"authorization": f"Bearer {self.key}"} if self.key else {})
 
-    def document(self, conversation: Sequence[Message]) -> dict[str, Any]:
+    def document(self, conversation: Sequence[Message], *, streamed: bool) -> dict[str, Any]:
         messages = [{"role": each.role, "content": each.content} for each in conversation]
         sampling = {} if self.temperature is None else {"temperature": self.temperature}
         document: dict[str, Any] = {"model": self.name, "messages": messages}
@@ -74,9 +74,13 @@ class Model(Struct):
             options = {"num_predict": self.max_tokens, "num_ctx": self.context, **sampling}
             # Or Ollama drops what does not fit in the context, and says nothing.
             whole = {"truncate": False, "shift": False}
-            return document | whole | {"stream": False, "options": options}
+            return document | whole | {"stream": streamed, "options": options}
         if self.provider == "anthropic" and messages[0]["role"] == "system":
             document["system"] = messages.pop(0)["content"]
+        if streamed:
+            document["stream"] = True
+        if streamed and self.provider == "openai":
+            document["stream_options"] = {"include_usage": True}
         return document | {self.limit_key: self.max_tokens} | sampling
 
 
@@ -141,7 +145,7 @@ def read_answer(model: Model, response: Response) -> Answer:
         own = api.decode_json(response, _AnthropicMessage)
         return Answer(
             _text(own.content),
-            _ending(own.stop_reason),
+            ending_of(own.stop_reason),
             own.stop_reason,
             own.model,
             read_usage(own.usage),
@@ -150,13 +154,13 @@ def read_answer(model: Model, response: Response) -> Answer:
     usage = read_usage(completion.usage)
     choice = completion.choices[0] if completion.choices else _Choice(_ChoiceMessage())
     refusal, reason = choice.message.refusal, choice.finish_reason
-    ending = "refused" if refusal else _ending(reason)
+    ending = "refused" if refusal else ending_of(reason)
     return Answer(refusal or _text(choice.message.content), ending, reason, completion.model, usage)
 
 
 def _ollama_answer(model: Model, chat: _OllamaChat) -> Answer:
     usage = read_usage({"input_tokens": chat.prompt_eval_count, "output_tokens": chat.eval_count})
-    ending = _ending(chat.done_reason)
+    ending = ending_of(chat.done_reason)
     ran_out = ending == "truncated" and (chat.eval_count or 0) < model.max_tokens
     # A server too old to know `truncate` shows only by its counts that it dropped something.
     if ran_out or (usage.tokens or 0) > model.context:
@@ -164,7 +168,7 @@ def _ollama_answer(model: Model, chat: _OllamaChat) -> Answer:
     return Answer(_text(chat.message.content), ending, chat.done_reason, chat.model, usage)
 
 
-def _ending(reason: str | None) -> FinishReason:
+def ending_of(reason: str | None) -> FinishReason:
     word = (reason or "").lower()
     found = (ending for ending, words in _FINISH_REASONS.items() if word in words.split())
     return next(found, "unfinished")

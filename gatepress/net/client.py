@@ -29,6 +29,7 @@ BODY_LIMIT = 20 * MIB
 REDIRECT_LIMIT = 10
 _REQUEST_TIMEOUT = 60.0
 _loading = threading.Lock()
+Watch = Callable[[bytes], None]
 
 # Hosts block libraries' default user agents. This one has a browser's form, and names us.
 USER_AGENT = f"Mozilla/5.0 (compatible; Gatepress/{__version__})"
@@ -83,14 +84,18 @@ def request(
     body: bytes | None = None,
     timeout: float = _REQUEST_TIMEOUT,
     wants_body: bool = True,
+    watch: Watch | None = None,
 ) -> Response:
-    """httpx's timeouts are per read, so the total deadline is enforced here."""
+    """httpx's timeouts are per read, so the total deadline is enforced here.
+
+    `watch` gets each piece of a good answer's body as it comes.
+    """
     load_libraries()
     allowed = min(max(deadline - time.monotonic(), 0.5), timeout)
     until = time.monotonic() + allowed
     try:
         return stop.call(
-            lambda: _follow_redirects(method, url, headers, body, until, wants_body), allowed
+            lambda: _follow_redirects(method, url, headers, body, until, wants_body, watch), allowed
         )
     except TimeoutError:
         message = f"no whole answer within {format_duration(allowed)}"
@@ -104,6 +109,7 @@ def _follow_redirects(
     body: bytes | None,
     until: float,
     wants_body: bool,
+    watch: Watch | None,
 ) -> Response:
     import httpx
 
@@ -112,7 +118,7 @@ def _follow_redirects(
         cookies = httpx.Cookies()
         for _ in range(REDIRECT_LIMIT + 1):
             own = headers if is_same_origin(url, str(target)) else {}
-            response = _request(method, target, own, body, cookies, until, wants_body)
+            response = _request(method, target, own, body, cookies, until, wants_body, watch)
             location = response.headers.get("location")
             redirect_codes = (301, 302, 303, 307, 308) if method == "GET" else (307, 308)
             redirects = response.status in redirect_codes and not response.blocked
@@ -148,6 +154,7 @@ def _request(
     cookies: "httpx.Cookies",
     until: float,
     wants_body: bool,
+    watch: Watch | None,
 ) -> Response:
     sent = _HEADERS | {name.lower(): value for name, value in headers.items()}
     encoded = [(name.encode(), value.encode()) for name, value in sent.items()]
@@ -155,11 +162,9 @@ def _request(
         _client(url, until - time.monotonic(), cookies.jar) as client,
         client.stream(method, url, headers=encoded, content=content) as response,
     ):
-        body = (
-            _read_body(response.iter_raw(), response.headers.get("content-encoding", ""), until)
-            if wants_body
-            else b""
-        )
+        encoding = response.headers.get("content-encoding", "")
+        watch = watch if response.is_success else None
+        body = _read_body(response.iter_raw(), encoding, until, watch) if wants_body else b""
         return Response(str(url), response.status_code, dict(response.headers), body)
 
 
@@ -209,7 +214,7 @@ def _client(url: "httpx.URL", timeout: float, jar: "CookieJar | None" = None) ->
     )
 
 
-def _read_body(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:
+def _read_body(chunks: Iterable[bytes], encoding: str, until: float, watch: Watch | None) -> bytes:
     """Decompresses in bounded pieces, since httpx puts no limit on the result."""
     encoding = encoding.strip().lower()
     if encoding not in ("", "identity", "gzip", "x-gzip", "deflate"):
@@ -217,9 +222,12 @@ def _read_body(chunks: Iterable[bytes], encoding: str, until: float) -> bytes:
     inflater = None if encoding in ("", "identity") else zlib.decompressobj(zlib.MAX_WBITS | 32)
     body = bytearray()
     for chunk in chunks:
-        body += inflater.decompress(chunk, BODY_LIMIT + 1 - len(body)) if inflater else chunk
+        piece = inflater.decompress(chunk, BODY_LIMIT + 1 - len(body)) if inflater else chunk
+        body += piece
         if len(body) > BODY_LIMIT:
             raise Unreachable("the body is larger than the limit of 20 MiB", permanent=True)
+        if watch:
+            watch(piece)
         if inflater and inflater.eof:
             break
         if time.monotonic() > until:

@@ -19,6 +19,10 @@ _NAME_OF_AN_ID = re.compile("(?i)(?:id|hash|sha|commit|model|name|path|dir)$")
 _SETTING = re.compile(
     r"""([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))"""
 )
+_TOLD = re.compile(
+    r"(?i)(\bpass(?:word|phrase|code)|\btoken|\bsecret|\bkey|\bbearer|비밀번호|비번|암호|토큰|키)"
+    r"(?:[은는이가]|\b)(?:(?: \w+){0,4}? (?:is|was))?[\s:=]+[\"'`]?([!#-&(-_a-~]+)"
+)
 _CHANGE_OF_CLASS = re.compile(r"(?<=\d)[A-Za-z]|(?<=[A-Za-z])\d|(?<=[a-z])[A-Z]")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
@@ -50,6 +54,15 @@ def settings_in(text: str, *, is_dotenv: bool) -> Iterator[tuple[str, str]]:
         is_long = re.fullmatch(r"[\w+=-]{24,}", value) and not _NAME_OF_AN_ID.search(name)
         is_key = is_dotenv and (name.upper() == "KEY" or (is_long and looks_random(value)))
         yield from ((name, each) for each in secrets_in(name + "_key" * bool(is_key), value))
+
+
+def told_in(text: str) -> Iterator[tuple[str, str]]:
+    """As in "my password is …", in English or Korean."""
+    for name, value in _TOLD.findall(text):
+        value, is_password = value.rstrip(".,!?)"), bool(re.match("(?i)pass|비|암호", name))
+        has_digits = re.search(r"\d", value) and len(value) >= SHORTEST - 2
+        if looks_random(value) or (is_password and (has_digits or _is_secret("password", value))):
+            yield "password" if is_password else "token", value
 
 
 def secrets_in(name: str, value: str) -> Iterator[str]:

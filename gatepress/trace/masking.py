@@ -166,17 +166,19 @@ class Masker:
 
         return _map_text(masked, restore)
 
-    def safe_cut(self, text: str) -> int:
+    def safe_cut(self, text: str, *, by_line: bool = True) -> int:
         """How much of a stream's start can be masked without seeing what comes next."""
         if "\x1b" in text:
             plain = _UNFINISHED_COLOUR.sub("", without_colours(text))
-            cut = place_among_colours(text, self._safe_cut(plain))
+            cut = place_among_colours(text, self._safe_cut(plain, by_line))
             if len(text) - cut < _MAX_HELD_FOR_COLOURS:
                 return cut
-        return self._safe_cut(text)
+        return self._safe_cut(text, by_line)
 
-    def _safe_cut(self, text: str) -> int:
-        cut = max(text.rfind("\n"), text.rfind("\r")) + 1
+    def _safe_cut(self, text: str, by_line: bool) -> int:
+        cut = max(map(text.rfind, "\n\r" if by_line else "\n\r ")) + 1
+        if not by_line and ":" not in text[cut:]:  # Or it may be a URL with a password.
+            cut = len(text)
         reach = max([_LONGEST_URL_START, *map(len, self._names)])
         if len(text) - cut > 4 * reach:
             cut = len(text) - reach

@@ -28,7 +28,7 @@ Outcome = Literal[
 GOOD_OUTCOMES = ("success", "no_change", "skipped", "dry_run")
 ArtifactKind = Literal["draft", "patch", "commit", "image", "report", "log", "url", "trace"]
 EffectStatus = Literal["unknown", "done", "rejected", "failed"]
-TriggerKind = Literal["manual", "schedule", "catch_up", "api"]
+TriggerKind = Literal["manual", "schedule", "catch_up", "api", "chat"]
 _BEST_TO_WORST: tuple[Result, ...] = ("skipped", "pass", "warn", "inconclusive", "fail")
 
 # All text is masked before it is stored, unless its field has this type or is a Literal. It is
@@ -282,7 +282,7 @@ class Trace(Struct, kw_only=True):
     run_id: Annotated[str, _doc("Sorts by time.")]
     workflow_key: Annotated[str, _doc("The workflow's key in its file.")]
     title: Annotated[str, _doc("The workflow's title, or else its key.")]
-    dry_run: Annotated[bool, _doc("Whether `--dry-run` was given.")]
+    dry_run: Annotated[bool, _doc("Whether `--dry-run` was given. True of a turn of `chat` too.")]
     started_at: Annotated[str, _doc("ISO 8601, in UTC like every time here.")]
     finished_at: Annotated[str | None, _doc("When it last ended or began to wait.")] = None
     source_ref: Annotated[SourceRef, _doc("Where the workflow was defined.")]

@@ -112,9 +112,12 @@ class Recorder:
     def begin(
         cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
     ) -> "Recorder":
-        with Listing(traces.root / start.workflow_key).adding(start.run_id):
+        if store.is_turn_id(start.run_id):
             recorder = cls._staged(traces, start, masker, listener)
-        traces.mark_last(recorder.folder)
+        else:
+            with Listing(traces.root / start.workflow_key).adding(start.run_id):
+                recorder = cls._staged(traces, start, masker, listener)
+            traces.mark_last(recorder.folder)
         listener(recorder.state.start)
         return recorder
 
@@ -122,7 +125,7 @@ class Recorder:
     def _staged(
         cls, traces: store.Store, start: events.RunStarted, masker: Masker, listener: Listener
     ) -> "Recorder":
-        hidden = traces.stage(start.workflow_key, start.dry_run)
+        hidden = traces.stage(start.workflow_key, start.run_id, start.dry_run)
         start = masker.data(start)
         with store.writing(hidden):
             journal = Journal(hidden)

@@ -189,7 +189,7 @@ class RunState:
             "cancel": is_open,
             "revert": self.landed()
             and not (is_open or self.landed("revert") or self.start.reverts),
-            "rerun": not (is_open or self.header.reverts),
+            "rerun": not (is_open or self.header.reverts or self.header.trigger.kind == "chat"),
         }
         return [name for name, holds in allowed.items() if holds]
 

@@ -24,6 +24,8 @@ TRACE_FILE = "trace.json"
 CANCEL_FILE = "cancel"
 _decoder = msgspec.json.Decoder(Trace)
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{9}")
+# It ends the id of a chat's turn, so that no listing of runs has one.
+TURN = "-chat"
 _KEPT = 1000
 
 
@@ -40,6 +42,10 @@ def writing(path: Path) -> Iterator[None]:
 
 def is_run_id(name: str) -> bool:
     return bool(RUN_ID.fullmatch(name))
+
+
+def is_turn_id(name: str) -> bool:
+    return name.endswith(TURN) and is_run_id(name.removesuffix(TURN))
 
 
 def new_run_id() -> str:
@@ -157,12 +163,12 @@ class Store:
         self.root = self.home / "traces"
         self.changed = self.home / ".gatepress" / "changed"
 
-    def stage(self, key: str, dry_run: bool) -> Path:
+    def stage(self, key: str, run_id: str, dry_run: bool) -> Path:
         """A hidden folder in which a run begins, so that no half-made one is ever seen.
 
         The workflow's lock keeps it to one run at a time.
         """
-        folder = self.root / key / (".starting-dry" if dry_run else ".starting")
+        folder = self.root / key / f".starting{TURN if is_turn_id(run_id) else '-dry' * dry_run}"
         with writing(folder):
             files.make_ignored_folder(self.root)
             files.remove(folder)
@@ -177,6 +183,12 @@ class Store:
         keys = self.workflow_keys() if key is None else [key]
         each = [zip(Listing(self.root / name), repeat(name)) for name in keys]
         return (self.root / name / run for run, name in heapq.merge(*each, reverse=True))
+
+    def turns(self, key: str | None = None) -> list[Path]:
+        """Those of `chat`, newest first."""
+        homes = [self.root / each for each in (self.workflow_keys() if key is None else [key])]
+        found = [home / name for home in homes for name in files.names_in(home) if is_turn_id(name)]
+        return sorted(found, key=lambda folder: folder.name, reverse=True)
 
     def mark_changed(self, folder: Path) -> None:
         """The index looks again at recent and unfinished runs by itself, and at others if told."""
@@ -203,6 +215,9 @@ class Store:
 
     def find(self, reference: str) -> Path:
         """The run with this id or unique prefix of one, or the `last`."""
+        for turn in self.turns() if reference.endswith(TURN) else ():
+            if turn.name == reference:
+                return turn
         backend.current.look_for(reference)
         backend.current.fetch(folder := self._find(reference))
         return folder

@@ -285,6 +285,10 @@ class Workflow(Struct, kw_only=True):
     notify: Annotated[list[Notify], doc("Who is told how a run ended.")] = []
     ping: Annotated[Ping | None, doc("A monitor to signal start, success and failure to.")] = None
     memory: Annotated[Memory | None, doc("How [rules](memory.md) are retrieved.")] = None
+    chat: Annotated[
+        Step | None,
+        doc("Who answers in [`chat`](chat.md): the options of `llm` or of `agent`."),
+    ] = None
     prune: Annotated[Prune | None, doc("Which old traces to [remove](learning.md#prune).")] = None
 
     def steps(self, phase: Phase) -> list[Step]:
@@ -298,6 +302,7 @@ class Workflow(Struct, kw_only=True):
 
     def secret_names(self) -> set[str]:
         own = {*self.secrets, *self.report_secrets(), *self.forge_secrets()}
+        own.update(self.chat.secrets if self.chat else ())
         return own.union(*(step.secrets for step in self.every_step()))
 
     @property

@@ -19,6 +19,7 @@ from gatepress.workflow.shapes import shape_of
 from gatepress.workflow.steps import StepReader
 
 VERSION = 1
+_STEP_KEYS = frozenset({*PHASES, "chat"})
 _TOP_KEYS = {"version", "defaults", "workflows"}
 
 
@@ -48,7 +49,7 @@ class FileReader:
         elif isinstance(version, Mapping | yaml_nodes.Sequence):
             converter.wrong_form(version, "a whole number", "version")
         defaults, entries = self._section(top, "defaults"), self._section(top, "workflows")
-        converter.fields(defaults, Workflow, "defaults", others=frozenset(PHASES))
+        converter.fields(defaults, Workflow, "defaults", others=_STEP_KEYS)
         if not entries.values and not converter.problems:
             remedy = "Add one under `workflows:`, as `KEY: {repo: …, draft: …, commit: …}`."
             converter.complain(entries.line, "workflows", "there is no workflow.", remedy)
@@ -77,12 +78,15 @@ class FileReader:
         converter.mentions.clear()
         node = Mapping(line, defaults.values | own.values, defaults.key_lines | own.key_lines)
         given = {name for name, value in node.values.items() if not getattr(value, "null", False)}
-        values = converter.fields(node, Workflow, key, others=frozenset(PHASES))
+        values = converter.fields(node, Workflow, key, others=_STEP_KEYS)
         steps = StepReader(converter, self._folder, self._find, publishes="commit" in given)
         for phase in PHASES:
             if phase in given:
                 home = key if phase in own.values else "defaults"
                 values[phase] = steps.read(node.values[phase], phase, join(home, phase))
+        if "chat" in given:
+            home = key if "chat" in own.values else "defaults"
+            values["chat"] = steps.read_chat(node.values["chat"], join(home, "chat"))
         workflow = Workflow(**values)
         self.step_errors += steps.step_errors
         self._check_whole(workflow, node, given, key)

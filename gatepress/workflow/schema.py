@@ -1,5 +1,6 @@
 """The JSON Schema of the workflow file, for editors."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def workflow_schema(project: Path | None = None) -> Schema:
                 if kind and not load_error_of(name, kind)
             ]
         }
+    workflow["properties"]["chat"]["anyOf"] = [*_chats(), {"type": "null"}]
     return {
         "$schema": DIALECT,
         "title": "Gatepress workflow file",
@@ -57,6 +59,15 @@ def workflow_schema(project: Path | None = None) -> Schema:
         "additionalProperties": False,
         "$defs": definitions,
     }
+
+
+def _chats() -> Iterator[Schema]:
+    for name, _, kind in registry.everything():
+        if kind.chats_as:
+            schema = _step("draft", name, kind)
+            yield schema | {
+                "required": [k for k in schema["required"] if k not in ("prompt", "uses")]
+            }
 
 
 def _step(phase: Phase, name: str, kind: type[Kind]) -> Schema:

@@ -1,6 +1,6 @@
 """Reads a workflow's lists of steps: the keys that all steps share, and each kind's options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,37 @@ class StepReader:
             steps.append(step)
         return steps
 
+    def read_chat(self, node: Node, key: str) -> Step | None:
+        """A draft step that needs no name and no task, and follows no other step."""
+        converter = self.converter
+        if not isinstance(node, Mapping):
+            converter.wrong_form(node, "a mapping", key)
+            return None
+        first_mention, options = (
+            len(converter.mentions),
+            node.values.keys() - fields_of(Step).keys(),
+        )
+        values = converter.fields(
+            node,
+            Step,
+            key,
+            others=frozenset({*options, "name", "fallback"} | {"uses"} - {*node.values}),
+        )
+        uses = values.get("uses") or ("agent" if options & {"agent", "run"} else "llm")
+        if not ((kind := self._find("draft", uses)) and kind.chats_as):
+            line = node.key_lines.get("uses", node.line)
+            converter.complain(line, f"{key}.uses", f'"{uses}" cannot chat.', "Use llm or agent.")
+            return None
+        step: dict[str, Any] = {"name": "chat", "uses": uses, "timeout": values.get("timeout")}
+        step["uses"], step["options"] = self._kind(node, "draft", key, uses, optional={"prompt"})
+        step["secrets"] = values.get("secrets", []) + self._secrets_in("draft", step)
+        # The other mentions are of options about a night's task, which a chat does not use.
+        used = tuple(f"{key}.{name}" for name in fields_of(registry.load(kind.chats_as)))
+        mentions = [m for m in converter.mentions[first_mention:] if m.key.startswith(used)]
+        del converter.mentions[first_mention:]
+        self.placed.append(Placed(mentions, 0, step["secrets"], False))
+        return Step(**step)
+
     def _step(
         self, node: Node, phase: Phase, key: str, default_name: str | None, has_item: bool
     ) -> Step | None:
@@ -122,7 +153,12 @@ class StepReader:
         return name
 
     def _kind(
-        self, node: Mapping, phase: Phase, key: str, uses: str | None
+        self,
+        node: Mapping,
+        phase: Phase,
+        key: str,
+        uses: str | None,
+        optional: Set[str] = frozenset(),
     ) -> tuple[str, dict[str, Any]]:
         converter, shared = self.converter, frozenset(fields_of(Step))
         if uses is None and "uses" in node.values:
@@ -151,7 +187,9 @@ class StepReader:
                 for name, each in node.values.items()
                 if name not in shared
             }
-        valid = converter.fields(node, kind, key, templated=True, others=shared)
+        valid = converter.fields(
+            node, kind, key, templated=True, others=shared | (optional - {*node.values})
+        )
         options = {
             name: converter.as_typed(_without_empty_keys(node.values[name], field.shape), name)
             for name, field in fields_of(kind).items()

@@ -66,7 +66,7 @@ def conclude(run: RunContext, end: End) -> events.Concluded:
     if state.is_pinned and not (is_paused or is_pending):
         backend.current.keep_draft(run.id, {})
     conclusion = setbacks.decide(run, events.Concluded(end.outcome, end.summary, failure))
-    if not is_paused:
+    if not (is_paused or run.turn):
         _skip_the_rest(run, end.why_skipped)
     if end.outcome != "interrupted":
         _record_lessons(run, conclusion)

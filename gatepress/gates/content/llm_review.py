@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, ClassVar
 
@@ -13,7 +14,7 @@ from gatepress.kinds.context import StepContext
 from gatepress.kinds.model_step import ModelStep
 from gatepress.kinds.options import TextOrFile, doc, names_a_file
 from gatepress.text.decoding import read_text_file
-from gatepress.text.wording import counted, printable, quoted, sentence, shortened
+from gatepress.text.wording import counted, printable, quoted, rule_in_words, sentence, shortened
 
 _SYSTEM_PROMPT = """\
 You review a post before it is published. Judge it against this rubric, and against nothing else:
@@ -38,17 +39,36 @@ class LlmReview(ModelStep, kw_only=True):
     """A model judges each changed post against a rubric, and gives its reasons. An answer that
     cannot be read, or no answer, is `inconclusive`. The evidence has `judged_by: model`."""
 
-    rubric: Annotated[TextOrFile, doc("What a post must be like, or a template file that says so.")]
+    rubric: Annotated[
+        TextOrFile | None, doc("What a post must be like, or a template file that says so.")
+    ] = None
+    prohibitions: Annotated[
+        bool, doc("Whether the run's [prohibitions](memory.md) are part of the rubric.")
+    ] = False
     posts: Posts = []
 
     writes_files: ClassVar[bool] = False
+
+    @classmethod
+    def option_errors(
+        cls, options: Mapping[str, Any], publishes: bool
+    ) -> Iterator[tuple[str, str, str]]:
+        yield from super().option_errors(options, publishes)
+        has_prohibitions = str(options.get("prohibitions", "no")).lower() not in (
+            "false",
+            "no",
+            "off",
+        )
+        if not ("rubric" in options or has_prohibitions):
+            yield "uses", '"rubric" is missing.', "Add it, or set `prohibitions: true`."
 
     def run(self, step: StepContext) -> Verdict:
         report = Report()
         posts = read_posts(step, self.posts, report)
         if not posts:
             return nothing_to_judge(report)
-        rubric = step.render_file(self.rubric) if names_a_file(self.rubric) else self.rubric
+        if not (rubric := self._rubric(step)) and not self.rubric:
+            return Verdict("skipped", "There is no rubric, and no prohibition yet.")
         reviews: list[dict[str, Any]] = []
         outage = None
         for path in posts:
@@ -80,6 +100,14 @@ class LlmReview(ModelStep, kw_only=True):
             verdict.point = outage.point if outage else None
             verdict.recoverability = outage.recoverability if outage else "safe_to_retry"
         return verdict
+
+    def _rubric(self, step: StepContext) -> str:
+        own = self.rubric or ""
+        own = step.render_file(own) if names_a_file(own) else own
+        kept = [each for each in step.rules if self.prohibitions and each.category == "prohibition"]
+        lines = [f"- {rule_in_words(each.text, each.forbid)}" for each in kept]
+        heading = "The post breaks none of these prohibitions of the site's owner:"
+        return "\n".join([own, heading, *lines]).lstrip() if lines else own
 
     def _review(self, step: StepContext, path: str, rubric: str, report: Report) -> dict[str, Any]:
         text = step.call.masker.text(read_text_file(step.root / path))

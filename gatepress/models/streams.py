@@ -1,0 +1,95 @@
+"""An answer that comes in pieces: server-sent events, or Ollama's lines of JSON."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from gatepress.errors import Fault
+from gatepress.models.dialects import Answer, Model, ending_of, read_answer
+from gatepress.net.client import Response
+from gatepress.text.wording import sentence, shortened
+from gatepress.trace.usage import read_usage
+
+
+class _Delta(Struct):
+    content: str | None = None
+    refusal: str | None = None
+    text: str | None = None
+    stop_reason: str | None = None
+
+
+class _Choice(Struct):
+    delta: _Delta | None = None
+    finish_reason: str | None = None
+
+
+class _Message(Struct):
+    content: Any = None
+    model: str | None = None
+    usage: dict[str, Any] | None = None
+
+
+class _Event(Struct):
+    """With the fields of all three providers, none of which clash."""
+
+    model: str | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+    choices: list[_Choice] | None = None
+    delta: _Delta | None = None
+    message: _Message | None = None
+    done_reason: str | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
+
+
+_decoder = msgspec.json.Decoder(_Event)
+
+
+class Stream:
+    def __init__(self, model: Model, on_text: Callable[[str], None]) -> None:
+        self._model, self._on_text = model, on_text
+        self._line = b""
+        self._usage: dict[str, Any] = {}
+        self._name: str | None = None
+        self._stop_reason: str | None = None
+        self._has_events = self._is_refusal = False
+        self.text = ""
+
+    def feed(self, piece: bytes) -> None:
+        *lines, self._line = (self._line + piece).split(b"\n")
+        for line in lines:
+            if self._model.provider == "ollama" or line.startswith(b"data:"):
+                with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):  # As `[DONE]`.
+                    self._take(_decoder.decode(line.removeprefix(b"data:")))
+
+    def answer(self, response: Response) -> Answer:
+        self.feed(b"\n")
+        if not self._has_events:  # A server may ignore `stream`.
+            whole = read_answer(self._model, response)
+            self._on_text(whole.text)
+            return whole
+        ending = "refused" if self._is_refusal else ending_of(self._stop_reason)
+        return Answer(self.text, ending, self._stop_reason, self._name, read_usage(self._usage))
+
+    def _take(self, event: _Event) -> None:
+        if event.error:
+            cause = event.error.get("message") if isinstance(event.error, dict) else event.error
+            said = f"{self._model.url} broke its answer off: {shortened(str(cause))}"
+            raise Fault(sentence(said), "Ask again.", point="external_service")
+        choice, message = (event.choices or [_Choice()])[0], event.message or _Message()
+        delta = choice.delta or event.delta or _Delta()
+        counts = {"input_tokens": event.prompt_eval_count, "output_tokens": event.eval_count}
+        for usage in (message.usage, event.usage, counts):
+            self._usage |= {k: v for k, v in (usage or {}).items() if v is not None}
+        self._has_events, self._name = True, event.model or message.model or self._name
+        self._is_refusal |= bool(delta.refusal)
+        reason = choice.finish_reason or delta.stop_reason or event.done_reason
+        self._stop_reason = reason or self._stop_reason
+        own = message.content if isinstance(message.content, str) else None
+        if text := delta.content or delta.refusal or delta.text or own:
+            self.text += text
+            self._on_text(text)
