@@ -20,6 +20,7 @@ from gatepress.text.wording import sentence, shortened
 from gatepress.workflow.model import Memory
 
 DEFAULT_MODELS = {"embeddings": "Xenova/all-MiniLM-L6-v2", "ollama": "embeddinggemma"}
+CACHE = Path(".gatepress/vectors.sqlite")
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TIMEOUT = 300.0
 _BATCH = 32
@@ -31,15 +32,21 @@ class _EmbedResponse(Struct):
     embeddings: Vectors
 
 
+class Embedder:
+    def __init__(self, setting: Memory, project: Path, stop: Stop) -> None:
+        self.model = setting.model or DEFAULT_MODELS[setting.search]
+        self.identity = (setting.search, setting.base_url, self.model)
+        self.embed: Callable[[list[str]], Vectors] = (
+            partial(_by_ollama, setting.base_url, self.model, stop)
+            if setting.search == "ollama"
+            else partial(_by_onnx_with_timeout, self.model, project, stop)
+        )
+
+
 def scores(query: str, texts: list[str], setting: Memory, project: Path, stop: Stop) -> list[float]:
-    model = setting.model or DEFAULT_MODELS[setting.search]
-    if setting.search == "ollama":
-        embed = partial(_by_ollama, setting.base_url, model, stop)
-    else:
-        embed = partial(_by_onnx_with_timeout, model, project, stop)
-    wanted, *others = _cached_vectors(
-        [query, *texts], (setting.search, setting.base_url, model), project, embed
-    )
+    embedder = Embedder(setting, project, stop)
+    model = embedder.model
+    wanted, *others = _cached_vectors([query, *texts], embedder.identity, project, embedder.embed)
     if any(len(each) != len(wanted) for each in others):
         raise Fault(f"{model} has changed its vectors' size.", "Delete .gatepress/vectors.sqlite.")
     return [
@@ -52,10 +59,7 @@ def _cached_vectors(
     texts: list[str], model: tuple[str, ...], project: Path, embed: Callable[[list[str]], Vectors]
 ) -> Vectors:
     """A run for which no rule has changed loads no model. Losing this cache costs only time."""
-    file, keys = (
-        project / ".gatepress" / "vectors.sqlite",
-        {text: files.short_hash(*model, text) for text in texts},
-    )
+    file, keys = project / CACHE, {text: files.short_hash(*model, text) for text in texts}
     known: dict[str, list[float]] = {}
     with suppress(sqlite3.Error, ValueError, TypeError), closing(sqlite3.connect(file)) as database:
         wanted = set(keys.values())

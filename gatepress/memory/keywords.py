@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 _STOP_WORDS = frozenset(
@@ -23,17 +23,25 @@ _KOREAN_SUFFIX = re.compile(
 
 def scores(query: str, texts: list[str]) -> list[float]:
     """The cosine of their words, each weighed by its rarity: from 0 to 1."""
-    wanted, *others = _stems([query, *texts])
-    frequency = Counter(word for words in others for word in words)
+    wanted, *others = stems([query, *texts])
+    return cosines(wanted, others, Counter(word for words in others for word in words), len(texts))
+
+
+def cosines(
+    wanted: set[str], others: list[set[str]], frequency: Mapping[str, int], total: int
+) -> list[float]:
+    """`frequency` says in how many of `total` texts each word stands."""
 
     def weight(words: set[str]) -> float:
-        return sum(math.log(1 + (len(texts) + 1) / max(frequency[word], 1)) ** 2 for word in words)
+        return math.fsum(
+            math.log(1 + (total + 1) / (frequency.get(word) or 1)) ** 2 for word in words
+        )
 
     asked = weight(wanted)
     return [weight(wanted & words) / math.sqrt(asked * weight(words) or 1) for words in others]
 
 
-def _stems(texts: list[str]) -> list[set[str]]:
+def stems(texts: list[str]) -> list[set[str]]:
     """SQLite's full-text tokenizer does the stemming. It is given text, and never a query."""
     import sqlite3
 
@@ -43,8 +51,12 @@ def _stems(texts: list[str]) -> list[set[str]]:
         database.execute("CREATE VIRTUAL TABLE terms USING fts5vocab(t, instance)")
         rows = [(index, " ".join(_words(text))) for index, text in enumerate(texts)]
         database.executemany("INSERT INTO t(rowid, text) VALUES (?, ?)", rows)
-        for term, index in database.execute("SELECT term, doc FROM terms"):
-            found[index].add(term)
+        # A word of over 32 kB is cut, perhaps within a letter.
+        database.text_factory = lambda data: data.decode(errors="ignore")
+        for index, terms in database.execute(
+            "SELECT doc, group_concat(term, ' ') FROM terms GROUP BY doc"
+        ):
+            found[index].update(terms.split(" "))
     return found
 
 
