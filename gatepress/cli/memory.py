@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import click
-import msgspec
 
 from gatepress.cli import output, readers
 from gatepress.errors import UsageError
 from gatepress.memory import retrieval
+from gatepress.memory.messages import Messages
 from gatepress.memory.rules import CATEGORIES, Memory, Rule
 from gatepress.process.stop import stop_on_signals
 from gatepress.service import memory, rules
 from gatepress.service.queries import workflows_if_readable
 from gatepress.text.wording import counted, listed, quoted, shortened
+from gatepress.trace import store
 from gatepress.trace.model import Category
 from gatepress.workflow import model
 
@@ -41,9 +42,9 @@ _CATEGORY = click.Choice(CATEGORIES, case_sensitive=False)
 @click.option("--json", "as_json", is_flag=True, default=None, hidden=True)
 @click.pass_context
 def command(context: click.Context, /, **given: Any) -> None:
-    """Make, find and remove the rules that runs load.
+    """Make, find and remove the rules that runs load, and what was said in chats.
 
-    Each is a Markdown file in memory/, beside the workflow file, which you may also edit.
+    Each rule is a Markdown file in memory/, beside the workflow file, which you may also edit.
     """
     context.default_map = {name: {k: v for k, v in given.items() if v} for name in command.commands}
 
@@ -155,6 +156,7 @@ def _opened(file: Path) -> Memory:
 
 def _line(rule: Rule, *, has_expired: bool = False) -> str:
     notes = [f"only {rule.workflow}"] * bool(rule.workflow)
+    notes += [f"not for {listed(rule.not_for)}"] * bool(rule.not_for)
     notes += [f"forbids {listed([quoted(each) for each in rule.forbid])}"] * bool(rule.forbid)
     notes += [f"from {listed(rule.runs, 3)}"] * bool(rule.runs)
     notes += [f"{'expired' if has_expired else 'expires'} {rule.expires}"] * bool(rule.expires)
@@ -190,7 +192,10 @@ def list_rules(
 @command.command(epilog=output.examples('memory search "cover images"'))
 @click.argument("query")
 @click.option(
-    "--top-k", type=click.IntRange(min=0), metavar="N", help="At most N rules.  [default: 5]"
+    "--top-k",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="At most N in all.  [default: 5 of each]",
 )
 @click.option(
     "--min-score",
@@ -198,7 +203,7 @@ def list_rules(
     metavar="SCORE",
     help="None that scores less, from 0 to 1.",
 )
-@click.option("--workflow", metavar="KEY", help="Search this workflow's rules, as it would.")
+@click.option("--workflow", metavar="KEY", help="Search this workflow's, as it would.")
 @click.option(
     "--search",
     type=click.Choice(typing.get_args(model.Search)),
@@ -206,25 +211,69 @@ def list_rules(
 )
 @click.option("--model", metavar="NAME", help="In place of `memory.model`.")
 @click.option("--base-url", metavar="URL", help="In place of `memory.base_url`.")
+@click.option(
+    "--only", type=click.Choice(typing.get_args(memory.Only)), help="Leave the others out."
+)
 @output.common_options
 def search(query: str, workflow: str | None, file: Path, as_json: bool, **given: Any) -> None:
-    """Find the rules that fit QUERY, best first. It is plain text, with no operators."""
+    """Find the rules that fit QUERY, and then the messages, best first.
+
+    It is plain text, with no operators.
+    """
     with stop_on_signals() as stop:
-        hits = memory.search(file, _opened(file), query, workflow, stop, **given)
+        found = memory.search(file, _opened(file), query, workflow, stop, **given)
+    for warning in found.warnings:
+        output.say(warning, to_stderr=True)
     if as_json:
-        output.print_json([msgspec.to_builtins(rule) | {"score": score} for rule, score in hits])
+        output.print_json(found.listed)
+        return
+    lines = [f"{score:.2f}  {_line(rule)}" for rule, score in found.rules]
+    lines += [
+        f"{score:.2f}  {each.created_at[:10]}  ({each.role}, in a chat of {each.workflow})"
+        f"\n  {shortened(each.text, 400)}"
+        for each, score in found.messages
+    ]
+    output.say("\n".join(lines) or "No rule or message fits.")
+
+
+@command.command(epilog=output.examples('memory forget "my home address"'))
+@click.argument("text")
+@output.common_options
+def forget(text: str, file: Path, as_json: bool) -> None:
+    """Remove the messages that hold TEXT, in any case, and the traces of turns that quote it."""
+    gone = memory.forget(_opened(file), text)
+    if as_json:
+        output.print_json(gone)
+        return
+    turns = f", and the traces of {counted(len(gone.turns), 'turn')}" * bool(gone.turns)
+    output.say(f"Removed {counted(gone.messages, 'message')}{turns}.")
+    for rule in gone.rules:
+        output.say(f"A rule still holds that text. To drop it: gatepress memory remove {rule}")
+
+
+@command.command(name="open", epilog=output.examples("memory open"))
+@output.common_options
+def places(file: Path, as_json: bool) -> None:
+    """Say where the rules, the messages, their index and the turns' traces lie."""
+    project = output.project_folder(file)
+    found = {
+        "rules": (project / "memory", "A Markdown file each. Commit them."),
+        "messages": (Messages(project).folder, "A line each. git ignores them."),
+        "index": (project / ".gatepress", "Made again if it is deleted."),
+        "turns": (project / "traces", f"In KEY/, with ids that end in {store.TURN}."),
+    }
+    if as_json:
+        output.print_json({name: str(path) for name, (path, _) in found.items()})
     else:
-        output.say(
-            "\n".join(f"{score:.2f}  {_line(rule)}" for rule, score in hits) or "No rule fits."
-        )
+        output.say("\n".join(f"{k:9} {path}\n{'':9} {what}" for k, (path, what) in found.items()))
 
 
 @command.command(epilog=output.examples("memory status"))
 @output.common_options
 def status(file: Path, as_json: bool) -> int:
-    """Count the rules, say which each workflow would load, and name the files that cannot be read.
+    """Count the rules and the messages, and say which rules each workflow would load.
 
-    It exits 1 if one cannot.
+    It names the rules that cannot be read, and then exits 1.
     """
     found, workflows = Memory(output.project_folder(file)), workflows_if_readable(file) or {}
     with stop_on_signals() as stop:
@@ -238,6 +287,9 @@ def status(file: Path, as_json: bool) -> int:
         for rule in found.rules
         if workflows and rule.workflow not in (None, *workflows)
     ]
+    messages, torn = Messages(found.project).count()
+    warnings += found.warnings
+    warnings += [f"{counted(torn, 'line')} in memory/.messages cannot be read."] * bool(torn)
     counts = Counter(rule.category for rule in found.rules)
     loads = {
         key: {"search": each.search, "rules": [rule.id for rule in each.rules]}
@@ -258,6 +310,8 @@ def status(file: Path, as_json: bool) -> int:
                 "folder": str(found.folder),
                 "rules": len(found.rules),
                 "categories": counts,
+                "expired": len(found.expired),
+                "messages": messages,
                 "workflows": loads,
                 "damaged": damage,
                 "warnings": warnings,
@@ -266,6 +320,8 @@ def status(file: Path, as_json: bool) -> int:
     else:
         lines = [f"{counted(len(found.rules), 'rule')} in {found.folder}."]
         lines += [f"  {category:12} {count}" for category, count in counts.most_common()]
+        lines += [f"{len(found.expired)} more expired."] * bool(found.expired)
+        lines.append(f"{counted(messages, 'message')} from chats.")
         lines += [
             f"{key} would load "
             f"{listed([rule.id for rule in each.rules]) or 'none'} (by {each.search})."

@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -86,6 +87,10 @@ def prune(
     for run in expired:
         stop.check()
         _remove(traces.root / run.key / run.id, pruned)
+    for key, setting in settings.items():
+        for folder in _old_turns(traces.turns(key), setting):
+            stop.check()
+            _remove(folder, pruned)
     for key in () if dry_run else settings:
         for name in files.names_in(traces.root / key):
             if name.startswith(_BEING_REMOVED):  # Left by a prune that was cut short.
@@ -135,6 +140,15 @@ def _expired(runs: list[_Run], setting: Prune, cited: set[str], pruned: Pruned) 
             pruned.kept[run.id] = "The schedule counts from its slot."
         else:
             yield run
+
+
+def _old_turns(turns: list[Path], setting: Prune) -> list[Path]:
+    """They are counted apart from runs. Their messages stay."""
+    if setting.keep is None and setting.older_than is None:
+        return []
+    age = timedelta(seconds=min(setting.older_than or 0, clock.now().timestamp()))
+    before = f"{clock.now() - age:%Y%m%d-%H%M%S}~"
+    return [e for e in turns[setting.keep or 0 :] if e.name < before and not _is_alive(e)]
 
 
 def _time_of(slot: str) -> float:

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import clock, files
-from gatepress.errors import GatepressError
+from gatepress.errors import Fault
 
 Role = Literal["user", "assistant"]
 
@@ -101,7 +101,7 @@ class Messages:
                     yield from stream
         except OSError as error:
             cause = f"The messages cannot be read: {files.describe(error)}."
-            raise GatepressError(cause, "Make it readable.") from None
+            raise Fault(cause, "Make it readable.") from None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -111,7 +111,7 @@ class Messages:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 yield
         except OSError as error:
-            raise GatepressError(
+            raise Fault(
                 f"The messages cannot be saved: {files.describe(error)}.",
                 "Free some disk space, or make memory/ a writable folder.",
             ) from None

@@ -12,7 +12,7 @@ from gatepress.engine.notices import Listener
 from gatepress.engine.plan import Plan
 from gatepress.engine.stages.chat import drafter_of
 from gatepress.engine.turn import Audience, Turn
-from gatepress.errors import Fault, GatepressError, UsageError
+from gatepress.errors import Fault, GatepressError, NotFound, RecordError, UsageError
 from gatepress.history import briefing, lessons
 from gatepress.memory.messages import Message, Messages
 from gatepress.process.stop import Stop
@@ -61,16 +61,22 @@ class Chat:
         return replace(plan, dry_run=True, trigger=Trigger("chat"), requester=user_here())
 
     def _brief(self, plan: Plan, said: str) -> str:
-        queries, named, recent = self._queries, [], []
-        [status] = queries.statuses(plan.key)
+        try:
+            [status] = self._queries.statuses(plan.key)
+            nights = self._nights(plan, said)
+        except GatepressError as error:
+            raise Fault(error.message, error.remedy) from None
+        return f"{briefing.of_workflow(plan.project, plan.workflow, status)}\n\n{nights}"
+
+    def _nights(self, plan: Plan, said: str) -> str:
+        queries, named = self._queries, []
+        recent: list[Trace] = []
         for reference in _A_RUN.findall(said)[:_MOST_NAMED]:
-            with suppress(GatepressError):
+            with suppress(NotFound, RecordError):
                 named.append(store.load(queries.find_run(reference)))
         for folder in islice(queries.store.folders(plan.key), lessons.WINDOW):
-            with suppress(GatepressError):
+            with suppress(RecordError):
                 if len(recent) < briefing.NIGHTS and not (trace := store.load(folder)).dry_run:
                     recent.append(trace)
         nights = briefing.of_nights(recent, named, queries.lessons(plan.key), plan.zone)
-        unreadable = [f"Cannot be read: {each}" for each in queries.damage[:_MOST_NAMED]]
-        own = briefing.of_workflow(plan.project, plan.workflow, status)
-        return "\n".join([own, "", nights, *unreadable])
+        return "\n".join([nights, *queries.damage[:_MOST_NAMED]])
