@@ -141,6 +141,10 @@ class Started:
             **options,
         )
 
+    def type(self, text):
+        os.write(self.process.stdin.fileno(), text if isinstance(text, bytes) else text.encode())
+        return self
+
     def signal(self, number):
         self.process.send_signal(number)
         return self

@@ -46,7 +46,7 @@ class Forked:
     """As much of Popen as the tests use."""
 
     def __init__(self, args, cwd, env):
-        (given, self._stdin), (out, outgoing), (err, erring) = (_context.Pipe(False) for _ in "123")
+        (given, self.stdin), (out, outgoing), (err, erring) = (_context.Pipe(False) for _ in "123")
         ends = (given, outgoing, erring)
         self._process = _context.Process(target=_become, args=(args, str(cwd), env, ends))
         with _starting:
@@ -77,7 +77,7 @@ class Forked:
         self.send_signal(9)
 
     def communicate(self, timeout):
-        self._stdin.close()
+        self.stdin.close()
         texts = {}
         readers = [
             threading.Thread(target=lambda s=stream: texts.update({s: s.read()}), daemon=True)

@@ -1,6 +1,8 @@
 """Stands in for the services of language models, and refuses what they refuse."""
 
 import json
+import re
+from itertools import chain
 
 from harness.hosts import Reply, data
 
@@ -31,6 +33,57 @@ def ollama_chat(text, stop="stop", read=11, written=7):
     )
 
 
+def streamed(provider, answer, ends=True):
+    """`answer` is a text, or an iterator of its pieces. Each line is sent in two halves."""
+    pieces = re.findall(r"(?s).{1,5}", answer) if isinstance(answer, str) else answer
+    first, piece, last = _STREAMS[provider]
+
+    def lines():
+        for event in chain(first, map(piece, pieces), last if ends else []):
+            text = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+            name = f"event: {event['type']}\n" if provider == "anthropic" else ""
+            line = (f"{text}\n" if provider == "ollama" else f"{name}data: {text}\n\n").encode()
+            yield from (line[: len(line) // 2], line[len(line) // 2 :])
+
+    kind = "application/x-ndjson" if provider == "ollama" else "text/event-stream"
+    return Reply(lines(), 200, {"content-type": kind})
+
+
+_STREAMS = {
+    "openai": (
+        [{"model": "writer-1", "choices": [{"delta": {"role": "assistant", "content": None}}]}],
+        lambda text: {"choices": [{"delta": {"content": text}, "finish_reason": None}]},
+        [
+            {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": None},
+            {"choices": [], "usage": {"prompt_tokens": 11, "completion_tokens": 7}},
+            "[DONE]",
+        ],
+    ),
+    "anthropic": (
+        [
+            {
+                "type": "message_start",
+                "message": {"content": [], "usage": {"input_tokens": 11, "output_tokens": 1}},
+            },
+            {"type": "ping"},
+            {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "Hm."}},
+        ],
+        lambda text: {"type": "content_block_delta", "delta": {"type": "text_delta", "text": text}},
+        [
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": "end_turn"},
+                "usage": {"output_tokens": 7},
+            },
+            {"type": "message_stop"},
+        ],
+    ),
+    "ollama": (
+        [{"message": {"role": "assistant", "content": "", "thinking": "Hm."}, "done": False}],
+        lambda text: {"message": {"role": "assistant", "content": text}, "done": False},
+        [{"done": True, "done_reason": "stop", "prompt_eval_count": 11, "eval_count": 7}],
+    ),
+}
 _DIALECTS = {
     "openai": ("/v1/chat/completions", completion),
     "anthropic": ("/v1/messages", anthropic_message),
@@ -69,7 +122,7 @@ class Model:
             wrong |= len(roles) != len(body["messages"]) or "temperature" in body
         elif self.provider == "ollama":
             allowed = True
-            wrong |= body.get("stream", True) or "num_predict" not in body["options"]
+            wrong |= "stream" not in body or "num_predict" not in body["options"]
             tokens = sum(len(each["content"]) for each in body["messages"]) // 4
             if tokens > body["options"].get("num_ctx", 4096):
                 if body.get("truncate", True):
@@ -84,7 +137,7 @@ class Model:
         answer = answer(body["messages"]) if callable(answer) else answer
         if isinstance(answer, Reply):
             return answer
-        return self._reply(answer)
+        return streamed(self.provider, answer) if body.get("stream") else self._reply(answer)
 
 
 def messages_of(run):

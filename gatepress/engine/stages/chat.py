@@ -77,9 +77,7 @@ def recall(run: RunContext) -> Transition:
 def _recall(run: RunContext, call: Call) -> Verdict:
     plan, turn = run.plan, _turn(run)
     memory = Memory(plan.project, _now(run))
-    context = retrieval.retrieve(
-        memory.rules, run.workflow, plan.key, plan.project, run.stop, query=turn.text
-    )
+    context = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
     run.values.rules = context.rules
     run.recorder.emit(events.RulesLoaded(context.rules))
     sent = [f"{run.id}.user", *(each.id for each in turn.earlier)]
