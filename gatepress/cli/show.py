@@ -1,16 +1,15 @@
 """`show`: a trace as an argument for a person: asked, read, decided, changed, proved."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import click
 
 from gatepress import files
 from gatepress.cli import completion, output
+from gatepress.cli.outline import brief, outline
 from gatepress.cli.progress import diff_lines, label
 from gatepress.errors import UsageError
 from gatepress.service.evidence import attempts_of
@@ -25,7 +24,9 @@ from gatepress.trace.usage import usage_of
 _CALLS_SHOWN = 20
 
 
-@click.command("show", epilog=output.examples("show last", "show last build"))
+@click.command(
+    "show", epilog=output.examples("show last", "show last build", "show last --markdown")
+)
 @click.argument("run", shell_complete=completion.runs)
 @click.argument("step", required=False)
 @click.option(
@@ -34,15 +35,26 @@ _CALLS_SHOWN = 20
 @click.option(
     "--export", type=output.PATH, metavar="DIR", help="Write the run's trace folder as DIR."
 )
+@click.option("--markdown", is_flag=True, help="Print a hand-over report to paste into a ticket.")
 @output.common_options
 def command(
-    run: str, step: str | None, html: Path | None, export: Path | None, file: Path, as_json: bool
+    run: str,
+    step: str | None,
+    html: Path | None,
+    export: Path | None,
+    markdown: bool,
+    file: Path,
+    as_json: bool,
 ) -> None:
     """Explain RUN: what was asked, read, decided, changed and proved.
 
     RUN is a run id, a unique prefix of one, or `last`. With STEP, show that step's evidence.
     """
-    trace = store.load(folder := Queries(file).find_run(run))
+    others = {"--json": as_json, "--html": html, "--export": export}
+    if markdown and (other := next((flag for flag, given in others.items() if given), None)):
+        raise UsageError(f"--markdown cannot be given with {other}.", "Ask for one at a time.")
+    queries = Queries(file)
+    trace = store.load(folder := queries.find_run(run))
     attempts = attempts_of(trace, step)
     if html:
         _write_page(folder, html)
@@ -50,6 +62,11 @@ def command(
         _export(folder, export)
     if as_json:
         output.print_json(attempts if step else trace)
+    elif markdown:
+        from gatepress.cli.handover import report
+
+        output.emit(report.of_step(folder, attempts) if step else report.of_run(queries, folder))
+        output.say("It may quote logs and drafts: read it before you share it.", to_stderr=True)
     elif html or export:
         wrote = " and ".join(str(path) for path in (html, export) if path)
         holds = "logs and drafts" if export else "commands and verdicts"
@@ -124,7 +141,7 @@ def _explain_step(trace: Trace, attempts: list[Attempt]) -> Iterator[str]:
             "after": each.state_change.after,
             "evidence": each.evidence,
         }
-        yield from (printable(f"  {line}") for line in _outline(facts))
+        yield from (printable(f"  {line}") for line in outline(facts))
         if calls := [call for call in trace.tool_calls if call.source_task == each.call_id]:
             yield f"  {tool_calls.tally(calls)}:"
             yield from (f"  {line}" for line in _calls(calls))
@@ -137,7 +154,7 @@ def _read(sources: list[Source]) -> Iterator[str]:
         if each.name in many and isinstance(each.value, str):
             many[each.name].append(each.value)
         else:
-            yield f"{each.name}: {_brief(each.value)}"
+            yield f"{each.name}: {brief(each.value)}"
     for name, values in many.items():
         yield from [f"{name}: {listed(list(dict.fromkeys(values)), 10)}"] * bool(values)
 
@@ -192,7 +209,7 @@ def _asked(trace: Trace) -> Iterator[str]:
     if trace.intent.approval:
         yield f"approval: {trace.intent.approval}"
     if trace.intent.inputs:
-        yield f"inputs: {_brief(trace.intent.inputs)}"
+        yield f"inputs: {brief(trace.intent.inputs)}"
 
 
 def _rule(rule: LoadedRule) -> str:
@@ -233,34 +250,3 @@ def _failed(trace: Trace, failure: Failure) -> Iterator[str]:
     ]
     tail = str(ended[-1].evidence.get("output_tail") or "") if ended else ""
     yield from (f"| {line}" for line in tail.splitlines()[-15:])
-
-
-def _brief(value: Any) -> str:
-    if isinstance(value, dict):
-        pairs = (f"{key} {_brief(each)}" for key, each in value.items() if each not in (None, []))
-        return shortened(", ".join(pairs), 300)
-    if isinstance(value, list):
-        return shortened(f"[{', '.join(map(_brief, value))}]")
-    return re.sub("^([0-9a-f]{7})[0-9a-f]{33,57}$", r"\1", _scalar(value))
-
-
-def _scalar(value: Any) -> str:
-    if value is None or value in ([], {}):
-        return "none"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _outline(value: Any) -> Iterator[str]:
-    """Any evidence as indented lines, with no knowledge of its kind."""
-    entries = value.items() if isinstance(value, dict) else (("-", each) for each in value)
-    for key, each in entries:
-        head = key if key == "-" and isinstance(value, list) else f"{key}:"
-        if isinstance(each, dict | list) and each:
-            lines = list(_outline(each))
-        elif "\n" in _scalar(each):
-            lines = [f"| {line}" for line in _scalar(each).splitlines()]
-        else:
-            yield f"{head} {_scalar(each)}"
-            continue
-        yield f"- {lines.pop(0)}" if head == "-" else head
-        yield from (f"  {line}" for line in lines)
