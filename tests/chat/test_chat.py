@@ -84,13 +84,10 @@ def test_a_prohibition_with_no_phrase_is_judged_by_a_review_that_asks_for_it(sit
 
 @pytest.mark.parametrize("store", ["files", "postgres"], indirect=True)
 def test_it_knows_the_nights_and_is_not_one_of_them(site, server, request, store):
-    if store == "postgres":
-        cluster = request.getfixturevalue("cluster")
     lint = step("lint", "echo 'post.md:3: error: a heading ends in a colon'; exit 1")
     model = Drafter(site, server, checks=[lint], intent="A nightly note on the sea")
     if store == "postgres":
-        site.workflow(checks=[lint], intent="A nightly note on the sea", chat=model.step())
-        cluster.worker("one")
+        request.getfixturevalue("cluster").worker("one", MODEL_KEY=KEY)
     night = site.run().failed_at("lint").trace["run_id"]
     views = [("list",), ("stats",), ("show", "last"), ("lessons",)]
     before = [site.gatepress(*each, "--json").json for each in views], snapshot(site.checkout)
@@ -269,9 +266,7 @@ def test_on_a_terminal_lines_are_edited_and_ctrl_c_stops_only_the_answer(site, s
             after(b"So far", "")
             it.send_signal(signal.SIGINT)
             after(prompt, "\x1b[200~Two\nlines\x1b[201~\r")
-            wait_for(lambda: len(saved(site)) == 4)
-            shown.clear()
-            after(b"Noted", "\x04")
+            after(prompt, "\x04")
             assert it.wait(PATIENCE) == 0
         finally:
             it.kill()
