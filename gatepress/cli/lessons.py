@@ -9,7 +9,7 @@ import msgspec
 from gatepress import files
 from gatepress.cli import completion, output, readers
 from gatepress.errors import UsageError
-from gatepress.history import skills
+from gatepress.history import lessons, skills
 from gatepress.memory.rules import Memory
 from gatepress.text.wording import listed, printable
 from gatepress.trace.store import Store
@@ -51,7 +51,8 @@ def command(key: str | None, export: str | None, file: Path, as_json: bool) -> N
         ]
         if rule := promoted.get(lesson.id):
             lines.append(f"promoted as the rule {rule}")
-        elif lesson.kind in ("failure", "repair"):
+        elif lessons.is_for_the_prompt(lesson):
+            lines.append(f"rule: {lesson.rule}")
             lines.append(f"to make it a rule: gatepress memory promote {lesson.id}")
         output.emit(click.style(printable(f"{lesson.id}  {lesson.workflow_key}"), bold=True))
         output.say("".join(f"  {line}\n" for line in lines))

@@ -17,6 +17,7 @@ import msgspec
 from gatepress import files
 from gatepress.errors import RecordError
 from gatepress.history import tables
+from gatepress.history.nights import night_of
 from gatepress.trace import backend, journal, store
 from gatepress.trace.store import RUN_ID, Listing
 
@@ -147,7 +148,7 @@ class Index:
             version, unsettled, error = _files_version(str(folder)), True, None
             try:
                 trace = store.load(folder)
-                for table, found in tables.rows_of(trace).items():
+                for table, found in tables.rows_of(night_of(trace, folder)).items():
                     rows[table] += [(name, key, *row) for row in found]
                 # A crash leaves no mark on the files, so a run that seems to live is read again.
                 unsettled = trace.outcome == "running" or not version

@@ -8,14 +8,14 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.errors import RecordError
-from gatepress.files import short_hash
-from gatepress.history import signatures
+from gatepress.history import signatures, troubles
+from gatepress.history.nights import night_of
+from gatepress.history.observations import Observation, mark
 from gatepress.kinds.registry import PHASES
 from gatepress.text.durations import format_duration
-from gatepress.text.wording import sentence
 from gatepress.trace import journal, store
 from gatepress.trace.model import Lesson, Trace
 from gatepress.workflow.model import Step, Workflow, timeout_of
@@ -24,26 +24,13 @@ CONFIRMED_BY = 3
 STEADY_AFTER = 10
 WINDOW = 100
 _CLOSE_TO_TIMEOUT = 0.8
+_FOR_THE_PROMPT = ("repair", "refused", "budget", "unwritten", "feedback", "edit")
 
 
-class Observation(Struct):
-    """What one run shows that is worth a lesson, if other runs show it too.
-
-    `text` goes on from "In N runs, ". One that must hold `always` is refuted by one run in which
-    it could have, and did not: that run gives it with `holds` false.
-    """
-
-    kind: str
-    mark: str
-    text: str
-    change: str | None
-    rule: str
-    always: bool = False
-    holds: bool = True
-
-    @property
-    def id(self) -> str:
-        return f"{self.kind}-{self.mark}"
+def is_for_the_prompt(lesson: Lesson) -> bool:
+    """Whether telling the drafter can help, as it cannot with a login or a deploy."""
+    is_a_verdict = (lesson.change or "").startswith(signatures.PROMOTE)
+    return lesson.kind in _FOR_THE_PROMPT or is_a_verdict
 
 
 def recent(
@@ -53,7 +40,7 @@ def recent(
     for folder in islice(store.Store(project).folders(key), 10 * WINDOW):
         try:
             if not (trace := store.load(folder)).dry_run and trace.outcome != "skipped":
-                yield trace
+                yield night_of(trace, folder, project)
         except RecordError as error:
             if on_damage:
                 on_damage(error)
@@ -69,6 +56,8 @@ def definition_of(project: Path, key: str, trace: Trace) -> Workflow | None:
 
 def of_run(project: Path, trace: Trace, workflow: Workflow) -> list[Lesson]:
     """A run that shows nothing reads no other, so that a quiet night pays nothing for this."""
+    folder = store.Store(project).root / trace.workflow_key / trace.run_id
+    trace = night_of(trace, folder, project)
     own = [observation for observation in observations_of(trace, workflow) if observation.holds]
     earlier = (each for each in recent(project, trace.workflow_key) if each.run_id != trace.run_id)
     had_failure = any(each.failed for each in signatures.judgements_of(trace))
@@ -85,23 +74,40 @@ def of_run(project: Path, trace: Trace, workflow: Workflow) -> list[Lesson]:
 
 def among(traces: list[Trace], workflow: Workflow | None) -> list[Lesson]:
     """`traces` are one workflow's, newest first."""
-    runs: dict[str, dict[str, None]] = defaultdict(dict)
-    latest: dict[str, Observation] = {}
-    refuted: set[str] = set()
-    flaky = _flaky(traces)
-    for trace in traces:
-        for observation in (*observations_of(trace, workflow), *flaky[trace.run_id]):
-            if not observation.holds:
-                refuted.add(observation.id)
-            elif observation.id not in refuted:
-                latest.setdefault(observation.id, observation)
-                runs[observation.id][trace.run_id] = None
-    found = [
-        _lesson(traces[0], observation, list(runs[name]))
-        for name, observation in latest.items()
-        if len(runs[name]) >= CONFIRMED_BY
+    flaky, groups = _flaky(traces), troubles.Groups()
+    seen = [
+        (trace, observation)
+        for trace in traces[::-1]
+        for observation in (*observations_of(trace, workflow), *flaky[trace.run_id])
     ]
-    return sorted(found, key=lambda lesson: -len(lesson.runs)) + list(_steady(traces))
+    runs: dict[str, dict[str, Observation]] = defaultdict(dict)
+    for trace, observation in seen:
+        if observation.holds:
+            runs[groups.add(observation)].setdefault(trace.run_id, observation)
+        else:
+            runs.pop(observation.id, None)
+    confirmed = {name: each for name, each in runs.items() if len(each) >= CONFIRMED_BY}
+    has_trouble = any(name.rpartition("-")[0] in troubles.KINDS for name in confirmed)
+    kept = troubles.kept_ids(traces, seen, groups) if has_trouble else {}
+    found: dict[object, Lesson] = {}
+    for name, by_run in confirmed.items():
+        latest = _in_common(list(by_run.values()))
+        if latest.has_cause or name in kept:
+            places = latest.place and tuple((run, each.place) for run, each in by_run.items())
+            lesson = _lesson(traces[0], latest, list(by_run)[::-1])
+            found.setdefault(places or name, replace(lesson, id=kept.get(name, name)))
+    by_weight = sorted(
+        found.values(), key=lambda each: (len(each.runs), each.runs[-1]), reverse=True
+    )
+    return by_weight + list(_steady(traces))
+
+
+def _in_common(oldest_first: list[Observation]) -> Observation:
+    """A rule names a particular, such as a shortcode, only if every night had that one."""
+    latest = oldest_first[-1]
+    if latest.in_general and any(each.rule != latest.rule for each in oldest_first):
+        return replace(latest, text=latest.in_general[0], rule=latest.in_general[1])
+    return latest
 
 
 def clean_streak(traces: list[Trace]) -> list[Trace]:
@@ -173,14 +179,15 @@ def _steady(traces: list[Trace]) -> Iterator[Lesson]:
         yield _lesson(streak[0], observation, [each.run_id for each in streak])
 
 
-def mark(trace: Trace, *parts: object) -> str:
-    return short_hash(trace.workflow_key, *parts)[:8]
-
-
 def observations_of(trace: Trace, workflow: Workflow | None) -> list[Observation]:
     """`workflow` is today's, so that a lesson which has been acted on goes away."""
     found = [
-        *_failures(trace, workflow),
+        # A run that failed all the same was not helped by its repairs.
+        *(
+            e
+            for e in troubles.of(trace, workflow)
+            if (e.kind, trace.outcome) != ("repair", "failed")
+        ),
         *_early_404s(trace, workflow),
         *_checkout(trace),
         *_missed(trace),
@@ -188,26 +195,6 @@ def observations_of(trace: Trace, workflow: Workflow | None) -> list[Observation
     if workflow:
         found += [*_timeouts(trace, workflow), *_fallbacks(trace, workflow)]
     return found
-
-
-def _failures(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
-    if (symptom := signatures.failure_of(trace)) and trace.failure:
-        change = trace.failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
-        if symptom.about_the_draft:
-            change = "Promote this, so that the drafter is told before it writes."
-            if not (workflow and workflow.repair):
-                change += " With `repair: 1`, a model or an agent may fix it in the run."
-        text = f"{symptom.step} failed alike: {sentence(symptom.what)}"
-        yield Observation("failure", symptom.signature, text, change, _rule(symptom))
-    for symptom in signatures.repairs_of(trace) if trace.outcome != "failed" else ():
-        fault = f"{symptom.step}: {sentence(symptom.what)}"
-        text = f"the draft was sent back for the same fault in {fault}"
-        change = "Promote this, or say it in the prompt, and save a round."
-        yield Observation("repair", symptom.signature, text, change, _rule(symptom))
-
-
-def _rule(symptom: signatures.Symptom) -> str:
-    return f'Do not repeat what made the step "{symptom.step}" fail: {sentence(symptom.what)}'
 
 
 def _early_404s(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:

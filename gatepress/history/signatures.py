@@ -4,104 +4,144 @@ import re
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gatepress.files import short_hash
+from gatepress.history import agent_patterns, causes, former_ids
+from gatepress.history.causes import Cause
+from gatepress.history.nights import artifact_of
+from gatepress.history.observations import Observation, mark, quotation
 from gatepress.kinds.registry import RESERVED_NAMES
-from gatepress.text.output import likeliest_error
 from gatepress.text.wording import shortened
-from gatepress.trace.model import Attempt, Trace
+from gatepress.trace.model import Attempt, Failure, Trace
+from gatepress.workflow.model import Workflow
 
-_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_PASSING = (
-    (r"\[(?:Context|Expected): .*\]", ""),  # markdownlint quotes the post.
-    (r"\(\d+,\d+\)|^\W*\d+:\d+(?= )", "<n>"),
-    (r"\d{8}-\d{6}-[0-9a-f]{9}|\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "<hash>"),
-    (r"\b[a-z]{2,9}://\S+", "<path>"),
-    (
-        rf"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +)?(?:{_MONTH} "
-        rf"+\d\d?,?|\d\d? {_MONTH})(?: \d{{4}})?",
-        "<time>",
-    ),
-    (r"\b\d{4}[-/]\d\d[-/]\d\d(?![-/.]\w)T?|\b1\d{9}(?:\d{3}|\d{6}|\d{9})?(?:\.\d+)?\b", "<time>"),
-    (
-        r"(?<![\d:.])\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AP]M)?(?:Z| "
-        r"?[-+]\d\d:?\d\d| [A-Z]{3,4}\b)?(?: \d{4}\b)?",
-        "<time>",
-    ),
-    (r"""[^\s"'`(\[]*[/\\][^\s"'`,;)\]]*|[\w.-]+\.[A-Za-z]\w{0,7}\b(?::\d+)*:?""", "<path>"),
-    (r"(?i)\b(line|col(?:umn)?|pid|process|port|score)[ :=]+[\d.]*\d", r"\1 <n>"),
-    (r"\b(?:\d+(?:\.\d+)? ?(?:[mnuµ]?s|secs?|seconds?|m|min|h)(?![a-z]))+", "<time>"),
-    (r"\b(?=[a-f]*\d)(?:0x)?[0-9a-f]{7,}\b|\b[a-f]{7,}\b", "<hash>"),
-    (r"(?:<time>[ ,]*)+", "<time> "),
-    (r"<(?:time|hash)>", "<…>"),  # A hash may happen to be all digits, and a time to be a number.
-)
+_READ_OF_A_LOG = 65536
+# A trace keeps 30 lines or 4,000 bytes. Short of these, it has surely cut nothing.
+_WHOLE_LINES, _WHOLE_BYTES = 30, 1500
+PROMOTE = "Promote this, so that the drafter is told before it writes."
 
 
-class Symptom(Struct):
-    """`what` is in the run's own words, and `signature` is the same for every night that had it."""
-
-    step: str
-    what: str
-    signature: str
-    about_the_draft: bool
-
-
-def generalised(text: str) -> str:
-    text = " ".join(text[:2000].split())
-    # A title or an excerpt is quoted, and differs each night by its number.
-    text = re.sub(r'"[^"]* [^"]*"', lambda found: re.sub(r"\d+", "0", found[0]), text)
-    for pattern, stand_in in _PASSING:
-        text = re.sub(pattern, stand_in, text)
-    return " ".join(text.split())
-
-
-def failure_of(trace: Trace) -> Symptom | None:
+def failures_of(trace: Trace, workflow: Workflow | None) -> Iterator[Observation]:
+    """One for each cause of the failure that ended the run."""
     failure = trace.failure
     if not failure or trace.outcome not in ("failed", "reverted"):
-        return None
+        return
     own = [
         each
         for each in trace.steps
         if each.name == failure.step and each.result in ("fail", "inconclusive")
     ]
-    if own and failure.message.startswith(own[-1].state_change.after.strip()):
-        return _symptom(trace, own[-1], failure.point == "verification")
-    return Symptom(
-        failure.step,
-        shortened(failure.message, 300),
-        _signature(trace, failure.step, failure.message),
-        False,
+    last = (
+        own[-1] if own and failure.message.startswith(own[-1].state_change.after.strip()) else None
     )
+    former, line = (
+        former_ids.of_attempt(trace, last)
+        if last
+        else (former_ids.of_text(trace, failure.step, failure.message), failure.message)
+    )
+    if last and (typed := agent_patterns.of_failure(trace, last, failure)):
+        yield replace(typed, former_id=f"failure-{former}")
+        return
+    is_verdict = last and last.phase == "checks" and failure.point == "verification"
+    if not is_verdict:
+        found = _causes(trace, last) if last else [causes.of_line(line, trace.scope.files)]
+        step, change = failure.step, _remedy(failure)
+        yield from _observations(trace, "failure", step, found, change, former, line)
+        return
+    change = PROMOTE
+    if not (workflow and workflow.repair):
+        change += " With `repair: 1`, a model or an agent may fix it in the run."
+    others = [each for each in _rounds(trace)[-1] if each is not last]
+    for attempt in filter(None, (last, *others)):
+        yield from _of_check(trace, "failure", attempt, change)
 
 
-def repairs_of(trace: Trace) -> Iterator[Symptom]:
-    """The failed checks that sent the draft back."""
-    failed: dict[tuple[str, int | None], Attempt] = {}
+def repairs_of(trace: Trace) -> Iterator[Observation]:
+    """One for each cause for which a check sent the draft back."""
+    change = "Promote this, or say it in the prompt, and save a round."
+    for failed in _rounds(trace)[:-1]:
+        for attempt in failed:
+            yield from _of_check(trace, "repair", attempt, change)
+
+
+def _remedy(failure: Failure) -> str:
+    return failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
+
+
+def _rounds(trace: Trace) -> list[list[Attempt]]:
+    """The checks that failed each draft, the last draft too."""
+    rounds: list[dict[tuple[str, int | None], Attempt]] = [{}]
+    is_edit = False  # What a reviewer's own text breaks is not the drafter's fault.
     for attempt in trace.steps:
         if attempt.phase == "draft" and attempt.result != "skipped":
-            yield from (_symptom(trace, each, True) for each in failed.values())
-            failed.clear()
-        elif attempt.phase == "checks" and attempt.result == "fail":
-            failed[attempt.name, attempt.item] = attempt
+            rounds.append({})
+            is_edit = attempt.uses == "edit"
+        elif attempt.phase == "checks" and attempt.result == "fail" and not is_edit:
+            rounds[-1][attempt.name, attempt.item] = attempt
         else:
-            failed.pop((attempt.name, attempt.item), None)
+            rounds[-1].pop((attempt.name, attempt.item), None)
+    return [list(each.values()) for each in rounds]
 
 
-def _symptom(trace: Trace, attempt: Attempt, judged: bool) -> Symptom:
-    what, evidence = attempt.state_change.after, attempt.evidence
-    mark = ""
+def _of_check(trace: Trace, kind: str, attempt: Attempt, change: str) -> Iterator[Observation]:
+    former, line = former_ids.of_attempt(trace, attempt)
+    return _observations(trace, kind, attempt.name, _causes(trace, attempt), change, former, line)
+
+
+def _observations(
+    trace: Trace, kind: str, step: str, found: list[Cause], change: str, former: str, line: str
+) -> Iterator[Observation]:
+    """The `former` mark was made from `line`, and passes to that line's cause."""
+
+    def worded(words: str) -> tuple[str, str]:
+        said = quotation(words)
+        rule = f'Do not repeat what made the step "{step}" fail. Its message was: {said}'
+        if kind == "repair":
+            return f"the draft was sent back for the same fault in {step}: {said}", rule
+        return f"{step} failed alike: {said}", rule
+
+    then = causes.of_line(line, trace.scope.files)
+    heir = next((each for each in found if each.key == then.key), found[0] if found else then)
+    for cause in found or [then]:
+        text, rule = worded(cause.words)
+        yield Observation(
+            kind,
+            mark(trace, step, "cause", cause.key) if found else former,
+            text,
+            change,
+            rule,
+            in_general=worded(cause.general),
+            former_id=f"{kind}-{former}" if cause is heir else None,
+            has_cause=bool(found),
+            said=shortened(cause.line, 300),
+        )
+
+
+def _causes(trace: Trace, attempt: Attempt) -> list[Cause]:
+    evidence, message, files = attempt.evidence, attempt.state_change.after, trace.scope.files[:50]
     if isinstance(problems := evidence.get("problems"), list) and problems:
-        what = str(problems[0])
-    elif attempt.uses == "command" and evidence.get("exit_code"):
-        # The command itself is left out, since its arguments name that night's files.
-        mark = f"it exited {evidence['exit_code']}"
-        what = likeliest_error(str(evidence.get("output_tail"))) or f"{mark}, and printed nothing."
-    sign = _signature(trace, attempt.name, f"{mark} {what}")
-    return Symptom(attempt.name, shortened(what, 300), sign, judged and attempt.phase == "checks")
+        return causes.of_problems(map(str, problems), files)
+    if attempt.uses == "command" and evidence.get("timed_out"):
+        return [causes.of_line("It timed out.")]
+    if attempt.uses == "command" and evidence.get("exit_code") and message.startswith("`"):
+        return causes.in_output(
+            _output(trace, attempt), f"{attempt.name}\n{evidence.get('command')}", files
+        )
+    # What a model said last is no part of why it failed.
+    return causes.of_problems([message.partition(". It said: ")[0]], files)
 
 
-def _signature(trace: Trace, step: str, text: str) -> str:
-    return short_hash(trace.workflow_key, step, generalised(text))[:8]
+def _output(trace: Trace, attempt: Attempt) -> str:
+    """A stack trace may have pushed the cause out of the tail that the trace keeps."""
+    tail = str(attempt.evidence.get("output_tail"))
+    if tail.count("\n") + 1 < _WHOLE_LINES and len(tail.encode(errors="replace")) < _WHOLE_BYTES:
+        return tail
+    if whole := artifact_of(trace, attempt.evidence.get("log"), _READ_OF_A_LOG):
+        return whole
+    summed_up = re.search(r"` exited \d+: (.*)", attempt.state_change.after)
+    # Its first line may have lost its beginning.
+    return "\n".join([summed_up[1] if summed_up else "", "", *tail.split("\n")[1:]])
 
 
 class Judgement(Struct):

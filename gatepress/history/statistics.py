@@ -1,5 +1,6 @@
 """How often a workflow succeeds, where it fails, how long it takes, and whether its rules help."""
 
+import json
 import re
 import sqlite3
 from collections import Counter
@@ -10,6 +11,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gatepress.errors import BadValue
+from gatepress.history import feedback
 from gatepress.memory.rules import Rule
 from gatepress.text.dates import parse_date
 
@@ -179,19 +181,23 @@ def _spread(scope: _Scope, column: str, index: str) -> Spread | None:
 
 
 def _effect(database: sqlite3.Connection, rule: Rule) -> Effect | None:
+    from gatepress.history.troubles import KINDS
+
     kind, _, sign = (rule.lesson or "").rpartition("-")
     made = None
     with suppress(BadValue):
         made = parse_date(rule.created, UTC).timestamp()
-    if not (made and kind in ("failure", "repair") and rule.workflow and rule.runs and rule.lesson):
+    if not (made and kind in KINDS and rule.workflow and rule.runs and rule.lesson):
         return None
     sides = {side: {"runs": 0, "failures": 0} for side in (False, True)}
     for after, runs, failures in database.execute(
-        "SELECT began >= ?, count(*), count(sign) FROM runs r LEFT JOIN troubles t "
-        "ON (t.id, t.key, sign) = (r.id, r.key, ?)"
-        " WHERE r.key = ? AND r.id >= ? AND NOT dry AND "
-        "(outcome = 'success' OR sign NOT NULL) GROUP BY 1",
-        [made, sign, rule.workflow, min(rule.runs)],
+        "SELECT began >= :made, count(*), count(t.id) FROM runs r LEFT JOIN ("
+        " SELECT DISTINCT id FROM troubles WHERE key = :key AND id >= :first"
+        " AND (sign IN (SELECT value FROM json_each(:signs)) OR former = :former)"
+        ") t ON t.id = r.id WHERE r.key = :key AND r.id >= :first AND NOT dry"
+        " AND (outcome = 'success' OR t.id NOT NULL) GROUP BY 1",
+        {"made": made, "key": rule.workflow, "first": min(rule.runs)}
+        | _followed(database, rule, sign),
     ):
         sides[bool(after)] = {"runs": runs, "failures": failures}
     before, since = sides[False], sides[True]
@@ -203,3 +209,23 @@ def _effect(database: sqlite3.Connection, rule: Rule) -> Effect | None:
         since,
         "too_early" if not since["runs"] else "rarer" if rarer else "not_rarer",
     )
+
+
+def _followed(database: sqlite3.Connection, rule: Rule, sign: str) -> dict[str, str | None]:
+    """The signs that stand for the rule's lesson, as its own runs show them."""
+    cited = database.execute(
+        "SELECT sign, former, gist FROM troubles "
+        "WHERE key = ? AND id IN (SELECT value FROM json_each(?))",
+        [rule.workflow, json.dumps(rule.runs)],
+    ).fetchall()
+    # An earlier release's id is followed by the cause that it stood for, if it stood for one.
+    heirs = Counter(each for each, former, _ in cited if former == sign)
+    signs = {each for each, count in heirs.items() if 2 * count > heirs.total()}
+    former = None if signs else sign
+    if first := next((gist for each, _, gist in cited if each == sign and gist), None):
+        own = {gist for _, _, gist in cited if gist and feedback.are_alike(gist, first)}
+        remarks = "SELECT DISTINCT sign, gist FROM troubles WHERE key = ? AND gist NOT NULL"
+        for each, gist in database.execute(remarks, [rule.workflow]):
+            if 2 * sum(feedback.are_alike(gist, other) for other in own) >= len(own):
+                signs.add(each)
+    return {"signs": json.dumps([sign, *signs]), "former": former}

@@ -6,12 +6,11 @@ from typing import Any
 import msgspec
 
 from gatepress.clock import seconds_of
-from gatepress.history import signatures
 from gatepress.trace.model import Outcome, Trace
 from gatepress.trace.state import Status
 from gatepress.trace.usage import usage_of
 
-VERSION = 5
+VERSION = 6
 # `runs` is kept narrow, since statistics read all of it. Words and rarer facts stand apart.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS folders(key PRIMARY KEY, version) WITHOUT ROWID;
@@ -39,7 +38,9 @@ CREATE TABLE IF NOT EXISTS places(
 CREATE TABLE IF NOT EXISTS failures(
     id, key, began, step, point, recoverability, blast_radius, PRIMARY KEY(id, key)
 ) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS troubles(id, key, sign, PRIMARY KEY(id, key, sign)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS troubles(
+    id, key, sign, former, gist, PRIMARY KEY(id, key, sign, former)
+) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS passes(id, key, tree, gates, PRIMARY KEY(id, key, tree)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS trees ON passes(tree);
 CREATE TABLE IF NOT EXISTS fails(
@@ -74,15 +75,17 @@ class Summary(msgspec.Struct, omit_defaults=True):
 
 def rows_of(trace: Trace) -> dict[str, list[Row]]:
     """Each without its first two columns, which are the folder's names."""
+    from gatepress.history import signatures, troubles
+
     began, failure, scope = seconds_of(trace.started_at), trace.failure, trace.scope
     classes = (failure.point, failure.recoverability, failure.blast_radius) if failure else ()
     worked = trace.outcome in ("success", "no_change") and not trace.dry_run
-    symptoms = (signatures.failure_of(trace), *signatures.repairs_of(trace))
+    symptoms = list(troubles.of(trace))
     judgements = signatures.judgements_of(trace)
     said = [trace.run_id, trace.workflow_key, trace.title, trace.summary, trace.intent.goal]
     said += scope.files[:50]
     said += [failure.step, failure.message] if failure else []
-    said += [each.what for each in symptoms if each]
+    said += [each.said for each in symptoms if each.said]
     said += [
         str(each.evidence["message"]).partition("\n")[0]
         for each in trace.steps
@@ -101,9 +104,13 @@ def rows_of(trace: Trace) -> dict[str, list[Row]]:
         "words": [(searchable("\n".join(dict.fromkeys(said))),)],
         "places": [(None if trace.dry_run else slot, is_open, scope.repo, scope.worktree)],
         "failures": [(began, failure.step, *classes)] if failure and has_failed else [],
-        "troubles": [
-            (sign,) for sign in {each.signature for each in symptoms if each and not trace.dry_run}
-        ],
+        "troubles": list(
+            {
+                (each.mark, (each.former_id or "").rpartition("-")[2], each.gist)
+                for each in symptoms
+                if not trace.dry_run
+            }
+        ),
         "passes": [
             (each.tree, "\n".join(["", *each.passed, ""])) for each in judgements if each.passed
         ],

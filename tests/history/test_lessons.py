@@ -3,8 +3,12 @@ from harness.hosts import Reply, page
 from harness.nights import LINT, ids, night, nightly
 from harness.sites import NEXT_DAY, POST, step, write
 
-from gatepress.history.signatures import generalised
+from gatepress.history import causes
 from gatepress.text.front_matter import parse_post
+
+
+def generalised(line):
+    return causes.of_line(line).key
 
 
 def lessons(site):
@@ -147,7 +151,7 @@ def test_a_steady_workflow_becomes_a_skill(site):
 
 
 def test_a_damaged_trace_is_named_and_hides_no_lesson(site):
-    site.workflow(checks=[step("lint", f"grep -q Absent {POST}")])
+    site.workflow(checks=[step("lint", f'grep -q Absent {POST} || ! echo "error: no title"')])
     runs = [site.run() for _ in range(4)]
     (runs[1].folder / "events.jsonl").write_text("garbage\n")
     done = site.gatepress("lessons", "--json")
