@@ -31,6 +31,7 @@ _COMMANDS = {
     "lessons": "List what keeps happening, and what would help.",
     "list": "List runs, newest first.",
     "logs": "Print the output of a run's commands.",
+    "mcp": "Serve the Model Context Protocol on stdio, for an assistant.",
     "memory": "Make, find and remove the rules that runs load.",
     "next": "Print a workflow's coming slots.",
     "pause": "Skip a workflow's slots until further notice, or until a time.",

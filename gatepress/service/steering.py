@@ -136,6 +136,17 @@ class Pause(Control):
         return end
 
 
+class PauseForLonger(Pause):
+    """For a requester who may not unpause: it never brings the end of a pause forward."""
+
+    def _decide(self, request: _Request, steering: Steering) -> tuple[Change | None, str]:
+        standing, end = steering.standing_pause(request.now), self._end(request)
+        if standing and end and (standing.until is None or end < standing.until):
+            cause = f"that would end its pause sooner. {standing.in_words(request.zone)}"
+            raise BadArgument("until", cause, "Only who may `unpause` can do that.")
+        return super()._decide(request, steering)
+
+
 class Unpause(Control):
     """End the workflow's pause."""
 
