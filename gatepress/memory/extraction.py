@@ -61,6 +61,11 @@ _QUESTION = re.compile(
     r"(?:why|what|which|who|where|when|how|did|was|were|is|are|does|do you|has|have)\b.*\?\W*$"
     r"|(?:^|\s)(?:왜|뭐|뭘|뭔|무엇|무슨|언제|어디|누가|누구|어떻게|어땠|어떤|몇).*\?\W*$"
 )
+# "Tell me about last night" asks for an answer now, unless it says that it is for good.
+_REQUEST = re.compile(
+    r"(?i)^(?!.*(?:\b(?:always|never|every|each|whenever|from now)\b|항상|앞으로|매번|마다))"
+    r"(?:\W*(?:please )?(?:tell|show|give|remind) me\b|.*(?:알려|보여|말해) ?(?:줘|주세요)\W*$)"
+)
 _JOINING = re.compile(
     r"(?i)^(?:[\s,;*•-]|(?:and|but|also|oh|plus|그리고|또)(?!\S)|also,)+|(?:[\s,;]|\band)+$"
 )
@@ -104,11 +109,15 @@ def own_words(message: str) -> str:
     """Less what it quotes in a block, and its plain questions. If that is all, it has no rule."""
     lines = without_code_blocks(unicodedata.normalize("NFC", message)).split("\n")
     kept = (
-        " ".join(each for each in _SENTENCE.findall(line) if not _QUESTION.search(each))
+        " ".join(each for each in _SENTENCE.findall(line) if not _asks(each))
         for line in lines
         if not line.lstrip().startswith(">")
     )
     return "\n".join(" ".join(line.split()) for line in kept if re.search(r"\w", line))
+
+
+def _asks(sentence: str) -> bool:
+    return bool(_QUESTION.search(sentence) or _REQUEST.match(sentence))
 
 
 def instructions(rules: Sequence[LoadedRule], today: date) -> str:

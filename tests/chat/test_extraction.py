@@ -58,6 +58,8 @@ def test_a_rule_is_a_whole_clause_of_the_message(message, quotes, texts):
     [
         "Why did last night fail?",
         "어젯밤에 왜 실패했어?",
+        "Tell me about last night.",
+        "어제 결과 알려 줘",
         "> Always link to us.",
         "```\nNever stop.\n```",
         "?!",
