@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
@@ -36,10 +36,8 @@ from gatepress.trace.messages import Message
 from gatepress.trace.model import Trace
 from gatepress.web.auth import requester_in_header
 from gatepress.web.openapi import Operation
-from gatepress.web.requests import BODY_LIMIT, HttpError, body_of
+from gatepress.web.requests import BODY_LIMIT, HttpError, json_of, query_of
 from gatepress.web.streams import Streams
-
-S = TypeVar("S")
 
 
 class EventsQuery(Struct):
@@ -138,10 +136,10 @@ class Api:
         return as_json(status_of(self._queries, Stop()))
 
     def calendar(self, request: Request) -> Response:
-        return as_json(_query(request, CalendarQuery).answer(self._queries, Stop()))
+        return as_json(query_of(request, CalendarQuery).answer(self._queries, Stop()))
 
     def runs(self, request: Request) -> Response:
-        return as_json(_query(request, RunsQuery).answer(self._queries))
+        return as_json(query_of(request, RunsQuery).answer(self._queries))
 
     def run(self, request: Request) -> Response:
         folder = self._queries.find_run(request.path_params["run_id"])
@@ -156,7 +154,7 @@ class Api:
 
     def events(self, request: Request) -> Response:
         folder = self._queries.find_run(request.path_params["run_id"])
-        after = _query(request, EventsQuery).after
+        after = query_of(request, EventsQuery).after
         if last := request.headers.get("last-event-id", "").strip():
             if not re.fullmatch("[0-9]{1,18}", last):
                 raise HttpError(400, "Last-Event-ID is not an event's `seq`.")
@@ -174,7 +172,7 @@ class Api:
 
     async def start(self, request: Request) -> Response:
         await run_in_threadpool(self._queries.require_key, key := request.path_params["key"])
-        given = await _body(request, Start)
+        given = await json_of(request, Start)
         arguments: dict[str, Any] = {
             "variables": given.vars,
             "slot": given.slot,
@@ -189,7 +187,7 @@ class Api:
         async def act(request: Request) -> Response:
             shape, run = body_of_action(action), request.path_params["run_id"]
             limit = body_limit(action)
-            given = msgspec.structs.asdict(await _body(request, shape, limit)) if shape else {}
+            given = msgspec.structs.asdict(await json_of(request, shape, limit)) if shape else {}
             who = requester_in_header(request)
             return _started(
                 await run_in_threadpool(start_action, self._queries, action, run, who, given)
@@ -199,7 +197,7 @@ class Api:
 
     def _steering_by(self, control: type[Control]) -> Callable[[Request], Awaitable[Response]]:
         async def steer(request: Request) -> Response:
-            asked = await _body(request, control)
+            asked = await json_of(request, control)
             key, who = request.path_params["key"], requester_in_header(request)
             return as_json(await run_in_threadpool(asked.execute, self._queries, key, who))
 
@@ -213,17 +211,3 @@ def body_limit(action: type[Action]) -> int:
 
 def _started(run_id: str) -> Response:
     return as_json(Started(run_id), 202, location=f"/api/runs/{run_id}")
-
-
-def _query(request: Request, shape: type[S]) -> S:
-    try:
-        return msgspec.convert(dict(request.query_params), shape, strict=False)
-    except msgspec.ValidationError as error:
-        raise HttpError(400, f"The query is wrong: {error}.", "See /openapi.json.") from None
-
-
-async def _body(request: Request, shape: type[S], limit: int = BODY_LIMIT) -> S:
-    try:
-        return msgspec.json.decode((await body_of(request, limit)).strip() or b"{}", type=shape)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise HttpError(400, f"The body is wrong: {error}.", "See /openapi.json.") from None

@@ -12,10 +12,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from gatepress.errors import BadArgument, GatepressError, NotFound, Unavailable
+from gatepress.errors import GatepressError
 from gatepress.service.calendar import Forecasts
 from gatepress.service.queries import Queries
-from gatepress.text.wording import printable
 from gatepress.web import metrics, openapi
 from gatepress.web.address import Settings
 from gatepress.web.agenda import agenda
@@ -25,7 +24,10 @@ from gatepress.web.feed import Feed
 from gatepress.web.forms import Forms
 from gatepress.web.guard import Guard
 from gatepress.web.pages import Pages
-from gatepress.web.requests import HttpError
+from gatepress.web.requests import refusal_of
+from gatepress.web.rulebook import Rulebook
+from gatepress.web.rules_api import RulesApi
+from gatepress.web.rules_pages import RulesPages
 from gatepress.web.streams import Streams
 from gatepress.web.views import rendering
 
@@ -33,19 +35,14 @@ _FOR_PROGRAMS = ("/api/", "/feeds/", "/metrics", "/healthz", "/openapi.json")
 _SCRAPE_WAITS = 3.0  # For sites to be read. Prometheus gives up after ten seconds.
 
 
-def _status_of(error: Exception) -> int:
-    """A trace that cannot be read is the project's conflict, and not the server's error."""
-    if isinstance(error, HttpError):
-        return error.status
-    return 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 409
-
-
 def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None = None) -> ASGIApp:
     queries, auth = Queries(Path(settings.file), UTC), Auth(settings)
     forecasts = forecasts or Forecasts()
-    api, pages = Api(queries, streams), Pages(queries, auth, forecasts)
+    book = Rulebook(queries)
+    pages = Pages(queries, auth, forecasts, book)
+    operations = Api(queries, streams).operations + RulesApi(queries, book).operations
     rendering.warm_up()
-    document = openapi.document(api.operations)
+    document = openapi.document(operations)
 
     def measure(_: Request) -> Response:
         found = agenda(queries, forecasts, patience=_SCRAPE_WAITS)
@@ -57,10 +54,8 @@ def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None =
         if isinstance(error, HTTPException):
             status, headers = error.status_code, dict(error.headers or {})
             text = "There is nothing at this address." if status == 404 else f"{error.detail}."
-        elif isinstance(error, BadArgument):
-            status, text = 400, printable(f"{error.name}: {error.cause} {error.remedy}")
         else:
-            status, text = _status_of(error), printable(str(error))
+            status, text = refusal_of(error)
         if path.startswith(_FOR_PROGRAMS):
             response = as_json(openapi.Problem(text), status)
         else:
@@ -69,8 +64,9 @@ def make_app(settings: Settings, streams: Streams, forecasts: Forecasts | None =
         return response
 
     routes = [
-        *(Route(each.path, each.handler, methods=[each.method]) for each in api.operations),
+        *(Route(each.path, each.handler, methods=[each.method]) for each in operations),
         *pages.routes,
+        *RulesPages(queries, auth, pages, book).routes,
         *Forms(queries, auth).routes,
         Feed(queries, auth, forecasts).route,
         Route("/openapi.json", lambda _: as_json(document)),

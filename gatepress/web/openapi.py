@@ -14,14 +14,16 @@ _REFUSALS = {
     "400": "The request is malformed.",
     "401": "The token is missing or wrong.",
     "403": "The Host or the Origin is foreign.",
-    "404": "There is no such run or workflow.",
-    "409": "The run, the workflow or its trace is not in a state for this.",
+    "404": "There is no such run, workflow, rule or lesson.",
+    "409": "The run, the workflow, its trace or the rule is not in a state for this.",
     "413": "The body is too large.",
     "503": "No run can start, or a cluster's database is away.",
 }
 _PATH_PARTS = {
     "run_id": "A run's id, a unique prefix of one, or `last`.",
     "key": "A workflow's key.",
+    "rule_id": "A rule's whole id.",
+    "lesson_id": "A lesson's whole id.",
 }
 
 
@@ -59,9 +61,10 @@ def document(operations: list[Operation]) -> dict[str, Any]:
     }
     paths: dict[str, Any] = {}
     for each in operations:
+        path = each.path.replace(":path}", "}")
         described: dict[str, Any] = {
             "operationId": re.sub(
-                r"\W+", "_", f"{each.method.lower()}{each.path.removeprefix('/api')}"
+                r"\W+", "_", f"{each.method.lower()}{path.removeprefix('/api')}"
             ).strip("_"),
             "summary": each.summary,
             "parameters": _parameters(each),
@@ -73,8 +76,9 @@ def document(operations: list[Operation]) -> dict[str, Any]:
             "security": [{"token": []}] + [{}] * (each.method == "GET"),
         }
         if each.body:
-            described["requestBody"] = {"required": False, "content": content[each.body]}
-        paths.setdefault(each.path, {})[each.method.lower()] = described
+            is_needed = any(field.required for field in msgspec.structs.fields(each.body))
+            described["requestBody"] = {"required": is_needed, "content": content[each.body]}
+        paths.setdefault(path, {})[each.method.lower()] = described
     return {
         "openapi": "3.1.0",
         "info": {"title": "Gatepress", "version": __version__},
@@ -109,7 +113,7 @@ def _parameters(operation: Operation) -> list[dict[str, Any]]:
             "description": _PATH_PARTS[name],
             "schema": {"type": "string"},
         }
-        for name in re.findall(r"\{(\w+)\}", operation.path)
+        for name in re.findall(r"\{(\w+)", operation.path)
     ]
     if operation.query:
         [fields] = msgspec.json.schema(operation.query)["$defs"].values()

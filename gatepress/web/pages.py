@@ -14,7 +14,6 @@ from starlette.routing import Route
 from gatepress import clock
 from gatepress.errors import RecordError
 from gatepress.history import statistics, status
-from gatepress.memory.rules import Memory
 from gatepress.service.actions import drafted_text
 from gatepress.service.calendar import DAYS, Forecasts
 from gatepress.service.queries import Queries
@@ -25,8 +24,10 @@ from gatepress.web.agenda import agenda
 from gatepress.web.auth import Auth
 from gatepress.web.previews import Previews
 from gatepress.web.requests import HttpError, own_place, place_of
+from gatepress.web.rulebook import Rulebook
 from gatepress.web.views import attachments, changes, logs, reverts, weeks, workflow
 from gatepress.web.views.rendering import HOME, render
+from gatepress.web.views.rules import RulesView
 from gatepress.web.views.run import RunView
 
 _STATIC = {each.name for each in (HOME / "static").iterdir()}
@@ -45,9 +46,9 @@ class Visitor(Struct):
 
 
 class Pages:
-    def __init__(self, queries: Queries, auth: Auth, forecasts: Forecasts) -> None:
+    def __init__(self, queries: Queries, auth: Auth, forecasts: Forecasts, book: Rulebook) -> None:
         self._queries, self._auth, self._forecasts = queries, auth, forecasts
-        self._previews = Previews(queries, auth)
+        self._previews, self._book = Previews(queries, auth), book
         self.routes = [
             self._previews.route,
             Route("/", self.home),
@@ -111,11 +112,11 @@ class Pages:
         queries.require_key(key)
         definition, before = queries.workflows.get(key), request.query_params.get("before")
         zone = zone_named(definition.timezone if definition else "UTC")
-        rules = [each for each in Memory(queries.project).rules if each.applies_to(key)]
+        book = RulesView(self._book.read(), queries.workflows, key, self._book.caveat)
 
         def question(database: sqlite3.Connection) -> dict[str, Any]:
             return {
-                "stats": statistics.gather(key, workflow.first_day(zone), rules, database),
+                "stats": statistics.gather(key, workflow.first_day(zone), book.in_force, database),
                 "calendar": workflow.calendar(key, zone, database),
                 "runs": status.runs_before(key, before, _RUNS_SHOWN + 1, database),
             }
@@ -131,7 +132,7 @@ class Pages:
             slots=found.slots,
             definition=definition,
             zone=zone,
-            rules=rules,
+            book=book,
             lessons=queries.lessons(key),
             chart=workflow.chart,
             weeks=workflow.WEEKS,

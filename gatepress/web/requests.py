@@ -1,18 +1,32 @@
 """Reading a request, and refusing one."""
 
+from typing import TypeVar
 from urllib.parse import parse_qsl, quote, urlencode
 
+import msgspec
 from starlette.requests import ClientDisconnect, Request
 
-from gatepress.errors import GatepressError
+from gatepress.errors import BadArgument, GatepressError, NotFound, Unavailable
+from gatepress.text.wording import printable
+
+S = TypeVar("S")
 
 BODY_LIMIT = 256 * 1024
+_PAGES = ("/runs/", "/workflows/", "/calendar", "/rules", "/add-rule")
 
 
 class HttpError(GatepressError):
     def __init__(self, status: int, message: str, remedy: str = "") -> None:
         super().__init__(message, remedy)
         self.status = status
+
+
+def refusal_of(error: Exception) -> tuple[int, str]:
+    """A trace that cannot be read is the project's conflict, and not the server's error."""
+    if isinstance(error, BadArgument):
+        return 400, printable(f"{error.name}: {error.cause} {error.remedy}")
+    status = 404 if isinstance(error, NotFound) else 503 if isinstance(error, Unavailable) else 409
+    return error.status if isinstance(error, HttpError) else status, printable(str(error))
 
 
 async def body_of(request: Request, limit: int = BODY_LIMIT) -> bytes:
@@ -25,6 +39,20 @@ async def body_of(request: Request, limit: int = BODY_LIMIT) -> bytes:
     except ClientDisconnect:
         raise HttpError(400, "The request was cut off.") from None
     return bytes(body)
+
+
+def query_of(request: Request, shape: type[S]) -> S:
+    try:
+        return msgspec.convert(dict(request.query_params), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise HttpError(400, f"The query is wrong: {error}.", "See /openapi.json.") from None
+
+
+async def json_of(request: Request, shape: type[S], limit: int = BODY_LIMIT) -> S:
+    try:
+        return msgspec.json.decode((await body_of(request, limit)).strip() or b"{}", type=shape)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise HttpError(400, f"The body is wrong: {error}.", "See /openapi.json.") from None
 
 
 async def form_of(request: Request, limit: int = BODY_LIMIT) -> dict[str, str]:
@@ -46,5 +74,5 @@ def place_of(request: Request) -> str:
 
 def own_place(address: str) -> str:
     """A link must not send someone on to another site."""
-    is_ours = address.startswith(("/runs/", "/workflows/", "/calendar")) and address.isprintable()
+    is_ours = address.startswith(_PAGES) and address.isprintable()
     return address if is_ours else "/"

@@ -19,7 +19,8 @@ PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touc
 DESKTOP = {"viewport": {"width": 1280, "height": 800}}
 _IN_CI = bool(os.environ.get("CI"))
 _FOREIGN = re.compile(r"^(?!http://127\.0\.0\.1:)")
-_TOO_SMALL = """() => [...document.querySelectorAll("a[href], button, summary, input, textarea")]
+_TOO_SMALL = """() =>
+  [...document.querySelectorAll("a[href], button, summary, input, select, textarea")]
   .filter((each) => each.checkVisibility() && getComputedStyle(each).pointerEvents != "none")
   .filter((each) => !each.matches(".skip"))
   .map((each) => [each, (each.closest("label") ?? each).getBoundingClientRect()])

@@ -93,7 +93,8 @@ document.addEventListener("click", (event) => {
 }, { capture: true });
 document.addEventListener("input", ({ target }) => target.dataset.keep && keep(target));
 // On a slow line, someone may have typed before this script came.
-for (const field of fields(document)) if (field.value !== field.defaultValue) keep(field);
+const servedValue = (field) => field.defaultValue ?? field.querySelector("[selected]")?.value;
+for (const field of fields(document)) if (field.value !== servedValue(field)) keep(field);
 document.addEventListener("reset", ({ target }) => {
   forget(target);
   target.querySelector(".restored").hidden = true;
