@@ -81,7 +81,8 @@ class RulesPages:
     def add(self, request: Request, form: Form) -> Response:
         typed = {name: lines_of(form.get(name, "")) for name in _FIELDS}
         try:
-            given = _read(typed) | {"workflow": typed["workflow"] or None}
+            given = _read(typed)
+            given["workflow"] = typed["workflow"] or None
             return self._saved(self._book.add(Rule("", **given)))
         except GatepressError as error:
             return self.editor(request, typed, refusal_of(error))

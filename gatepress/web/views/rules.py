@@ -107,16 +107,18 @@ class RulesView:
     def _end(self, rule: Rule) -> datetime | None:
         with suppress(BadValue, OverflowError, ValueError):
             if rule.expires:
-                zone = self._zone(rule)
-                return end_of(rule.expires, zone).astimezone(zone)
+                return end_of(rule.expires, _machine_zone()).astimezone(self._zone(rule))
         return None
 
     def _zone(self, rule: Rule) -> tzinfo:
         """The one in which a day that is typed for it is read."""
         zones = {e.timezone for key, e in self.workflows.items() if key == (rule.workflow or key)}
-        return (
-            zone_named(zones.pop()) if len(zones) == 1 else clock.now().astimezone().tzinfo or UTC
-        )
+        return zone_named(zones.pop()) if len(zones) == 1 else _machine_zone()
+
+
+def _machine_zone() -> tzinfo:
+    """A run reads in it an expiry that was written by hand, with no offset."""
+    return clock.now().astimezone().tzinfo or UTC
 
 
 def lines_of(text: str) -> str:
