@@ -100,9 +100,9 @@ class Removed(Struct):
 
 
 class StandingLesson(Lesson, kw_only=True):
-    """`rule_id` names the rule that was made of it, which may have expired."""
+    """`promoted_as` is the id of the rule in force that was made of it."""
 
-    rule_id: str | None
+    promoted_as: str | None
 
 
 class RulesApi:
@@ -143,7 +143,8 @@ class RulesApi:
         memory, found = self._book.read(), []
         for lesson in self._queries.lessons(self._key(request)):
             rule = rule_of(lesson, memory)
-            found.append(StandingLesson(**asdict(lesson), rule_id=rule.id if rule else None))
+            made = rule.id if rule and rule in memory.rules else None
+            found.append(StandingLesson(**asdict(lesson), promoted_as=made))
         return as_json(found)
 
     async def add(self, request: Request) -> Response:

@@ -46,8 +46,8 @@ def test_what_the_api_does_to_a_rule_is_what_the_next_run_keeps_to(site, served)
     [lesson] = served.get("/api/lessons?workflow=post").json
     promote = f"/api/lessons/{lesson['id']}/promote"
     made = served.post(promote, {"text": "Be kind.", "forbid": ["dull"]}).json["rule"]
-    assert (made["runs"], lesson["rule_id"]) == (lesson["runs"], None)
-    assert served.get("/api/lessons").json[0]["rule_id"] == made["id"]
+    assert (made["runs"], lesson["promoted_as"]) == (lesson["runs"], None)
+    assert served.get("/api/lessons").json[0]["promoted_as"] == made["id"]
     assert served.post(promote).json["rule"] == made
     assert served.post(promote, {"text": "Other words."}).status == 409
     night(site, "A dull day").failed_at("rules")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gatepress import clock
 from gatepress.errors import BadValue
+from gatepress.history.lessons import is_for_the_prompt
 from gatepress.memory import retrieval
 from gatepress.memory.rules import Memory, Rule, end_of
 from gatepress.process.stop import Stop
@@ -45,6 +46,9 @@ class RulesView:
 
     def rule_of(self, lesson: Lesson) -> Rule | None:
         return rule_of(lesson, self.memory)
+
+    def helps_a_drafter(self, lesson: Lesson) -> bool:
+        return is_for_the_prompt(lesson)
 
     def has_expired(self, rule: Rule) -> bool:
         return rule in self.memory.expired
