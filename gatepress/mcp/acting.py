@@ -54,10 +54,9 @@ class Failed(Standing):
 
 
 def tools(allowed: Permissions) -> list[Tool]:
-    starts = _shape(
-        "Start", ("workflow", Key), *_variables(allowed), *_own(Start, "dry_run", "vars"), _WAIT
-    )
-    tries = _shape("Try", *_own(starts, "take_slot"))
+    which = [("workflow", Key), *_variables(allowed)]
+    starts = _shape("Start", *which, *_own(Start, "dry_run", "vars"), _WAIT)
+    tries = _shape("Try", *which, *_own(Start, "dry_run", "vars", "take_slot"), _WAIT)
     every = [
         Tool(
             "dry_run",

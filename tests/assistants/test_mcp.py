@@ -152,6 +152,7 @@ def test_no_argument_widens_a_permission(site):
     dead = site.die_at("draft_finished")
     site.gatepress("pause", "post", "--until", "7d")
     with assistant(site, "dry_run", "pause", "skip", flags=["--allow-var", "topic"]) as ask:
+        assert ask.tools["dry_run"].input_schema["required"] == ["workflow"]
         tried = ask("dry_run", workflow="post", slot="latest", vars={"topic": "$(moon)"})
         assert (tried["outcome"], tried["run_id"] != dead) == ("dry_run", True)
         assert "\n+$(moon)\n" in ask("show_run", run_id=tried["run_id"])["page"]["text"]
@@ -204,6 +205,14 @@ def test_a_failure_is_an_error_and_large_answers_are_bounded(site):
         assert "\n+".join(lines) in diff
         log = "".join(ask.pages(run_id="last", step="build"))
         assert ("\n".join(lines) in log, "error: " in log, "a-secret" in log) == (True, True, False)
+
+        [trace], ids = site.traces(), [f"20200101-000000-{number:09}" for number in range(150)]
+        copies = {f"{each}/trace.json": json.dumps(trace | {"run_id": each}) for each in ids}
+        write(site.project / "traces/post", copies)
+        first = ask("list_runs", limit=1000)
+        rest = ask("list_runs", limit=1000, before=first["next"])
+        assert [each["run_id"] for each in first["runs"][1:] + rest["runs"]] == ids[::-1]
+        assert (bool(rest["runs"]), rest["next"], "left_out" in first) == (True, None, False)
 
 
 def test_in_a_cluster_a_worker_does_the_work(cluster, site):
