@@ -9,6 +9,7 @@ from harness.command import wait_for
 from harness.queues import draft, queued
 from harness.sites import POST, PROSE, WRITE_POST, Hold, step, write
 
+from gatepress.memory.messages import Messages
 from gatepress.service.steering import CONTROLS
 from gatepress.trace.state import ActionName
 
@@ -46,14 +47,16 @@ def of(run):
 
 def test_every_tool(site):
     drafts = draft("boats", "2020-01-01") | draft("nets", "2020-01-02")
-    queued(site, drafts, checks=[step("lint", "false")])
+    queued(site, drafts, checks=[step("lint", "echo error: the title is too long; false")])
     failures = [site.run().failed_at("lint").trace["run_id"] for _ in range(3)]
     assert site.gatepress("memory", "add", "Keep the intros short", "--category=routine").code == 0
     with assistant(site, *ACTING) as ask:
         [lesson] = ask("lessons", workflow="post")["lessons"]
         assert (lesson["runs"], [lesson]) == (failures, site.gatepress("lessons", "--json").json)
-        [found] = ask("search_memory", query="short intros")["hits"]
-        assert found["text"] == "Keep the intros short"
+        Messages(site.project).append("post", "user", "Why are the intros so short?", "a-chat")
+        hits = ask("search_memory", query="short intros")["hits"]
+        assert [each["kind"] for each in hits] == ["rule", "message"]
+        assert hits == site.gatepress("memory", "search", "short intros", "--json").json
 
         queued(site, draft("oars", "2020-01-03"), checks=[LINT], review="manual")
         slots = ask("calendar", days=3)["slots"]
@@ -92,7 +95,7 @@ def test_every_tool(site):
         again = ask("rerun", run_id=first["run_id"])
         assert "no such argument" in ask.refused("reject", **of(again), feedback="A", remember=True)
         assert ask("reject", **of(again), feedback="Too long")["outcome"] == "cancelled"
-        assert len(list(site.project.glob("memory/*.*"))) == 1
+        assert len(list(site.project.glob("memory/*.md"))) == 1
 
         dead = site.die_at("draft_finished")
         assert f"Run {dead} of post is unfinished" in ask.refused("run", workflow="post")
