@@ -10,6 +10,7 @@ MIB = 1024 * 1024
 AWAITING_MERGE = Path(".gatepress/awaiting-merge")
 # In a project: the traces of the last `eval`, apart from those of real runs.
 EVALUATIONS = Path(".gatepress/eval")
+REDRAFTS = Path(".gatepress/redraft")  # These were paid for, so a plain `eval` leaves them.
 
 
 def state_home() -> Path:

@@ -67,6 +67,10 @@ def of_words(preset: Preset, message: str, words: str, *, needs_login: bool = Fa
     return Fault(message, "Read the step's log, fix the cause, and run again.")
 
 
+def tells_of_outage(words: str) -> bool:
+    return bool(_NO_LOGIN.search(words) or _BUSY.search(words))
+
+
 def of_answer(preset: Preset, said: str) -> Fault | None:
     """Some agents pass their model's error off as an answer."""
     if _AN_ERROR.search(said) and (_NO_LOGIN.search(said) or _BUSY.search(said)):

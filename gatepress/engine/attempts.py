@@ -76,6 +76,7 @@ def step_context(
         run_on_base=partial(_run_on_base, run, step),
         pick=plan.pick,
         looks_ahead=plan.looks_ahead,
+        stands_for=plan.replay.run_id if plan.replay else None,
     )
 
 

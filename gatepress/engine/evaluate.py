@@ -1,6 +1,7 @@
 """`eval`: kept drafts, good and bad, go through today's checks."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -71,17 +72,30 @@ class Replayed(Struct):
     trace: str
 
 
-def evaluate(plan: Plan, most: int, stop: Stop, listener: Listener) -> Iterator[Replayed]:
+def require_commit(plan: Plan) -> None:
     if not plan.workflow.commit:
         raise UsageError(
             f'"{plan.key}" commits nothing, so it has no drafts.', "Name a workflow with `commit`."
         )
-    home = store.Store(plan.project / files.EVALUATIONS).root / plan.key
+
+
+@contextmanager
+def evaluating(
+    plan: Plan, place: Path, stop: Stop, listener: Listener
+) -> Iterator[tuple[WorkflowLock, Path]]:
+    """The lock of the workflow's dry runs, and the emptied folder in `place` for their traces."""
+    home = store.Store(plan.project / place).root / plan.key
     with WorkflowLock(plan.project, plan.key, stop, listener, dry_run=True) as lock:
         lock.take()
         with store.writing(home):
             files.make_ignored_folder(plan.project / ".gatepress")
             files.remove(home)
+        yield lock, home
+
+
+def evaluate(plan: Plan, most: int, stop: Stop, listener: Listener) -> Iterator[Replayed]:
+    require_commit(plan)
+    with evaluating(plan, files.EVALUATIONS, stop, listener) as (lock, home):
         for folder, start, draft in islice(_kept(plan, listener), most):
             kept = Replay(
                 str(folder), draft.patch.path_or_url, draft.base, draft.files, draft.judged_at
@@ -124,6 +138,17 @@ def _why_unusable(folder: Path, draft: KeptDraft) -> str | None:
     return "it held a secret, which was not kept" if draft.gates.get("secrets") == "fail" else None
 
 
+def changed_gates(then: dict[str, Result], now: dict[str, Result]) -> list[dict[str, str | None]]:
+    """A gate that one of the two never reached has not changed its mind."""
+    pairs = ((name, then.get(name), now.get(name)) for name in then | now)
+    return [
+        {"gate": name, "before": before, "after": after}
+        for name, before, after in pairs
+        if before != after
+        and ("fail" in (before, after) or not {before, after} & {None, "skipped"})
+    ]
+
+
 def _compared(run_id: str, draft: KeptDraft, trace: Trace, folder: Path) -> Replayed:
     checks = (each.name for each in trace.steps if each.phase == "checks")
     now = {name: trace.verification[name] for name in checks if name in trace.verification}
@@ -133,16 +158,6 @@ def _compared(run_id: str, draft: KeptDraft, trace: Trace, folder: Path) -> Repl
     )
     if failure and failure.point == "verification" and "fail" in now.values():
         after = "fail"
-    # A gate that one of the two never reached has not changed its mind.
-    gates = [
-        {"gate": name, "before": draft.gates.get(name), "after": now.get(name)}
-        for name in draft.gates | now
-        if draft.gates.get(name) != now.get(name)
-        and (
-            "fail" in (draft.gates.get(name), now.get(name))
-            or not {draft.gates.get(name), now.get(name)} & {None, "skipped"}
-        )
-    ]
     before = str(draft.verdict)
     changed = after not in (before, "inconclusive")
     return Replayed(
@@ -152,7 +167,7 @@ def _compared(run_id: str, draft: KeptDraft, trace: Trace, folder: Path) -> Repl
         before,
         after,
         changed,
-        gates,
+        changed_gates(draft.gates, now),
         trace.summary,
         str(folder),
     )

@@ -18,7 +18,6 @@ from gatepress.engine.plan import NotRun, Plan
 from gatepress.engine.recovery import Purpose
 from gatepress.engine.stages import preflight, review
 from gatepress.errors import Fault, RecordError, UsageError
-from gatepress.files import EVALUATIONS
 from gatepress.process.locks import LockedFolder, state_folder
 from gatepress.process.polling import wait_until
 from gatepress.process.stop import Stop
@@ -116,7 +115,7 @@ class WorkflowLock:
             requester=plan.requester,
             reverts=plan.reverts.run_id if plan.reverts else None,
         )
-        home = self._project / EVALUATIONS if plan.replay else self._project
+        home = self._project / plan.replay.home if plan.replay else self._project
         recorder = Recorder.begin(store.Store(home), first, masker, self._listener)
         if not plan.dry_run:
             self._recent.mark_unfinished(first.run_id)

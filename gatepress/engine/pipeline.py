@@ -27,6 +27,7 @@ from gatepress.engine.stages import (
     pull_request,
     push,
     rebase,
+    redraft,
     replay,
     report,
     revert,
@@ -162,6 +163,17 @@ REPLAY = (
     Stage("apply", "draft", replay.apply_draft),
     Stage("checks", "checks", checks.run_gates),
 )
+# For `eval --redraft`: an earlier night is drafted again, as far as its checks.
+REDRAFT = (
+    *_START,
+    Stage("rewind", "isolate", redraft.rewind),
+    Stage("setup", "setup", setup.run),
+    Stage("inputs", "isolate", redraft.restore_inputs),
+    Stage("draft", "draft", draft.run, back_to="setup"),
+    Stage("message", "commit", redraft.write_message),
+    Stage("checks", "checks", checks.run, back_to="inputs"),
+    Stage("repaired", "checks", checks.record_repairs),
+)
 # A run that only accounts for a slot.
 NOT_RUN = (Stage("schedule", "isolate", preflight.record_not_run),)
 
@@ -210,7 +222,8 @@ def _run_stages(run: RunContext) -> End:
     plan = run.plan
     if run.turn and (end := follow(run, _chat())):
         return end
-    if end := follow(run, NOT_RUN if plan.not_run else REPLAY if plan.replay else PUBLISH):
+    replays = REDRAFT if plan.replay and plan.replay.redrafts else REPLAY
+    if end := follow(run, NOT_RUN if plan.not_run else replays if plan.replay else PUBLISH):
         return end
     if run.state.revert:
         return revert.ending(run, follow(run, REVERT))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from gatepress import clock
+from gatepress import clock, files
 from gatepress.errors import Fault
 from gatepress.kinds import registry
 from gatepress.kinds.base import Kind
@@ -39,13 +39,31 @@ class NotRun(Struct):
 
 
 class Replay(Struct):
-    """A kept draft to judge in place of drafting: the `patch` artifact of the run in `folder`."""
+    """A kept draft to judge in place of drafting: the `patch` artifact of the run in `folder`.
+
+    With `inputs`, that night is drafted again instead. Only those steps give what they gave, with
+    the files listed for each.
+    """
 
     folder: str
     patch: str
     base: str
     files: list[str]
     judged_at: str
+    inputs: dict[str, list[str]] | None = None
+
+    @property
+    def run_id(self) -> str:
+        return Path(self.folder).name
+
+    @property
+    def redrafts(self) -> bool:
+        return self.inputs is not None
+
+    @property
+    def home(self) -> Path:
+        """In the project, for its trace."""
+        return files.REDRAFTS if self.redrafts else files.EVALUATIONS
 
 
 class Reverted(Struct):
@@ -126,6 +144,11 @@ class Plan(Struct, kw_only=True):
         must, or the monitor would raise the alarm each night."""
         why = self.not_run
         return not (self.dry_run or (why and why.outcome == "skipped" and not why.on_purpose))
+
+    def replays(self, step: Step) -> bool:
+        """Whether an earlier run stands in for this draft step."""
+        replay = self.replay
+        return replay is not None and (replay.inputs is None or step.name in replay.inputs)
 
     def kind_of(self, step: Step, phase: Phase) -> type[Kind]:
         kind = registry.find(phase, step.uses, self.project)

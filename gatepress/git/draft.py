@@ -226,12 +226,13 @@ class Draft:
             # A glob for the whole site would take today's checks back too.
             content = [glob for glob in self.globs if glob not in WHOLE_SITE]
             later += changed_paths(git, earlier, self.base, content) if content else []
-            self._on_paths([*paths, *filter(None, later)], "reset", "-q", earlier)
-        return self._commit(git.check("write-tree").text, self.base, "Before the draft")
+            if old := [*paths, *filter(None, later)]:  # With none, git would reset them all.
+                self._on_paths(old, "reset", "-q", earlier)
+        return self.commit_of(git.check("write-tree").text, self.base, "Before the draft")
 
     def revert(self, commit: str, branch: str, parent: str | None = None) -> None:
         """`parent` is where its change began, if it is a merge or the last of several."""
-        whole = self._commit(f"{commit}^{{tree}}", parent, "To revert") if parent else commit
+        whole = self.commit_of(f"{commit}^{{tree}}", parent, "To revert") if parent else commit
         remedy = f"Revert {commit[:7]} by hand, or take that later change back first."
         self._apply("revert", whole, commit, "The revert", branch, remedy)
         self.worktree.plumbing.run("revert", "--quit")
@@ -267,9 +268,9 @@ class Draft:
 
     def as_commit(self, message: str) -> str:
         """One for our own use, which is never pushed."""
-        return self._commit(self.tree, self.base, message)
+        return self.commit_of(self.tree, self.base, message)
 
-    def _commit(self, tree: str, parent: str, message: str) -> str:
+    def commit_of(self, tree: str, parent: str, message: str) -> str:
         git = self.worktree.plumbing.with_env(**_OUR_IDENTITY)
         return git.check("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree).text
 

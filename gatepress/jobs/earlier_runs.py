@@ -11,7 +11,7 @@ from gatepress.trace.model import Trace
 
 def newest_first(step: StepContext) -> Iterator[Trace]:
     """This workflow's real runs."""
-    for folder in store.Store(step.project).folders(step.call.recorder.state.header.workflow_key):
+    for folder in step.kept_runs:
         with suppress(RecordError):
             if not (trace := store.load(folder)).dry_run:
                 yield trace

@@ -40,6 +40,7 @@ class Feed(Kind, kw_only=True):
     ] = None
     on_empty: OnEmpty = "skip"
 
+    gathers = "news"
     gives: ClassVar[Mapping[str, str]] = {
         "items": "Newest first, each with `id`, `title`, `link`, `summary` (plain text), "
         "`published` (ISO, in UTC) and `source` (the feed's title). "

@@ -97,6 +97,7 @@ class Fetch(Kind, kw_only=True):
     headers: Annotated[Headers, doc("Sent to the URL's own origin only.")] = {}
 
     writes_files: ClassVar[bool] = False
+    gathers = "web"
     gives: ClassVar[Mapping[str, str]] = {
         "status": "The status.",
         "text": "The body.",

@@ -42,6 +42,7 @@ class History(Kind, kw_only=True):
     ] = "last"
 
     writes_files: ClassVar[bool] = False
+    gathers = "news"
     gives: ClassVar[Mapping[str, str]] = {
         "runs": "Their [traces](traces.md), in the order they ended."
     }

@@ -139,8 +139,7 @@ class Llm(ModelStep, kw_only=True):
 def _earlier_exchanges(step: StepContext) -> Iterator[tuple[str, tuple[Message, Message]]]:
     """Newest first: each run's own prompt, and the answer that it ended with."""
     call = step.call
-    folders = store.Store(step.project).folders(call.recorder.state.header.workflow_key)
-    for folder in islice(folders, _MAX_RUNS_SEARCHED):
+    for folder in islice(step.kept_runs, _MAX_RUNS_SEARCHED):
         thread = messages.conversation(folder, call.name, call.item)
         asked = [each for each in thread if each.role == "user" and not each.from_run]
         with suppress(RecordError):

@@ -51,6 +51,7 @@ class Queue(Kind, kw_only=True):
     on_empty: OnEmpty = "skip"
 
     draws_on: ClassVar[str | None] = "from"
+    gathers = "site"
     gives: ClassVar[Mapping[str, str]] = {
         "path": "The first draft's new path.",
         "title": "From its front matter, or else its first heading.",

@@ -36,6 +36,7 @@ class Series(Kind, kw_only=True):
     draws_on: ClassVar[str | None] = "pattern"
     writes_files: ClassVar[bool] = False
     trusted_outputs: ClassVar[tuple[str, ...]] = ("result", "next", "path", "previous")
+    gathers = "site"
     gives: ClassVar[Mapping[str, str]] = {
         "next": "The next number.",
         "path": "The next post's path.",

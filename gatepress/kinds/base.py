@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from msgspec import Struct
 
@@ -71,6 +71,8 @@ class Kind(Struct):
     idempotent_for: ClassVar[float] = 0
     trusted_outputs: ClassVar[tuple[str, ...]] = ()
     load_error: ClassVar[Fault | None] = None
+    # Where it finds a night's input, if it drafts nothing. "news" cannot be asked for again later.
+    gathers: ClassVar[Literal["site", "web", "news"] | None] = None
 
     @abstractmethod
     def run(self, step: "StepContext") -> Verdict:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,6 +26,7 @@ from gatepress.text.front_matter import POST_SUFFIXES
 from gatepress.text.wording import rule_in_words
 from gatepress.trace.model import LoadedRule
 from gatepress.trace.recorder import Call
+from gatepress.trace.store import Store
 
 T = TypeVar("T")
 OUTPUT_LIMIT = 5 * MIB
@@ -167,6 +168,13 @@ class StepContext(NetworkContext):
     run_on_base: Callable[[Sequence[str]], bool]
     pick: Sequence[str] = ()
     looks_ahead: bool = False
+    stands_for: str | None = None  # The earlier run whose night is drafted again.
+
+    @property
+    def kept_runs(self) -> Iterator[Path]:
+        """The workflow's, newest first. For an earlier night, only those before it."""
+        every = Store(self.project).folders(self.call.recorder.state.header.workflow_key)
+        return (each for each in every if not self.stands_for or each.name < self.stands_for)
 
     @property
     def house_rules(self) -> str:

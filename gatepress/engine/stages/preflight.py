@@ -82,7 +82,7 @@ def needed_secrets(run: RunContext, state: RunState) -> list[str]:
         if run.plan.dry_run and phase in AFTER_PUSH:
             continue
         for step in run.workflow.steps(phase):
-            drafted = phase == "draft" and (step.name in state.finished or run.plan.replay)
+            drafted = phase == "draft" and (step.name in state.finished or run.plan.replays(step))
             if not (step.optional or drafted) and not _surely_skipped(run, step):
                 needed += [name for each in step.with_fallbacks() for name in each.secrets]
     return needed
