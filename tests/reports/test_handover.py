@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from harness.agents import WRITES, drafting
+from harness.chats import Drafter, chat
 from harness.command import ROOT
 from harness.forges import GitHub
 from harness.hosts import page
@@ -152,12 +153,28 @@ def test_the_deploy_of_a_wrong_page_does_not_pass_for_that_of_its_revert(site, s
     assert re.search("(?s)fail page.*\npass deploy.*For the revert: fail deploy", found["Gates"])
 
 
+def test_a_revert_that_someone_else_made_first_is_told(site):
+    probe = step("look", f"{site.once(site.rival(f'rm {POST}'))}; false")
+    site.workflow(on_failure="revert", deploy={"run": "true"}, probes=[probe]).run()
+    public = report(site)["What is public"]
+    assert ("Someone else had already taken it back" in public, "The revert" in public) == (
+        True,
+        False,
+    )
+
+
+def test_a_turn_of_a_chat(site, server):
+    Drafter(site, server)
+    [turn] = chat(site, "Hello", flags=["--json"]).json
+    assert "as a turn of a chat" in report(site, turn["run_id"])["Asked"]
+
+
 def test_a_pull_request_is_not_the_site(site, server):
     site.env["TOKEN"] = TOKEN
     forge = GitHub(site, server)
     run_id = site.workflow(commit=forge.commit()).run().trace["run_id"]
     found = report(site)
-    assert "no merge was seen" in found["What is public"]
+    assert "no merge is confirmed" in found["What is public"]
     assert ("main" in found["What is public"], "Merge" in found["Next step"]) == (False, True)
     forge.merge("squash")
     site.gatepress("resume", run_id)

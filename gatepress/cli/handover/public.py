@@ -29,12 +29,15 @@ def lines(view: RunView, latest: Summary | None) -> list[str]:
     post, revert = standing(view)
     reverts = [each for each in pushes if each.role == "revert" and _may_be_there(each)]
     is_out = any(each.role in ("push", None) and _may_be_there(each) for each in pushes)
-    found = [f"**Commit:** {each}" for each in _commit(view, pushes, post)]
+    found = [f"**Commit:** {each}" for each in _commit(view, pushes, post + revert)]
+    # The revert's gates run without a push of ours only if someone else was quicker.
+    was_beaten = not reverts and any(each.name == "remote_head" for each in revert)
+    found += ["**Commit:** Someone else had already **taken it back**."] * was_beaten
     found += _requests(view.trace.effects)
-    if reverts:
+    if reverts or was_beaten:
         found += [
             *_seen("Deploy of the revert", revert, "deploy", "No gate has confirmed it"),
-            "**Page: not known.** It was wrong before the revert, and was not read again.",
+            "**Page: not known.** A probe failed before the revert, and none has read it since.",
         ]
     elif is_out:
         found += _seen("Deploy", post, "deploy", "No gate has looked at it")
@@ -98,7 +101,7 @@ def _commit(view: RunView, pushes: list[Push], attempts: list[Attempt]) -> list[
 
 def _requests(effects: list[Effect]) -> list[str]:
     states = {
-        "done": "was open, and **no merge was seen**",
+        "done": "was opened, and **no merge is confirmed**",
         "unknown": "**may or may not** have been opened",
         "failed": "could not be opened",
         "rejected": "is **not open, and was not merged**",

@@ -32,6 +32,7 @@ _TRIGGERS = {
     "schedule": "on its schedule",
     "catch_up": "on its schedule, to catch up,",
     "api": "from the page or the API",
+    "chat": "as a turn of a chat",
 }
 
 
@@ -91,7 +92,10 @@ def _listed(lines: Iterable[str]) -> list[str]:
 
 def _head(trace: Trace) -> Section:
     ending = wording.ending(trace).replace("_", " ")
-    ending += " (dry run)" * (trace.dry_run and trace.outcome != "dry_run")
+    if trace.trigger.kind == "chat":
+        ending += " (a turn of a chat)"
+    elif trace.dry_run and trace.outcome != "dry_run":
+        ending += " (dry run)"
     summary = prose(wording.less_terminal(trace.summary), 800)
     return Section("", [f"## {prose(trace.title, 120)}: {ending}", summary])
 
