@@ -20,6 +20,7 @@ USUAL = [
     "agents",
     "history",
     "retrieval",
+    "messages",
     "web",
     "daemon",
     "cluster",

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 
 from harness.sites import GIT_CONFIG
 
@@ -18,6 +19,7 @@ sys.exit(status != 0)
 
 
 def use_home(folder):
+    os.environ.setdefault("HF_HOME", str(Path(__file__).parents[1] / ".tools/models"))
     (folder / ".gitconfig").write_text(GIT_CONFIG)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(HOME=str(folder), GATEPRESS_HOME=f"{folder}/state", GIT_CONFIG_NOSYSTEM="1")

@@ -1,42 +1,45 @@
-"""How often a search puts the right rule first. `ONNX_MODELS` names further models or folders."""
+"""How often the right rule is loaded past the budget. `MODELS` names further models or folders."""
 
 import json
 import os
 from pathlib import Path
 
+import msgspec
+
 from gatepress.memory import retrieval
 from gatepress.memory.embeddings import DEFAULT_MODELS
 from gatepress.memory.rules import Rule
 from gatepress.process.stop import Stop
-from gatepress.workflow.model import Memory
+from gatepress.workflow.model import Memory, Workflow
 
 PAIRS = json.loads(Path(__file__).with_name("retrieval.json").read_text(encoding="utf-8"))
+ROOM = 30
 
 
 def measure(folder):
-    models = [DEFAULT_MODELS["embeddings"], *os.environ.get("ONNX_MODELS", "").split()]
-    for setting in (Memory(), *(Memory(search="embeddings", model=each) for each in models)):
+    default = DEFAULT_MODELS["embeddings"]
+    models = [None, "Xenova/all-MiniLM-L6-v2", default, *os.environ.get("MODELS", "").split()]
+    for model in models:
         for language, pairs in PAIRS["languages"].items():
             rules = [Rule(intent, text, "routine") for intent, text in pairs]
-            found = [
-                (
-                    intent,
-                    [
-                        rule.id
-                        for rule, _ in retrieval.best(
-                            retrieval.ranked(intent, rules, setting, folder, Stop()), setting
-                        )
-                    ],
-                )
-                for intent, _ in pairs
-            ]
-            first, loaded = (
-                sum(intent in hits[:most] for intent, hits in found) for most in (1, None)
-            )
-            others = (sum(len(hits) for _, hits in found) - loaded) / len(pairs)
-            name = Path(setting.model or "keywords").name
+            # Any 30 fit this budget, and `top_k` lets no more in.
+            budget = sum(sorted(retrieval.size_of([each]) for each in rules)[-ROOM:])
+            search = "embeddings" if model else "keywords"
+            setting = Memory(search=search, model=model, budget=budget, top_k=ROOM)
+            first = loaded = scored = 0
+            for intent, _ in pairs:
+                workflow = msgspec.convert({"intent": intent}, Workflow)
+                workflow.memory = setting
+                context = retrieval.retrieve(rules, workflow, "post", folder, Stop())
+                assert (len(context.rules), context.warnings) == (ROOM, []), context.warnings
+                right = [each for each in context.rules if each.id == intent]
+                first += right == context.rules[:1]
+                loaded += len(right)
+                scored += any(each.score > 0 for each in right)
+            luck = "" if model else f" ({loaded - scored} of them with no shared word, by luck)"
             yield (
-                f"Retrieval by {name}, {language}",
-                f"first {first}, loaded {loaded} of {len(pairs)}; {others:.1f} others",
-                "none",
+                f"The right rule of {len(pairs)}, with room for {ROOM}, by "
+                f"{Path(model or search).name}, {language}",
+                f"loaded {loaded} times{luck}, first {first}",
+                "180" if model == default else "none",
             )

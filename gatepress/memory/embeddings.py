@@ -1,4 +1,4 @@
-"""Scores texts by their embeddings, from a local ONNX model or from Ollama."""
+"""Scores texts by their embeddings, from a local model or from Ollama."""
 
 import math
 import operator
@@ -14,14 +14,14 @@ from msgspec import Struct
 
 from gatepress import files
 from gatepress.errors import Fault
+from gatepress.memory import local_model
 from gatepress.net.api import Api, ApiError
 from gatepress.process.stop import Stop
 from gatepress.text.wording import sentence, shortened
 from gatepress.workflow.model import Memory
 
-DEFAULT_MODELS = {"embeddings": "Xenova/all-MiniLM-L6-v2", "ollama": "embeddinggemma"}
+DEFAULT_MODELS = {"embeddings": local_model.DEFAULT, "ollama": "embeddinggemma"}
 CACHE = Path(".gatepress/vectors.sqlite")
-_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TIMEOUT = 300.0
 _BATCH = 32
 
@@ -39,20 +39,41 @@ class Embedder:
         self.embed: Callable[[list[str]], Vectors] = (
             partial(_by_ollama, setting.base_url, self.model, stop)
             if setting.search == "ollama"
-            else partial(_by_onnx_with_timeout, self.model, project, stop)
+            else partial(_by_local_model, self.model, project, stop)
         )
 
 
-def scores(query: str, texts: list[str], setting: Memory, project: Path, stop: Stop) -> list[float]:
+def scores(
+    query: str,
+    texts: list[str],
+    setting: Memory,
+    project: Path,
+    stop: Stop,
+    *,
+    centred: bool = False,
+    keeps_query: bool = True,
+) -> list[float]:
+    """The cosines of their vectors.
+
+    `centred` first takes away what all the texts share, such as a rule's tone. That ranks better,
+    and makes a score mean something only beside the others.
+    """
     embedder = Embedder(setting, project, stop)
-    model = embedder.model
-    wanted, *others = _cached_vectors([query, *texts], embedder.identity, project, embedder.embed)
-    if any(len(each) != len(wanted) for each in others):
-        raise Fault(f"{model} has changed its vectors' size.", "Delete .gatepress/vectors.sqlite.")
-    return [
-        sum(map(operator.mul, wanted, each)) / (math.hypot(*wanted) * math.hypot(*each) or 1)
-        for each in others
-    ]
+    vectors = [] if keeps_query else embedder.embed([query])
+    kept = [query, *texts] if keeps_query else texts
+    vectors += _cached_vectors(kept, embedder.identity, project, embedder.embed)
+    if len(set(map(len, vectors))) > 1:
+        raise Fault(f"{embedder.model} has changed its vectors' size.", f"Delete {CACHE}.")
+    vectors = [*map(unit, vectors)]
+    if centred:
+        mean = [sum(column) / len(texts) for column in zip(*vectors[1:], strict=True)]
+        vectors = [unit([*map(operator.sub, each, mean)]) for each in vectors]
+    return [sum(map(operator.mul, vectors[0], each)) for each in vectors[1:]]
+
+
+def unit(vector: list[float]) -> list[float]:
+    length = math.hypot(*vector) or 1
+    return [each / length for each in vector]
 
 
 def _cached_vectors(
@@ -109,59 +130,24 @@ def _by_ollama(base_url: str, model: str, stop: Stop, texts: list[str]) -> Vecto
     return vectors
 
 
-def _by_onnx_with_timeout(model: str, project: Path, stop: Stop, texts: list[str]) -> Vectors:
+def _by_local_model(model: str, project: Path, stop: Stop, texts: list[str]) -> Vectors:
     try:
-        return stop.call(partial(_by_onnx, model, project, texts), _TIMEOUT)
+        return stop.call(lambda: local_model.load(model, project)(texts), _TIMEOUT)
     except ImportError:
         raise Fault(
             "Search by meaning needs the `embeddings` extra.",
             "Run: pip install 'gatepress[embeddings]'",
         ) from None
-    except Exception as error:  # The hub, the tokenizer and the runtime share no base class.
+    except TimeoutError:
+        raise Fault(
+            f"The model {model} cannot be used: it was not ready in time.",
+            "If the network is slow, download it first, with `hf download`.",
+        ) from None
+    except Exception as error:  # The hub, the tokenizer and the runtimes share no base class.
         raise Fault(
             sentence(
                 f"The model {model} cannot be used: {shortened(str(error)) or type(error).__name__}"
             ),
-            "Name a model or a folder that has tokenizer.json and onnx/model.onnx.",
+            "Check the network, or set `memory.model` to a model or a folder that has "
+            "tokenizer.json, and onnx/model.onnx or Sentence Transformers' model.safetensors.",
         ) from None
-
-
-def _by_onnx(model: str, project: Path, texts: list[str]) -> Vectors:
-    import numpy
-    import onnxruntime
-    from tokenizers import Tokenizer, Truncation
-
-    tokenizer = Tokenizer.from_file(_model_file(model, project, ("tokenizer.json",))).compile()
-    session = onnxruntime.InferenceSession(
-        _model_file(model, project, _WEIGHTS), providers=["CPUExecutionProvider"]
-    )
-    vectors = []
-    for text in texts:
-        encoded = tokenizer.encode(text, padding=None, truncation=Truncation(max_length=256))
-        given = {
-            "input_ids": encoded.ids,
-            "attention_mask": encoded.attention_mask,
-            "token_type_ids": encoded.type_ids,
-        }
-        inputs = {
-            each.name: numpy.array([given[each.name]], numpy.int64) for each in session.get_inputs()
-        }
-        vectors.append(session.run(None, inputs)[0][0].mean(axis=0).tolist())
-    return vectors
-
-
-def _model_file(model: str, project: Path, names: tuple[str, ...]) -> str:
-    if (folder := project / Path(model).expanduser()).is_dir():
-        return str(
-            next((folder / name for name in names if (folder / name).exists()), folder / names[-1])
-        )
-    from huggingface_hub import hf_hub_download
-
-    last_error: Exception = FileNotFoundError(names[0])
-    for offline in (True, False):  # A run must not depend on the hub once the model is cached.
-        for name in names:
-            try:
-                return str(hf_hub_download(model, name, local_files_only=offline))
-            except Exception as error:
-                last_error = error
-    raise last_error

@@ -14,7 +14,7 @@ from gatepress import files
 from gatepress.errors import Fault, GatepressError
 from gatepress.memory import embeddings
 from gatepress.memory.message_index import MessageIndex, Outdated
-from gatepress.memory.message_vectors import MessageVectors, unit
+from gatepress.memory.message_vectors import MessageVectors
 from gatepress.memory.messages import Message, Messages
 from gatepress.memory.retrieval import min_score_of
 from gatepress.process.locks import try_lock
@@ -160,7 +160,7 @@ class _Search:
 
     def _meaning(self) -> "_Rank":
         embedder = embeddings.Embedder(self._setting, self._project, self._stop)
-        wanted = unit(embedder.embed([self._query])[0])
+        wanted = embeddings.unit(embedder.embed([self._query])[0])
         deadline = None
 
         def rank(

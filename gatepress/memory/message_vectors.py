@@ -3,7 +3,6 @@
 They lie in blocks, since reading a row for each message would be most of a search's time.
 """
 
-import math
 import operator
 import time
 from array import array
@@ -12,7 +11,7 @@ from itertools import chain, islice
 
 from gatepress import files
 from gatepress.errors import Fault
-from gatepress.memory.embeddings import Embedder
+from gatepress.memory.embeddings import Embedder, unit
 from gatepress.memory.message_index import MessageIndex, Outdated
 
 _BLOCK = 256
@@ -20,18 +19,13 @@ _BATCH = 16
 _BLOCKS_WITHOUT_NUMPY = 16
 
 
-def unit(vector: list[float]) -> "array[float]":
-    length = math.hypot(*vector) or 1
-    return array("f", [each / length for each in vector])
-
-
 class MessageVectors:
     """A block's `has` is a byte for each message: 1 once it is embedded."""
 
-    def __init__(self, index: MessageIndex, embedder: Embedder, wanted: "array[float]") -> None:
+    def __init__(self, index: MessageIndex, embedder: Embedder, wanted: list[float]) -> None:
         self._index, self._embedder, self._wanted = index, embedder, wanted
         self._model = files.short_hash(*embedder.identity, len(wanted))
-        self._width = wanted.itemsize * len(wanted)
+        self._width = array("f").itemsize * len(wanted)
         self._has = bytearray(index.count)
         rows = index.database.execute("SELECT block, has FROM vectors WHERE model=?", [self._model])
         for block, has in rows:
@@ -91,7 +85,7 @@ class MessageVectors:
         while (number := self._has.rfind(0, 0, number)) >= 0:
             yield number
 
-    def _keep(self, vectors: dict[int, "array[float]"]) -> None:
+    def _keep(self, vectors: dict[int, list[float]]) -> None:
         if any(len(each) != len(self._wanted) for each in vectors.values()):
             cause = f"{self._embedder.model} gave vectors of several sizes."
             raise Fault(cause, "Name an embedding model.")
@@ -103,6 +97,6 @@ class MessageVectors:
                 data = bytearray(next(row, [b""])[0].ljust(len(numbers) * self._width, b"\0"))
                 for number in vectors.keys() & numbers:
                     at, self._has[number] = (number - start) * self._width, 1
-                    data[at : at + self._width] = vectors[number].tobytes()
+                    data[at : at + self._width] = array("f", vectors[number]).tobytes()
                 has = self._has[start : numbers.stop]
                 database.execute("REPLACE INTO vectors VALUES (?, ?, ?, ?)", (*key, has, data))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -197,25 +198,64 @@ class Ping(Struct, kw_only=True):
 Search = Literal["keywords", "embeddings", "ollama"]
 
 
-class Memory(Struct, kw_only=True):
-    """How rules that are not always loaded are retrieved."""
+_BUDGET = 8000
 
+
+class _Unset(IntEnum):
+    """Equal to the number, so that fingerprints stay, and yet told from it, and never stored."""
+
+    TOP_K = 5
+    __repr__ = int.__repr__
+
+
+class Memory(Struct, kw_only=True, omit_defaults=True):
+    """How many [rules](memory.md) a run loads, and how rules and messages are searched."""
+
+    budget: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        doc(
+            f"Every rule is loaded while together they have at most this many characters: {_BUDGET}"
+            " by default. Past it, the search chooses."
+        ),
+    ] = None
     search: Annotated[
         Search, doc("By keywords, or by meaning with the `embeddings` extra or Ollama.")
     ] = "keywords"
     model: Annotated[
         Text | None,
         doc(
-            "For `embeddings`, an ONNX model's name on Hugging Face, or its "
-            "folder. For `ollama`, its name there."
+            "For `embeddings`, a model's name on Hugging Face, or its folder. "
+            "For `ollama`, its name there."
         ),
     ] = None
     base_url: Annotated[Url, doc("Ollama's address.")] = "http://localhost:11434"
-    top_k: Annotated[int, doc("The most rules to retrieve.", ge=0, le=1000)] = 5
+    top_k: Annotated[
+        int,
+        doc(
+            "The most messages that a search finds. If it is set, also the most rules to retrieve: "
+            "past `budget`, or always if that is not set.",
+            ge=0,
+            le=1000,
+        ),
+    ] = _Unset.TOP_K
     min_score: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,
-        doc("The lowest score to accept: 0.05 by keywords, 0.3 by meaning."),
+        doc(
+            "The lowest score that a search accepts: 0.05 by keywords, 0.3 by meaning. If it is "
+            "set, it holds for a run's rules as `top_k` does."
+        ),
     ] = None
+
+    @property
+    def has_top_k(self) -> bool:
+        return self.top_k is not _Unset.TOP_K
+
+    @property
+    def room(self) -> int | None:
+        """The budget, or None for a file that sets only limits to retrieval, and so asks for it."""
+        if self.budget is None and not self.has_top_k and self.min_score is None:
+            return _BUDGET
+        return self.budget
 
 
 class Prune(Struct, kw_only=True):

@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
 import pytest
 from harness.hosts import data
 from harness.models import ENV, Model
@@ -10,8 +11,11 @@ from harness.sites import POST, step, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gatepress.memory import keywords
+from gatepress.memory import keywords, retrieval
 from gatepress.memory.rules import Memory, Rule
+from gatepress.process.stop import Stop
+from gatepress.workflow import loader
+from gatepress.workflow.model import Workflow
 
 RULES = {
     "images": "Compress the images of each post.",
@@ -101,7 +105,7 @@ def test_a_rule_reads_back_as_it_was_given(tmp_path_factory, text, phrase):
     assert Memory(folder).rules == [rule]
 
 
-def test_prohibitions_always_load_and_the_rest_by_intent_into_every_drafter(site, server):
+def test_past_the_budget_prohibitions_load_and_the_rest_by_intent_into_every_drafter(site, server):
     remembering(site)
     write(
         site.project,
@@ -118,7 +122,9 @@ def test_prohibitions_always_load_and_the_rest_by_intent_into_every_drafter(site
     page = {"name": "page", "uses": "template", "template": "page.j2", "to": "content/rules.md"}
     model = Model(server, "# A post")
     run = (
-        site.workflow(intent="Publish the series", draft=[model.step(), agent, page])
+        site.workflow(
+            intent="Publish the series", draft=[model.step(), agent, page], memory={"budget": 80}
+        )
         .run(env=ENV)
         .ended("success")
     )
@@ -133,6 +139,87 @@ def test_prohibitions_always_load_and_the_rest_by_intent_into_every_drafter(site
     context = json.loads((run.folder / "artifacts/memory_context.json").read_text())
     assert context["rules"] == run.trace["rules"]
     assert (0 < context["rules"][1]["score"] < 1, context["passed_over"]["images"]) == (True, 0)
+    assert (context["budget"], context["size"]) == (80, 76)
+    assert sorted(run.evidence("memory")["left_out"]) == ["holiday", "images", "korean"]
+
+
+def retrieved(folder, rules, query=None, **setting):
+    workflow = msgspec.convert({"intent": "Publish the series", "memory": setting}, Workflow)
+    return retrieval.retrieve(rules, workflow, "post", folder, Stop(), query)
+
+
+def ids(context):
+    return [each.id for each in context.rules]
+
+
+def test_every_rule_reaches_the_night_though_it_shares_no_word_with_the_intent(site):
+    write(site.project, {"memory/old.md": "---\ncategory: routine\nexpires: soon\n---\nOld."})
+    run = remembering(site).workflow(intent="Write tonight's entry").run().ended("success")
+    assert [each["id"] for each in run.trace["rules"]] == sorted([*RULES, "old"])
+    assert "left_out" not in run.evidence("memory")
+    assert "memory/old.md" in run.evidence("memory")["warnings"][0]
+
+
+def test_rules_that_fit_to_the_character_need_no_model(tmp_path, server):
+    rules = [Rule(name, text, "routine") for name, text in RULES.items()]
+    size, down = sum(map(len, RULES.values())), {"search": "ollama", "base_url": server.url}
+    context = retrieved(tmp_path, rules, budget=size, **down)
+    assert (ids(context), context.warnings, server.requests) == (list(RULES), [], [])
+    context = retrieved(tmp_path, rules, budget=size - 1, **down)
+    assert (len(context.rules), len(context.passed_over), context.search) == (3, 1, "keywords")
+
+
+def test_past_the_budget_the_room_is_filled(tmp_path):
+    rules = [
+        Rule("old", "Be brief.", "preference", created="2026-01-01"),
+        Rule("new", "Be plain.", "preference", created="2026-03-01"),
+        Rule("own", "Be funny.", "preference", "post", created="2025-01-01"),
+        Rule("theirs", "A series.", "preference", "other"),
+        Rule("long", "Publish the series. " * 9, "routine"),
+        Rule("fits", "In series", "routine"),
+    ]
+    context = retrieved(tmp_path, rules, budget=35)
+    assert (ids(context), list(context.passed_over)) == (["fits", "own", "new"], ["long", "old"])
+    assert ids(retrieved(tmp_path, rules, "Why so brief?", budget=9)) == ["old"]
+    assert ids(retrieved(tmp_path, rules, budget=35, top_k=2)) == ["fits", "own"]
+    assert ids(retrieved(tmp_path, rules, budget=35, min_score=0.1)) == ["fits"]
+    assert len(retrieved(tmp_path, rules, budget=999, top_k=1, min_score=0.9).rules) == 5
+
+
+def test_prohibitions_load_even_if_they_alone_are_past_the_budget(tmp_path):
+    rules = [Rule("never", "No hype.", "prohibition"), Rule("brief", "Short.", "preference")]
+    fitting, past = (retrieved(tmp_path, rules, budget=each) for each in (8, 7))
+    assert (ids(fitting), fitting.warnings, ids(past)) == (["never"], [], ["never"])
+    assert "have 8 characters, and the budget is 7" in past.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("setting", "count"),
+    [({"search": "keywords"}, 4), ({"top_k": 5}, 1), ({"top_k": 0}, 0), ({"min_score": 0.05}, 1)],
+)
+def test_a_file_that_limits_retrieval_and_has_no_budget_still_retrieves(site, setting, count):
+    remembering(site).workflow(intent="Publish the series", memory=setting)
+    checked, recalled = (loader.load(site.project / "workflows.yaml") for _ in range(2))
+    stored = msgspec.convert(msgspec.to_builtins(checked.workflow("post")), Workflow)
+    rules = Memory(site.project).rules
+    for workflow in (checked.workflow("post"), recalled.workflow("post"), stored):
+        context = retrieval.retrieve(rules, workflow, "post", site.project, Stop())
+        assert len(context.rules) == count
+
+
+def test_a_plan_that_was_stored_with_every_key_has_the_fingerprint_of_its_file():
+    stored = {"search": "ollama", "model": None, "top_k": 5, "min_score": None}
+    old, new = (msgspec.convert({"memory": m}, Workflow) for m in (stored, {"search": "ollama"}))
+    assert loader.fingerprint(old) == loader.fingerprint(new)
+
+
+def test_past_the_budget_a_variable_that_the_run_was_given_chooses_too(site):
+    given = {"topic": "none", "folder": "lessons"}
+    remembering(site).workflow(intent="Write", vars=given, memory={"budget": 45})
+    run = site.run("--var", "topic=휴일").ended("success")
+    assert run.trace["rules"][0]["id"] == "holiday"
+    context = json.loads((run.folder / "artifacts/memory_context.json").read_text())
+    assert context["query"] == "Write 휴일"
 
 
 def test_the_gate_finds_a_phrase_however_it_is_dressed(site):
@@ -266,7 +353,7 @@ def test_ollama_retrieves_by_meaning_once_and_keywords_stand_in_when_it_is_down(
     nightly(
         remembering(site),
         intent="Pictures for a series",
-        memory={"search": "ollama", "base_url": server.url},
+        memory={"search": "ollama", "base_url": server.url, "budget": 45},
     )
     for words in ("One", "Two"):
         assert [each["id"] for each in night(site, words).trace["rules"]] == ["images"]
@@ -280,13 +367,39 @@ def test_ollama_retrieves_by_meaning_once_and_keywords_stand_in_when_it_is_down(
     assert "ollama pull" in memory(site, "search", "Pictures").err
 
 
-def test_a_real_model_finds_a_paraphrase(site):
+def test_vectors_are_kept_for_each_model_and_never_for_what_a_person_said(tmp_path, server):
+    server.routes["/api/embed"] = lambda request: data(
+        {"embeddings": [[1, len(each)] for each in json.loads(request.body)["input"]]}
+    )
+    rules = [Rule(name, text, "routine") for name, text in RULES.items()]
+    for model in ("one", "one", "other"):
+        retrieved(
+            tmp_path, rules, "Said", search="ollama", base_url=server.url, model=model, budget=9
+        )
+    assert [len(json.loads(each.body)["input"]) for each in server.requests] == [1, 4, 1, 1, 4]
+
+
+def test_a_real_model_finds_a_paraphrase_alike_in_both_its_forms(site):
     remembering(site.workflow())
-    query = "shrink large photographs"
-    done = memory(site, "search", query, "--search", "embeddings", "--top-k", "1", env=MODEL_CACHE)
-    if "cannot be used" in done.err and not IN_CI:
-        pytest.skip("the model cannot be downloaded")
-    assert ([each["id"] for each in done.json], found(site, query)) == (["images"], [])
+    query, scores = "shrink large photographs", []
+    for model in ("Xenova/all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2"):
+        options = ("--search", "embeddings", "--model", model, "--top-k", "1")
+        done = memory(site, "search", query, *options, env=MODEL_CACHE)
+        if "cannot be used" in done.err and not IN_CI:
+            pytest.skip("the model cannot be downloaded")
+        assert [each["id"] for each in done.json] == ["images"]
+        scores.append(done.json[0]["score"])
+    assert (scores[0], found(site, query)) == (pytest.approx(scores[1], abs=0.03), [])
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [({"README.md": ""}, "it has no "), ({"model.safetensors": ""}, "it has no config.json")],
+)
+def test_a_folder_that_is_no_model_is_named(site, saved, cause):
+    write(remembering(site.workflow()).project / "mine", saved)
+    done = memory(site, "search", "a", "--search", "embeddings", "--model", "mine")
+    assert (done.code, f"The model mine cannot be used: {cause}" in done.err) == (2, True)
 
 
 def test_without_the_extra_the_install_command_is_given(site):

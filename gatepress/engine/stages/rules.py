@@ -43,7 +43,10 @@ def _load(run: RunContext, call: Call) -> Verdict:
                 damage.remedy,
                 evidence={"file": damage.file},
             )
-    context = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+    context = retrieval.retrieve(
+        memory.rules, run.workflow, plan.key, plan.project, run.stop, _query(run)
+    )
+    context.warnings += memory.warnings
     context.warnings += [f"{each.message} {each.remedy}" for each in damaged]
     context.warnings += [
         f'{rule.file} is for "{rule.workflow}", which is no workflow, so no run keeps to it.'
@@ -69,11 +72,28 @@ def _load(run: RunContext, call: Call) -> Verdict:
     message = f"Loaded {len(names)} of {counted(len(memory.rules), 'rule')}" + (
         f": {listed(names, 3)}." if names else "."
     )
+    if left_out := list(context.passed_over):
+        evidence["left_out"] = left_out
+        why = (
+            "by `top_k` and `min_score`"
+            if context.budget is None
+            else f"past the budget of {context.budget:,} characters"
+        )
+        message += f" Left out {len(left_out)}, {why}: {listed(left_out, 3)}."
     if context.warnings:
         return Verdict(
             "warn", f"{message} {context.warnings[0]}", evidence | {"warnings": context.warnings}
         )
     return Verdict("pass", message if memory.rules else "No rule is remembered yet.", evidence)
+
+
+def _query(run: RunContext) -> str | None:
+    """What this run was given says what it is about. The file's own `vars` are mostly settings."""
+    if run.workflow.memory and run.workflow.memory.room is None:
+        return None
+    given = [v for name, v in run.plan.variables.items() if v != run.workflow.vars.get(name)]
+    words = run.recorder.masker.data([each for each in given if isinstance(each, str)])
+    return " ".join([retrieval.query_of(run.workflow, run.plan.key), *words])
 
 
 def _is_defined(key: str, file: str) -> bool:
