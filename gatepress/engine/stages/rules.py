@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from gatepress import files
+from gatepress import clock, files
 from gatepress.engine.context import RunContext
 from gatepress.engine.transitions import Next, Transition
 from gatepress.errors import BadValue, Fault
@@ -28,7 +28,7 @@ def run(run: RunContext) -> Transition:
 
 def _load(run: RunContext, call: Call) -> Verdict:
     plan, recorder = run.plan, run.recorder
-    memory = Memory(plan.project)
+    memory = Memory(plan.project, clock.now().astimezone(plan.zone))
 
     def is_ours(owner: str | None) -> bool:
         return (owner or plan.key).lower() == plan.key.lower() or not _is_defined(
