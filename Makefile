@@ -21,7 +21,7 @@ test-agents: $(VENV)/.installed-dev
 
 # With Eleventy and Astro too, which need npm and its registry.
 test-sites: $(VENV)/.installed-dev
-	CI=true EVERY_SITE=1 $(BIN)/pytest -n 2 tests/sites/test_from_init.py $(ARGS)
+	CI=true EVERY_SITE=1 $(BIN)/pytest -n 2 tests/sites/test_from_init.py tests/history/test_causes.py $(ARGS)
 
 # Outside the quick suite: it needs llama-server, and a chat model's weights in MODEL=FILE.gguf.
 test-model: $(VENV)/.installed-dev

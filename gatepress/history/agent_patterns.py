@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gatepress.history.observations import Observation, mark, quotation
+from gatepress.history.observations import Observation, mark, quotation, remedy_of
 from gatepress.trace.model import Attempt, Failure, ToolCall, Trace
 
 _THRIFT = {
@@ -27,12 +27,11 @@ def of_failure(trace: Trace, attempt: Attempt, failure: Failure) -> Observation 
             f"You have been stopped for going past your budget of {limit}. {_THRIFT[limit]}",
         )
     if failure.recoverability == "blocked_on_auth":
-        remedy = failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
         return Observation(
             "login",
             mark(trace, step, "login"),
             f"{step} was not let in: its login or key has expired, is wrong, or has no credit.",
-            f"No rule can mend this. {remedy}",
+            f"No rule can mend this. {remedy_of(failure)}",
             f"The login of {step} has failed before, and only a person can renew it.",
         )
     # It ended its turn of its own accord, and no outage was found in what it said.

@@ -35,23 +35,25 @@ _LEVEL = r"(?:error|err!|fatal|critical|warn(?:ing)?)"
 _PARTICULARS = (
     r"\[[A-Z][\w ]*: .*\]",  # A linter's details: [Expected: 80; Actual: 95].
     r"\S+ → \S+",  # A collection and its entry.
+    r"(?<=… )\(\S+\)|(?<= )\([a-z]+\)",  # A field's value, or the word at fault.
     r"\S+(?= is (?:not defined|undefined|not a function)\b)",
     _TIME,
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\b[a-f]{7,}\b",
     r"\band \d+ more\b",
 )
 # The name of a field says which fault it is, where any other quoted text says only where.
-_BEFORE_FIELD = r"(?i)(?:\b(?:field|key|property|attribute)|^\W*\w*Error:)\W*$"
+_BEFORE_FIELD = r"(?i)(?:\b(?:field|key|property|attribute)|KeyError:)\W*$"
 _AFTER_FIELD = r"(?i) (?:front.?matter|field|key|property|is (?:missing|required))\b"
+_FIELDS = ("title", "date", "description", "summary", "author", "tags", "category", "slug")
 _STATUS = (
     r"(?i:\b(?:status|http|answered|returned|responded|gave|got|error|code)\W+(?:with )?)"
     r"[1-5]\d\d\b|\b[45]\d\d(?= [A-Z][a-z])"
 )
 _CODE = r"(?<![\w/.'\"`-])[A-Z]{1,4}\d{3,5}(?![\w.-])"
-_RULE_COLUMN = r"^\s*\d+:\d+\S*\s.*\S {2,}([@\w][\w@./-]*[A-Za-z]\w*)$"
+_RULE_COLUMN = r"^\s*(?:\S+:)?\d+:\S*\s.*\S {2,}[(\[]?([@\w][\w@./-]*[A-Za-z]\w*)[)\]]?$"
 
 _NAMES_NO_FAULT = (
-    r"^\s*(?:at .*(?::\d+\)?|\))(?: \{)?$|from \S+:\d+|File \".*\", line \d|Traceback \("  # Frames.
+    r"^\s*(?:at .*(?::\d+\)?|\))(?: \{)?$|from \S+:\d+|-->"  # Frames.
     r"|(?:\[\w+\]\s*)?>?\s*\d*\s*[|│┃]|[╭╰]|[>$+] "  # Quoted source, and the echo of a command.
     r"|[✓✔√]|(?:ok|PASS(?:ED)?)\b|(?:\S+ )?\[?(?:INFO|DEBUG)\b)"
     r"|(?i:^\W*(?:(?:npm|pnpm|yarn) (?:err|warn|notice)|elifecycle|err_pnpm_recursive"
@@ -59,7 +61,11 @@ _NAMES_NO_FAULT = (
     r"|deprecat)"
 )
 _OPENS_ADVICE = r"(?i)^\W*(?:hint|help|note|tip|see|location|stack trace|error reference)\s*:"
-_POINTS_AT_SOURCE = r"^\s*[\^~]+\s*$"
+_POINTS_AT_SOURCE = r"^\s*-*[\^~]+\s*$"
+_ENDS_A_TRACEBACK = r"^\S|^\s*[\w.]+(?:Error|Exception)(?::|$)"
+_OPENS_A_RECORD = r"^(?:\[[\d:]+\])?\s+(?:INFO|WARNING|ERROR|CRITICAL) +(?=\S)"
+_ENDS_A_PATH = r"\.\w+\W*$"
+_IS_ROOT = r"(?i)^\W*(?:original error|caused by|root cause)[\w ]*: (?=\S)"
 _SUMS_UP = (
     r"(?i)(?<![\w:.-])\d+ (?:errors?|problems?|issues?|warnings?|failures?|failed|violations?)\b"
     r"|^\W*(?:summary|total|done|finished)\b|\b(?:errors?|warnings?) (?:occurred|encountered)[^:]*$"
@@ -80,15 +86,12 @@ _TELLS = (
 )
 _SLIGHT = frozenset(re.findall(r"\w+", "a an the in at on of above error fatal warn warning"))
 # A line of these alone says that something failed, and not what.
-_EMPTY = frozenset(
-    re.findall(
-        r"\w+",
-        "abort aborted aborting and are be build building but check checking code command compile "
-        "compilation complete completed detail did due during exit exited exiting fail failed "
-        "failure file finished fix for found has have issue job lint linter linting log more non "
-        "occurred output please previous problem process returned run running script see site some "
-        "status step stopped task test them there to validation was were while with zero",
-    )
+_EMPTY = (
+    "abort aborted aborting and are be build building but check checking code command compile "
+    "compilation complete completed detail did due during exit exited exiting fail failed "
+    "failure file finished fix for found has have issue job lint linter linting log more non "
+    "occurred output please previous problem process returned run running script see site some "
+    "status step stopped task test them there to validation was were while with zero"
 )
 
 
@@ -99,15 +102,16 @@ class Cause(Struct):
     words: str
     general: str
     line: str
+    gist: str | None = None
 
 
 def in_output(output: str, own: str = "", files: Collection[str] = ()) -> list[Cause]:
     """`own` has the step's name and command, which name no cause. `files` are the draft's."""
-    lines = [line[:_LONGEST_LINE].rstrip() for line in readable(output).split("\n")]
+    lines = _unwrapped(line[:_LONGEST_LINE].rstrip() for line in readable(output).split("\n"))
     echoed = (line for line in lines if line.startswith(("> ", "$ ")))
     # A script's own messages are in its command, so only the names of its programs count.
     programs = re.findall(r"(?:^|[;&|\n>$]|npx|exec|run)\s*([\w-]+)", "\n".join([own, *echoed]))
-    empty = _EMPTY | set(_words(" ".join(programs)))
+    empty = set(_words(" ".join([_EMPTY, *programs])))
     lines = _without_asides(lines)
     found: dict[str, Cause] = {}
     for at in _plainest(lines, empty):
@@ -125,6 +129,25 @@ def of_problems(problems: Iterable[str], files: Collection[str] = ()) -> list[Ca
     return list({each.key: each for each in found if each.key}.values())
 
 
+def in_common(latest: str, others: Iterable[str]) -> str:
+    """`latest`, less each word or quoted text that another lacks."""
+    token = rf"{_QUOTE}|\w+|\s+|."
+    theirs = [set(re.findall(token, each.casefold())) for each in others]
+    shared = (
+        each
+        if not re.search(r"\w", each) or all(each.casefold() in tokens for tokens in theirs)
+        else "…"
+        for each in re.findall(token, latest)
+    )
+    return re.sub(r"…(?:[\s,:;./-]*…)+", "…", "".join(shared))
+
+
+def without_remedy(problem: str) -> str:
+    """A gate's finding goes on to tell the owner how to allow it, which no drafter should hear."""
+    ends = (found for found in re.finditer(rf"{_QUOTE}|(\. )(?=[A-Z])", problem) if found[1])
+    return problem[: end.start() + 1] if (end := next(ends, None)) else problem
+
+
 def of_line(line: str, files: Collection[str] = ()) -> Cause:
     whole = line = line[:_LONGEST_LINE].strip()
     for file in files:  # A name may have spaces, and a generator may drop its folder and suffix.
@@ -137,12 +160,12 @@ def of_line(line: str, files: Collection[str] = ()) -> Cause:
     general = _without_particulars(words)
     code = column[1] if column else next(iter(re.findall(_CODE, general)[:1]), None)
     key = code or " ".join(_words(general))
-    return Cause(key, words, re.sub(r"…(?:[\s,:;]*…)+", "…", general), whole)
+    return Cause(key, words, general, whole)
 
 
 def _message(line: str) -> str:
     """Without its place and its level, nor the stages that led to the place."""
-    line = " ".join(line.split())
+    line = re.sub(_IS_ROOT, "", " ".join(line.split()))
     if len((after := re.split(rf'{_FILE}:\d+(?::\d+"|:in \S+): ', line)[-1]).split()) > 2:
         line = after
     line = re.sub(rf"^.*?(?:\d\d:\d\d:\d\d|^)\s*\[(?i:{_LEVEL})\]", "", line)
@@ -165,8 +188,10 @@ def _without_particulars(text: str) -> str:
     def unless_field(found: re.Match[str]) -> str:
         before, after = found.string[: found.start()], found.string[found.end() :]
         is_field = re.search(_BEFORE_FIELD, before) or re.match(_AFTER_FIELD, after)
+        is_field = is_field or found[0][1:-1] in _FIELDS
         return found[0] if is_field and re.fullmatch(r".\w{1,30}.", found[0]) else "…"
 
+    text = re.sub(r"^\S+ =?=> .*", "… should be …", text)
     text = re.sub(_QUOTE, unless_field, re.sub(_PARTICULARS[0], "", text))
     for pattern in _PARTICULARS[1:]:
         text = re.sub(pattern, "…", text)
@@ -183,21 +208,49 @@ def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _unwrapped(lines: Iterable[str]) -> list[str]:
+    """Without a tool's own name before each line, and with a log's folded records made whole."""
+    whole: list[str] = []
+    column, is_in_path = None, False
+    for tagged in lines:
+        line = re.sub(rf"^\[(?!{_LEVEL}|info)[a-z\d]+\](?: |$)", "", tagged)
+        if record := re.match(_OPENS_A_RECORD, line):
+            column, is_in_path = record.end(), False
+            whole.append(re.sub(r" +\w+\.py:\d+$|^\[[\d:]+\]|^ +", "", line).strip())
+        elif _indent(line) == column and not line.lstrip().startswith("Traceback"):
+            whole[-1] = (whole[-1] + " " * (not is_in_path) + line.lstrip())[:_LONGEST_LINE]
+            is_in_path = (
+                "/" in line and " " not in line.lstrip() and not re.search(_ENDS_A_PATH, line)
+            )
+        else:
+            column = None
+            whole.append(line)
+    return whole
+
+
 def _without_asides(lines: list[str]) -> list[str]:
     """Frames, quoted source, wrappers and advice become `_ASIDE`."""
-    kept, advice = [], None
+    kept, advice, in_traceback = [], None, False
     for line, following in pairwise([*lines, ""]):
         if advice is not None and _indent(line) <= advice:
             advice = None
         if advice is None and re.match(_OPENS_ADVICE, line):
             advice = _indent(line)
-        is_aside = advice is not None or re.match(_POINTS_AT_SOURCE, following)
-        kept.append(_ASIDE if line and (is_aside or re.search(_NAMES_NO_FAULT, line)) else line)
+        in_traceback = line.lstrip().startswith("Traceback (") or (
+            in_traceback and not re.match(_ENDS_A_TRACEBACK, line)
+        )
+        is_aside = in_traceback or advice is not None or re.match(_POINTS_AT_SOURCE, following)
+        if line and (is_aside or re.search(_NAMES_NO_FAULT, line)):
+            kept.append(_ASIDE)
+        elif line and re.match(r"\s*--> \S+:\d+", following):  # Its place is on the next line.
+            kept.append(f"0:0: {line}")
+        else:
+            kept.append(line)
     return kept
 
 
 def _plainest(lines: list[str], empty: Collection[str]) -> list[int]:
-    """Errors, or else lines with a place, or else with words of fault, or else the last."""
+    """A root cause, or else errors, or lines with a place, or with words of fault, or the last."""
 
     def bare(at: int) -> str:  # A post about errors has that word in its path and its title.
         return re.sub(rf"{_QUOTE}|\S*[/\\]\S*|\S*{_FILE}\b", "…", lines[at])
@@ -223,7 +276,13 @@ def _plainest(lines: list[str], empty: Collection[str]) -> list[int]:
     def is_said(at: int) -> bool:
         return not re.search(_IS_PROGRESS, lines[at])
 
-    for test in (is_error, is_placed, lambda at: re.search(_TELLS, bare(at)) and is_said(at)):
+    def is_root(at: int) -> bool:
+        return bool(re.match(_IS_ROOT, lines[at]))
+
+    def tells(at: int) -> bool:
+        return bool(re.search(_TELLS, lines[at]) and re.search(_TELLS, bare(at))) and is_said(at)
+
+    for test in (is_root, is_error, is_placed, tells):
         if found := list(naming_a_cause(filter(test, others))):
             return found
     # A warning is the cause only if nothing else is said after it.
@@ -237,7 +296,8 @@ def _says_something(lines: list[str], at: int, empty: Collection[str]) -> bool:
     line = re.sub(r"^[\d:.\s]*(?:\W*\[[a-z]+\]|\W*\[ERROR\])+", "", lines[at])
     if re.search(_SUMS_UP, re.sub(_QUOTE, "", line)) and not re.search(_HAS_PLACE, line):
         return False
-    return any(word not in empty and not word.isdigit() for word in of_line(line).key.split())
+    words = re.sub(r"\b(?:could not|cannot|unable|\w+error)\b", "", of_line(line).key).split()
+    return any(word not in empty and not word.isdigit() for word in words)
 
 
 def _with_details(lines: Sequence[str], at: int, files: Collection[str]) -> Iterator[Cause]:

@@ -61,12 +61,12 @@ _SLIGHT = frozenset(
 _PARTICLE = "(?<=.)(?:에서는|에서|에는|으로|[은는이가을를의에와과도로만])$"
 
 
-def remarks_in(feedback: str) -> Iterator[tuple[str, str]]:
-    """Each sentence that is about something, with its gist."""
+def remarks_in(feedback: str, step: str = "") -> Iterator[tuple[str, str]]:
+    """Each sentence that is about something, with its gist. A person has no `step`."""
     parts = re.split(r"(?<=[.!?;。])\s+|\n+|,? (?:and )?also,? | 그리고 ", feedback[:4000])
     for part in parts[:_MOST_REMARKS]:
         if gist := _gist(part):
-            yield part.strip(" -*;"), gist
+            yield part.strip(" -*;"), f"{step}:{gist}"
 
 
 def _gist(remark: str) -> str | None:
@@ -88,16 +88,18 @@ def _stem(word: str) -> str:
         word = word if word in _SLIGHT else re.sub(_PARTICLE, "", word)[:2]
     if word in _SLIGHT:
         return ""
-    return re.sub(r"(?<=\w{3})(?:ing|ed|ly|es|s|e)$", "", word)[:7]
+    return re.sub(r"(?<=\w{3})(?:ing|ed|ly|ies|y|es|s|e)$", "", word)[:7]
 
 
 def stems_of(gist: str) -> set[str]:
-    return set(gist.partition(":")[2].split())
+    return set(gist.rpartition(":")[2].split())
 
 
 def are_alike(one: str, other: str) -> bool:
     """Of two gists."""
-    way, other_way = one.partition(":")[0], other.partition(":")[0]
+    (step, way, _), (other_step, other_way, _) = one.rsplit(":", 2), other.rsplit(":", 2)
+    if step != other_step:
+        return False
     stems, other_stems = stems_of(one), stems_of(other)
     shared, total = len(stems & other_stems), len(stems) + len(other_stems)
     if way != other_way and {way, other_way} not in ({"no", "with"}, {"no", "without"}):

@@ -11,9 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from gatepress.errors import RecordError
-from gatepress.history import signatures, troubles
+from gatepress.history import causes, signatures, troubles
 from gatepress.history.nights import night_of
-from gatepress.history.observations import Observation, mark
+from gatepress.history.observations import Observation, mark, quotation
 from gatepress.kinds.registry import PHASES
 from gatepress.text.durations import format_duration
 from gatepress.trace import journal, store
@@ -105,9 +105,11 @@ def among(traces: list[Trace], workflow: Workflow | None) -> list[Lesson]:
 def _in_common(oldest_first: list[Observation]) -> Observation:
     """A rule names a particular, such as a shortcode, only if every night had that one."""
     latest = oldest_first[-1]
-    if latest.in_general and any(each.rule != latest.rule for each in oldest_first):
-        return replace(latest, text=latest.in_general[0], rule=latest.in_general[1])
-    return latest
+    if not latest.quoted or latest.gist:
+        return latest
+    shared = causes.in_common(latest.quoted, (each.quoted or "" for each in oldest_first))
+    said = quotation(latest.quoted), quotation(shared)
+    return replace(latest, text=latest.text.replace(*said), rule=latest.rule.replace(*said))
 
 
 def clean_streak(traces: list[Trace]) -> list[Trace]:

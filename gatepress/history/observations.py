@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from gatepress.files import short_hash
 from gatepress.text.wording import printable, shortened
-from gatepress.trace.model import Trace
+from gatepress.trace.model import Failure, Trace
 
 _LONGEST_QUOTE = 140
 
@@ -22,13 +22,13 @@ class Observation(Struct):
     rule: str
     always: bool = False
     holds: bool = True
-    # Its `text` and `rule` without tonight's particulars, for when other nights had others.
-    in_general: tuple[str, str] | None = None
+    # The words of a tool or a gate that `text` and `rule` quote.
+    quoted: str | None = None
     # The id of the lesson that an earlier release made of it.
     former_id: str | None = None
     # A failure that named no cause is a lesson only where an earlier release made it one.
     has_cause: bool = True
-    # Of feedback, which is grouped by likeness and not by its mark.
+    # Of a remark, which is grouped by likeness and not by its mark.
     gist: str | None = None
     # Observations that come from the same places in the same runs are one lesson.
     place: str | None = None
@@ -42,6 +42,11 @@ class Observation(Struct):
 
 def mark(trace: Trace, *parts: object) -> str:
     return short_hash(trace.workflow_key, *parts)[:8]
+
+
+def remedy_of(failure: Failure) -> str:
+    """Less what is only about its own run."""
+    return failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
 
 
 def quotation(text: str) -> str:

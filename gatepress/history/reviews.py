@@ -62,7 +62,6 @@ def _edits(journal: list[events.Event]) -> Iterator[tuple[str, str]]:
 
 def _of_change(trace: Trace, change: edits.Change, number: int) -> Observation:
     old, new = quotation(change.old), quotation(change.new)
-    in_general = None
     if change.what == "deleted":
         text = f"a reviewer deleted the same sentence: {old}"
         rule = f"Leave out this sentence, which reviewers delete: {old}"
@@ -70,18 +69,14 @@ def _of_change(trace: Trace, change: edits.Change, number: int) -> Observation:
         text = f"a reviewer added the same sentence: {new}"
         rule = f"Include this sentence, which reviewers add: {new}"
     else:
-        text = f"a reviewer took out the same words: {old}"
-        rule = f"Do not write {old}: reviewers take it out."
-        in_general = text, rule
-        if change.new:
-            text = f"a reviewer replaced {old} with {new}."
-            rule = f"Write {new} in place of {old}, as reviewers do."
+        instead = f", lately for {new}" * bool(change.new)
+        text = f"a reviewer took out {old}{instead}."
+        rule = f"Do not write {old}. Reviewers take it out{instead}."
     return Observation(
         "edit",
         mark(trace, "edit", change.what, change.key),
         text,
         _CHANGE,
         rule,
-        in_general=in_general,
         place=f"{number} {change.place}",
     )

@@ -7,13 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gatepress.files import short_hash
-from gatepress.history import agent_patterns, causes, former_ids
+from gatepress.history import agent_patterns, causes, feedback, former_ids
 from gatepress.history.causes import Cause
 from gatepress.history.nights import artifact_of
-from gatepress.history.observations import Observation, mark, quotation
+from gatepress.history.observations import Observation, mark, quotation, remedy_of
 from gatepress.kinds.registry import RESERVED_NAMES
 from gatepress.text.wording import shortened
-from gatepress.trace.model import Attempt, Failure, Trace
+from gatepress.trace.model import Attempt, Trace
 from gatepress.workflow.model import Workflow
 
 _READ_OF_A_LOG = 65536
@@ -46,7 +46,7 @@ def failures_of(trace: Trace, workflow: Workflow | None) -> Iterator[Observation
     is_verdict = last and last.phase == "checks" and failure.point == "verification"
     if not is_verdict:
         found = _causes(trace, last) if last else [causes.of_line(line, trace.scope.files)]
-        step, change = failure.step, _remedy(failure)
+        step, change = failure.step, remedy_of(failure)
         yield from _observations(trace, "failure", step, found, change, former, line)
         return
     change = PROMOTE
@@ -63,10 +63,6 @@ def repairs_of(trace: Trace) -> Iterator[Observation]:
     for failed in _rounds(trace)[:-1]:
         for attempt in failed:
             yield from _of_check(trace, "repair", attempt, change)
-
-
-def _remedy(failure: Failure) -> str:
-    return failure.next.partition(" The draft is kept:")[0].partition(" To go on:")[0]
 
 
 def _rounds(trace: Trace) -> list[list[Attempt]]:
@@ -93,25 +89,24 @@ def _observations(
     trace: Trace, kind: str, step: str, found: list[Cause], change: str, former: str, line: str
 ) -> Iterator[Observation]:
     """The `former` mark was made from `line`, and passes to that line's cause."""
-
-    def worded(words: str) -> tuple[str, str]:
-        said = quotation(words)
-        rule = f'Do not repeat what made the step "{step}" fail. Its message was: {said}'
-        if kind == "repair":
-            return f"the draft was sent back for the same fault in {step}: {said}", rule
-        return f"{step} failed alike: {said}", rule
-
     then = causes.of_line(line, trace.scope.files)
     heir = next((each for each in found if each.key == then.key), found[0] if found else then)
     for cause in found or [then]:
-        text, rule = worded(cause.words)
+        said = quotation(cause.words)
+        alike = f"{step} failed alike"
+        alike = (
+            f"the draft was sent back for the same fault in {step}" if kind == "repair" else alike
+        )
         yield Observation(
             kind,
             mark(trace, step, "cause", cause.key) if found else former,
-            text,
+            f"{alike}: {said}",
             change,
-            rule,
-            in_general=worded(cause.general),
+            f'Do not repeat what made the step "{step}" fail. Its message was: {said}',
+            quoted=cause.words,
+            gist=cause.gist,
+            # A tool may say one cause twice, in lines that only end alike.
+            place=f"{kind} {step} {cause.key.split()[-2:]}",
             former_id=f"{kind}-{former}" if cause is heir else None,
             has_cause=bool(found),
             said=shortened(cause.line, 300),
@@ -120,8 +115,10 @@ def _observations(
 
 def _causes(trace: Trace, attempt: Attempt) -> list[Cause]:
     evidence, message, files = attempt.evidence, attempt.state_change.after, trace.scope.files[:50]
+    if attempt.uses == "llm_review" and (reasons := list(_reasons(attempt))):
+        return reasons
     if isinstance(problems := evidence.get("problems"), list) and problems:
-        return causes.of_problems(map(str, problems), files)
+        return causes.of_problems((causes.without_remedy(str(each)) for each in problems), files)
     if attempt.uses == "command" and evidence.get("timed_out"):
         return [causes.of_line("It timed out.")]
     if attempt.uses == "command" and evidence.get("exit_code") and message.startswith("`"):
@@ -130,6 +127,14 @@ def _causes(trace: Trace, attempt: Attempt) -> list[Cause]:
         )
     # What a model said last is no part of why it failed.
     return causes.of_problems([message.partition(". It said: ")[0]], files)
+
+
+def _reasons(attempt: Attempt) -> Iterator[Cause]:
+    """A model words its verdict anew each night, as a person does."""
+    for review in attempt.evidence.get("reviews") or ():
+        for reason in review.get("reasons", ()) if review.get("verdict") == "fail" else ():
+            for remark, gist in feedback.remarks_in(str(reason), attempt.name):
+                yield Cause(gist, remark, remark, remark, gist)
 
 
 def _output(trace: Trace, attempt: Attempt) -> str:

@@ -214,16 +214,24 @@ def _effect(database: sqlite3.Connection, rule: Rule) -> Effect | None:
 def _followed(database: sqlite3.Connection, rule: Rule, sign: str) -> dict[str, str | None]:
     """The signs that stand for the rule's lesson, as its own runs show them."""
     cited = database.execute(
-        "SELECT sign, former, gist FROM troubles "
+        "SELECT id, sign, former, gist FROM troubles "
         "WHERE key = ? AND id IN (SELECT value FROM json_each(?))",
         [rule.workflow, json.dumps(rule.runs)],
     ).fetchall()
     # An earlier release's id is followed by the cause that it stood for, if it stood for one.
-    heirs = Counter(each for each, former, _ in cited if former == sign)
+    heirs = Counter(each for _, each, former, _ in cited if former == sign)
     signs = {each for each, count in heirs.items() if 2 * count > heirs.total()}
     former = None if signs else sign
-    if first := next((gist for each, _, gist in cited if each == sign and gist), None):
-        own = {gist for _, _, gist in cited if gist and feedback.are_alike(gist, first)}
+    said = [(run, gist) for run, _, _, gist in cited if gist]
+    first = next((gist for _, each, _, gist in cited if each == sign and gist), None)
+    if said and not first and str(rule.lesson).startswith("feedback"):
+        # The remark that gave the lesson its id was gone by then. Take what its runs all have.
+        first = max(
+            (gist for _, gist in said),
+            key=lambda one: len({run for run, gist in said if feedback.are_alike(one, gist)}),
+        )
+    if first:
+        own = {gist for _, gist in said if feedback.are_alike(gist, first)}
         remarks = "SELECT DISTINCT sign, gist FROM troubles WHERE key = ? AND gist NOT NULL"
         for each, gist in database.execute(remarks, [rule.workflow]):
             if 2 * sum(feedback.are_alike(gist, other) for other in own) >= len(own):

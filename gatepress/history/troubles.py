@@ -11,7 +11,7 @@ from gatepress.history.nights import Night, night_of
 from gatepress.history.observations import Observation
 from gatepress.memory.rules import Memory
 from gatepress.trace import store
-from gatepress.trace.model import Trace
+from gatepress.trace.model import Lesson, Trace
 from gatepress.workflow.model import Workflow
 
 KINDS = ("failure", "repair", "refused", "budget", "login", "unwritten", "feedback", "edit")
@@ -30,21 +30,22 @@ class Groups:
 
     def __init__(self) -> None:
         self._gists: dict[str, list[str]] = {}
-        self._with_stem: dict[str, dict[str, None]] = defaultdict(dict)
+        self._with_stem: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
     def add(self, observation: Observation) -> str:
         name = self.find(observation)
         if gist := observation.gist:
             self._gists.setdefault(name, []).append(gist)
             for stem in feedback.stems_of(gist) or {""}:
-                self._with_stem[stem][name] = None
+                self._with_stem[observation.kind, stem][name] = None
         return name
 
     def find(self, observation: Observation) -> str:
         """A remark joins the first group with half of which it is alike, so no chain can form."""
         if gist := observation.gist:
             stems = sorted(feedback.stems_of(gist)) or [""]
-            for name in dict.fromkeys(name for stem in stems for name in self._with_stem[stem]):
+            near = (self._with_stem[observation.kind, stem] for stem in stems)
+            for name in dict.fromkeys(chain.from_iterable(near)):
                 members = self._gists[name]
                 if 2 * sum(feedback.are_alike(gist, each) for each in members) >= len(members):
                     return name
@@ -61,22 +62,25 @@ def kept_ids(
     by_run = defaultdict(list)
     for trace, observation in seen:
         by_run[trace.run_id].append(observation)
-    stored = (
-        (lesson.id, chain.from_iterable(map(by_run.__getitem__, lesson.runs)))
-        for trace in traces[::-1]
-        for lesson in trace.lessons
-    )
+
+    def behind(lesson: Lesson) -> Iterator[Observation]:
+        for each in chain.from_iterable(by_run[run_id] for run_id in lesson.runs):
+            if _is_named(each, lesson.id) or (each.gist and each.text in lesson.text):
+                yield each
+
+    stored = ((each.id, behind(each)) for trace in traces[::-1] for each in trace.lessons)
     kept: dict[str, str] = {}
     for name, observations in chain(_cited(traces[0]), stored):
-        if name in kept.values():
-            continue
-        own = (each for each in observations if name in (each.id, each.former_id))
-        heirs = Counter(map(groups.find, own))
+        heirs = Counter(() if name in kept.values() else map(groups.find, observations))
         for heir, count in heirs.most_common(1):
             # One line, such as a stack's frame, may have stood for several causes.
             if 2 * count > heirs.total():
                 kept.setdefault(heir, name)
     return kept
+
+
+def _is_named(observation: Observation, lesson_id: str) -> bool:
+    return lesson_id in (observation.id, observation.former_id)
 
 
 def _cited(trace: Trace) -> Iterator[tuple[str, Iterator[Observation]]]:
@@ -86,11 +90,12 @@ def _cited(trace: Trace) -> Iterator[tuple[str, Iterator[Observation]]]:
     for rule in Memory(trace.project).rules:
         if rule.lesson and rule.lesson.startswith(KINDS) and rule.applies_to(trace.workflow_key):
             names = filter(store.RUN_ID.fullmatch, rule.runs[:_MOST_CITED])
-            yield rule.lesson, _shown_by(trace, names)
+            yield rule.lesson, _shown_by(trace, names, rule.lesson)
 
 
-def _shown_by(sibling: Night, run_ids: Iterable[str]) -> Iterator[Observation]:
+def _shown_by(sibling: Night, run_ids: Iterable[str], lesson_id: str) -> Iterator[Observation]:
     for run_id in run_ids:
         with suppress(RecordError):
             folder = sibling.folder.with_name(run_id)
-            yield from of(night_of(store.load(folder), folder))
+            shown = of(night_of(store.load(folder), folder))
+            yield from (each for each in shown if _is_named(each, lesson_id))
