@@ -188,8 +188,8 @@ def _without_particulars(text: str) -> str:
     def unless_field(found: re.Match[str]) -> str:
         before, after = found.string[: found.start()], found.string[found.end() :]
         is_field = re.search(_BEFORE_FIELD, before) or re.match(_AFTER_FIELD, after)
-        is_field = is_field or found[0][1:-1] in _FIELDS
-        return found[0] if is_field and re.fullmatch(r".\w{1,30}.", found[0]) else "…"
+        is_known = found[0][1:-1] in _FIELDS
+        return found[0] if is_known or (is_field and re.fullmatch(r".\w{1,30}.", found[0])) else "…"
 
     text = re.sub(r"^\S+ =?=> .*", "… should be …", text)
     text = re.sub(_QUOTE, unless_field, re.sub(_PARTICULARS[0], "", text))
