@@ -112,7 +112,7 @@ class Pages:
         queries.require_key(key)
         definition, before = queries.workflows.get(key), request.query_params.get("before")
         zone = zone_named(definition.timezone if definition else "UTC")
-        book = RulesView(self._book.read(), queries.workflows, key, self._book.caveat)
+        book = RulesView(self._book.read(key), queries.workflows, key, self._book.caveat)
 
         def question(database: sqlite3.Connection) -> dict[str, Any]:
             return {

@@ -3,12 +3,14 @@
 import threading
 from typing import Any
 
+from gatepress import clock
 from gatepress.errors import NotFound
 from gatepress.memory.rules import Memory, Rule
 from gatepress.service import rules
 from gatepress.service.queries import Queries
 from gatepress.text.wording import quoted
 from gatepress.trace import backend
+from gatepress.web.views.rules import zone_of
 
 
 class Rulebook:
@@ -28,8 +30,10 @@ class Rulebook:
             "A worker on another machine keeps to its own rules until you deploy the folder there."
         )
 
-    def read(self) -> Memory:
-        return Memory(self._queries.project)
+    def read(self, key: str | None = None) -> Memory:
+        """As a run of that workflow would now."""
+        now = clock.now().astimezone(zone_of(self._queries.workflows, key))
+        return Memory(self._queries.project, now)
 
     def add(self, rule: Rule) -> Rule:
         with self._changing:

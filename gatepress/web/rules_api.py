@@ -131,7 +131,7 @@ class RulesApi:
         ]
 
     def rules(self, request: Request) -> Response:
-        key, memory = self._key(request), self._book.read()
+        memory = self._book.read(key := self._key(request))
         in_force, expired = (
             [_stored(memory, each) for each in some if each.applies_to(key)]
             for some in (memory.rules, memory.expired)

@@ -139,6 +139,22 @@ def test_a_rule_is_told_whole_as_text_whatever_its_name(site, served):
     assert served.post(f"/api/rules/{quote(ODD_NAME, safe='')}/remove").status == 200
 
 
+def test_the_rules_that_are_marked_are_those_that_a_run_leaves_out(site, served):
+    def marked():
+        entries = served.page("/workflows/post").css("#in-force li")
+        return {words(e.css_first(".words")) for e in entries if "leave it out" in e.text()}
+
+    texts = {"Name each lighthouse.", "Give prices in euros.", "Thank the sponsors."}
+    for text in texts:
+        served.post("/api/rules", {"text": text, "category": "preference"})
+    assert marked() == set()
+    nightly(site, intent="A lighthouse a night", memory={"budget": 90})
+    loaded = {each["text"] for each in night(site, "Calm").trace["rules"]}
+    assert marked() == texts - loaded == texts - {"Name each lighthouse."}
+    nightly(site, memory={"budget": 90, "search": "embeddings", "model": "./absent"})
+    assert (marked(), "may leave some rules out" in served.get("/rules").text) == (set(), True)
+
+
 def test_a_cluster_is_told_that_the_change_is_only_here(site, database):
     served = Served(nightly(site), env=database.env)
     answer = served.post("/api/rules", {"text": "Be brief.", "category": "preference"}).json

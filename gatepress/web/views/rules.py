@@ -5,8 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from gatepress import clock
 from gatepress.errors import BadValue
 from gatepress.history.lessons import is_for_the_prompt
@@ -61,31 +59,33 @@ class RulesView:
     def left_out(self) -> dict[str, list[str]]:
         """By rule, the workflows whose next run would not load it."""
         found: dict[str, list[str]] = {}
-        for key, rules in self._passed_over.items():
-            for rule in rules if key not in self.crowded else ():
-                found.setdefault(rule.id, []).append(key)
+        for key, workflow in self._shown.items():
+            if not _needs_a_model(workflow):
+                context = retrieval.retrieve(
+                    self.memory.rules, workflow, key, self.memory.project, Stop()
+                )
+                for rule_id in context.passed_over:
+                    found.setdefault(rule_id, []).append(key)
         return found
 
-    @cached_property
+    @property
     def crowded(self) -> list[str]:
         """Those in which a search by meaning chooses. No page waits for its model."""
-        settings = {
-            key: self.workflows[key].memory for key, some in self._passed_over.items() if some
-        }
-        return [key for key, each in settings.items() if each and each.search != "keywords"]
-
-    @cached_property
-    def _passed_over(self) -> dict[str, list[Rule]]:
-        found, rules = {}, self.memory.rules
-        for key, workflow in self.workflows.items():
-            if rules and self.key in (None, key):
-                setting = replace(workflow.memory or model.Memory(), search="keywords")
-                context = retrieval.retrieve(
-                    rules, replace(workflow, memory=setting), key, self.memory.project, Stop()
-                )
-                loaded = {each.id for each in context.rules}
-                found[key] = [e for e in rules if e.applies_to(key) and e.id not in loaded]
+        found = []
+        for key, workflow in self._shown.items():
+            own = [each for each in self.memory.rules if each.applies_to(key)]
+            if (
+                _needs_a_model(workflow)
+                and workflow.memory
+                and not all(map(retrieval.why_always, own))
+            ):
+                room = workflow.memory.room
+                found += [key] * (room is None or retrieval.size_of(own) > room)
         return found
+
+    @property
+    def _shown(self) -> dict[str, model.Workflow]:
+        return {key: each for key, each in self.workflows.items() if self.key in (None, key)}
 
     def expiry(self, rule: Rule) -> str:
         """Empty if it has none that can be read."""
@@ -111,18 +111,19 @@ class RulesView:
     def _end(self, rule: Rule) -> datetime | None:
         with suppress(BadValue, OverflowError, ValueError):
             if rule.expires:
-                return end_of(rule.expires, _machine_zone()).astimezone(self._zone(rule))
+                zone = zone_of(self.workflows, rule.workflow or self.key)
+                return end_of(rule.expires, zone).astimezone(zone)
         return None
 
-    def _zone(self, rule: Rule) -> tzinfo:
-        """The one in which a day that is typed for it is read."""
-        zones = {e.timezone for key, e in self.workflows.items() if key == (rule.workflow or key)}
-        return zone_named(zones.pop()) if len(zones) == 1 else _machine_zone()
+
+def zone_of(workflows: Mapping[str, model.Workflow], key: str | None) -> tzinfo:
+    """In which a last day ends: that workflow's, or the one that all have, or this machine's."""
+    zones = {each.timezone for name, each in workflows.items() if name == (key or name)}
+    return zone_named(zones.pop()) if len(zones) == 1 else clock.now().astimezone().tzinfo or UTC
 
 
-def _machine_zone() -> tzinfo:
-    """A run reads in it an expiry that was written by hand, with no offset."""
-    return clock.now().astimezone().tzinfo or UTC
+def _needs_a_model(workflow: model.Workflow) -> bool:
+    return bool(workflow.memory and workflow.memory.search != "keywords")
 
 
 def lines_of(text: str) -> str:
