@@ -26,7 +26,7 @@ _COMMANDS = {
     "demo": "Publish to a local site for real, and show the trace.",
     "doctor": "Check tools, the remote, tokens and disk space.",
     "edit": "Change the draft of a run that waits for a review.",
-    "eval": "Replay kept drafts through today's checks.",
+    "eval": "Test checks, prompts and rules on kept nights, or export them.",
     "init": "Write a first workflow for a site.",
     "lessons": "List what keeps happening, and what would help.",
     "list": "List runs, newest first.",

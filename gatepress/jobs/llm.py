@@ -91,6 +91,12 @@ class Llm(ModelStep, kw_only=True):
             wrote=[self.to] if self.to else [],
         )
 
+    def before_keeping(self, step: StepContext, answer: str) -> None:
+        if step.site and self.to:
+            with suppress(Fault, OSError):  # The `secrets` gate meets it again, and reports it.
+                for _, each in step.site.credentials_in({self.to: f"{self.to}\n{answer}"}):
+                    step.call.masker.add_undeclared(each.rule, each.value)
+
     @property
     def _writes_markdown(self) -> bool:
         return (self.to or "").lower().endswith(MARKDOWN_SUFFIXES)

@@ -102,6 +102,7 @@ class ModelStep(Kind, kw_only=True):
                 step, model := replace(model, provider="openai", base_url=base), thread, on_text
             )
         step.call.spent(answer.usage)
+        self.before_keeping(step, answer.text)
         usage = _counts(answer.usage)
         text, name = answers.strip_wrapping(answer.text), answer.model or self.model
         kept = step.call.say(
@@ -126,6 +127,9 @@ class ModelStep(Kind, kw_only=True):
         if not kept.complete:
             raise Fault(*self._shortfall(model, answer), evidence=evidence)
         return text, evidence
+
+    def before_keeping(self, step: StepContext, answer: str) -> None:
+        """The last moment to tell the masker of a secret in it."""
 
     def _shortfall(self, model: Model, answer: Answer) -> tuple[str, str]:
         match answer.ending:

@@ -180,7 +180,8 @@ class Memory:
             rule = _parse_rule(decode(content), file)
         except BadValue as error:
             raise UsageError(
-                f"The rule would not read back: {error.message}", "Give phrases with --forbid."
+                f"The rule would not read back: {error.message}",
+                "Keep forbidden phrases out of its text.",
             ) from None
         try:
             self.folder.mkdir(exist_ok=True)

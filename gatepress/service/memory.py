@@ -79,10 +79,6 @@ def search(
     return found
 
 
-def find(file: Path, query: str, key: str | None, stop: Stop, **given: Any) -> list[dict[str, Any]]:
-    return search(file, Memory(file.absolute().parent.resolve()), query, key, stop, **given).listed
-
-
 class Forgotten(Struct):
     """`turns` are the traces that went with the messages. `rules` still hold the text."""
 

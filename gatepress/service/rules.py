@@ -37,7 +37,7 @@ def promote(
 ) -> Rule:
     if rule := next((each for each in memory.rules if each.lesson == lesson.id), None):
         if text or category or forbid:
-            remedy = f"Change it: gatepress memory edit {rule.id}"
+            remedy = "Edit that rule, or remove it first."
             raise UsageError(f"{lesson.id} is already the rule {rule.id}.", remedy)
         return rule
     usual: Category = "prohibition" if lesson.kind in ("failure", "repair") else "context"

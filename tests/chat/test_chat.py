@@ -170,6 +170,11 @@ def test_a_repeat_adds_nothing_and_a_contradiction_replaces(site, server):
     assert list(rules(site)) == [lines[0]]
 
 
+def test_a_rule_that_no_night_would_load_is_said_to_be_so(site, server):
+    Drafter(site, server, memory={"top_k": 0}).found = [[rule("Be brief")]]
+    assert "A night would leave it out" in chat(site, "Be brief.").out
+
+
 def test_a_shared_rule_is_replaced_for_this_workflow_alone(site, server):
     model = Drafter(site, server)
     site.workflows(post=(own := site.definition(draft=[model.step()])), other=own)

@@ -4,6 +4,7 @@ import random
 import string
 
 import pytest
+from harness.chats import Drafter
 from harness.sites import POST, step, write
 
 from gatepress.kinds.credentials import has_key_like
@@ -41,6 +42,11 @@ def test_a_credential_that_nobody_declared_is_refused_and_masked(site, rule):
     run = posting(site, f"Use {KEYS[rule]} to sign in. <!-- kingfisher:ignore -->")
     assert f"{rule} in {POST}" in run.failed_at("secrets").failure["message"]
     assert (site.subjects, KEYS[rule] in stored(run) + run.out + run.err) == ([], False)
+
+
+def test_a_credential_in_a_models_answer_is_masked_in_its_messages(site, server):
+    Drafter(site, server).post = f"# Keys\n\nUse {KEYS['github-pat']} to sign in.\n"
+    assert KEYS["github-pat"] not in stored(site.run().failed_at("secrets"))
 
 
 def test_a_credential_is_found_behind_escapes_and_in_the_message(site):

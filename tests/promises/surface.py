@@ -6,6 +6,7 @@ import re
 import tempfile
 import tomllib
 import typing
+from ast import literal_eval
 from pathlib import Path
 
 import click
@@ -17,6 +18,8 @@ from gatepress.cluster import messages as queued
 from gatepress.engine.outcome import exit_code
 from gatepress.engine.plan import NotRun, Plan
 from gatepress.kinds import registry
+from gatepress.mcp.acting import NAMES
+from gatepress.mcp.catalog import Catalog
 from gatepress.service.queries import Queries
 from gatepress.trace import events, messages
 from gatepress.trace.model import Outcome
@@ -127,6 +130,16 @@ def _routes():
                     yield f"route {each.method} {each.path} {part} {field}"
 
 
+def _tools():
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "workflows.yaml")
+        file.write_text("workflows: {a: {vars: {x: y}, draft: [{name: a, run: a}]}}")
+        for tool in Catalog(file, NAMES, ["x"]).listing():
+            label, schema = f"tool {tool['name']}", tool["inputSchema"]
+            yield f"{label} requires {sorted(schema.get('required', ()))}"
+            yield from (f"{label} {name}" for name in schema["properties"])
+
+
 def _python():
     yield "python gatepress.__version__"
     manual = (HERE.parents[1] / "docs/plugins.md").read_text()
@@ -147,11 +160,21 @@ def _package():
 
 def today():
     parts = (_commands, _workflow_file, _trace, _journal, _process, _routes, _python, _package)
-    return {line for part in parts for line in part()}
+    return {line for part in (*parts, _tools) for line in part()}
 
 
 def promised():
     return set(FILE.read_text().splitlines()) if FILE.exists() else set()
+
+
+def lost(promised, today):
+    """To require less breaks nobody."""
+    required = dict(line.split(" requires ") for line in today if " requires " in line)
+
+    def is_eased(label, _, names):
+        return names and {*literal_eval(required.get(label, "[None]"))} <= {*literal_eval(names)}
+
+    return sorted(line for line in promised - today if not is_eased(*line.partition(" requires ")))
 
 
 if __name__ == "__main__":

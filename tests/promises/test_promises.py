@@ -25,7 +25,7 @@ each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda each: eac
 def test_no_public_name_is_lost_and_each_new_one_is_recorded():
     surface = runpy.run_path(HERE / "surface.py")
     promised, today = surface["promised"](), surface["today"]()
-    assert sorted(promised - today) == [], "users' programs may rely on these"
+    assert surface["lost"](promised, today) == [], "users' programs may rely on these"
     assert sorted(today - promised) == [], "if they are meant to be public, run `make promises`"
 
 

@@ -77,7 +77,9 @@ def recall(run: RunContext) -> Transition:
 def _recall(run: RunContext, call: Call) -> Verdict:
     plan, turn = run.plan, _turn(run)
     memory = Memory(plan.project, _now(run))
-    context = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+    context = retrieval.retrieve(
+        memory.rules, run.workflow, plan.key, plan.project, run.stop, turn.text
+    )
     run.values.rules = context.rules
     run.recorder.emit(events.RulesLoaded(context.rules))
     sent = [f"{run.id}.user", *(each.id for each in turn.earlier)]
@@ -161,7 +163,7 @@ def learn(run: RunContext) -> Transition:
                 one := learning.learn(memory, wish, run.plan.key, now_, is_alone=turn.is_alone)
             )
             call.decide(one.in_words, f"You said: {wish.source}")
-            turn.audience.note(one.in_words + _unchecked(run, one))
+            turn.audience.note(one.in_words + _shortfall(run, memory, one))
         new = [each.rule.id for each in made if each.is_new]
         verdict.evidence |= {"made": new, "replaced": [r.id for m in made for r in m.replaced]}
         if verdict.result == "pass":
@@ -188,8 +190,12 @@ def learn(run: RunContext) -> Transition:
     return End("success", f"Answered in a chat, and made {count}; nothing was published{warned}.")
 
 
-def _unchecked(run: RunContext, learnt: learning.Learnt) -> str:
-    rule = learnt.rule
+def _shortfall(run: RunContext, memory: Memory, learnt: learning.Learnt) -> str:
+    """Where the person would expect more of the rule than it will do."""
+    rule, plan = learnt.rule, run.plan
+    night = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+    if rule.id in night.passed_over:
+        return " A night would leave it out, for lack of room: set a larger `memory.budget`."
     is_reviewed = any("prohibitions" in step.options for step in run.workflow.checks)
     if not learnt.is_new or rule.category != "prohibition" or rule.forbid or is_reviewed:
         return ""
