@@ -145,8 +145,8 @@ def remove(rule: str, file: Path, as_json: bool) -> None:
         output.say(f"Removed {removed}.")
 
 
-def _opened(file: Path) -> Memory:
-    found = Memory(output.project_folder(file))
+def _opened(file: Path, key: str | None = None) -> Memory:
+    found = rules.read(file, key)
     for damage in found.damage:
         output.say(f"{damage.message} {damage.remedy}", to_stderr=True)
     for warning in found.warnings:
@@ -173,7 +173,7 @@ def list_rules(
     workflow: str | None, category: Category | None, expired: bool, file: Path, as_json: bool
 ) -> None:
     """List the rules."""
-    found = _opened(file)
+    found = _opened(file, workflow)
     shown = [
         each
         for each in (found.expired if expired else found.rules)
@@ -275,7 +275,7 @@ def status(file: Path, as_json: bool) -> int:
 
     It names the rules that cannot be read, and then exits 1.
     """
-    found, workflows = Memory(output.project_folder(file)), workflows_if_readable(file) or {}
+    found, workflows = rules.read(file), workflows_if_readable(file) or {}
     with stop_on_signals() as stop:
         contexts = {
             key: retrieval.retrieve(found.rules, each, key, found.project, stop)

@@ -1,7 +1,8 @@
 """Making, changing and ending rules. Only a person does."""
 
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,23 @@ from gatepress.service.queries import workflows_if_readable
 from gatepress.text.durations import parse_duration
 from gatepress.text.schedules import in_words, zone_named
 from gatepress.trace.model import Category, Lesson
+from gatepress.workflow.model import Workflow
 
 
 class ChangedMeanwhile(UsageError):
     """The rule is no longer as its editor read it."""
+
+
+def zone_of(workflows: Mapping[str, Workflow], key: str | None) -> tzinfo:
+    """In which a last day ends: that workflow's, or the one that all have, or this machine's."""
+    zones = {each.timezone for name, each in workflows.items() if name == (key or name)}
+    return zone_named(zones.pop()) if len(zones) == 1 else clock.now().astimezone().tzinfo or UTC
+
+
+def read(file: Path, key: str | None = None) -> Memory:
+    """As a run of that workflow would now."""
+    now = clock.now().astimezone(zone_of(workflows_if_readable(file) or {}, key))
+    return Memory(file.absolute().parent.resolve(), now)
 
 
 def add(file: Path, memory: Memory, rule: Rule) -> Rule:
@@ -108,10 +122,8 @@ def _expiry(file: Path, key: str | None, typed: str) -> str | None:
     """As a time with its offset, so that it means the same on every machine."""
     if (word := typed.strip().lower()) in ("", "never"):
         return None
-    workflows = workflows_if_readable(file) or {}
-    zones = {each.timezone for name, each in workflows.items() if name == (key or name)}
-    now = clock.now().astimezone(zone_named(zones.pop()) if len(zones) == 1 else None)
-    zone, end = now.tzinfo or UTC, now
+    zone = zone_of(workflows_if_readable(file) or {}, key)
+    end = now = clock.now().astimezone(zone)
     if word != "now":
         try:
             end = end_of(typed, zone)

@@ -10,7 +10,6 @@ from gatepress.service import rules
 from gatepress.service.queries import Queries
 from gatepress.text.wording import quoted
 from gatepress.trace import backend
-from gatepress.web.views.rules import zone_of
 
 
 class Rulebook:
@@ -32,7 +31,7 @@ class Rulebook:
 
     def read(self, key: str | None = None) -> Memory:
         """As a run of that workflow would now."""
-        now = clock.now().astimezone(zone_of(self._queries.workflows, key))
+        now = clock.now().astimezone(rules.zone_of(self._queries.workflows, key))
         return Memory(self._queries.project, now)
 
     def add(self, rule: Rule) -> Rule:

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import datetime, time, timedelta
 from functools import cached_property
 
-from gatepress import clock
 from gatepress.errors import BadValue
 from gatepress.history.lessons import is_for_the_prompt
 from gatepress.memory import retrieval
 from gatepress.memory.rules import Memory, Rule, end_of
 from gatepress.process.stop import Stop
-from gatepress.text.schedules import zone_named
+from gatepress.service.rules import zone_of
 from gatepress.trace.model import Lesson
 from gatepress.workflow import model
 
@@ -114,12 +113,6 @@ class RulesView:
                 zone = zone_of(self.workflows, rule.workflow or self.key)
                 return end_of(rule.expires, zone).astimezone(zone)
         return None
-
-
-def zone_of(workflows: Mapping[str, model.Workflow], key: str | None) -> tzinfo:
-    """In which a last day ends: that workflow's, or the one that all have, or this machine's."""
-    zones = {each.timezone for name, each in workflows.items() if name == (key or name)}
-    return zone_named(zones.pop()) if len(zones) == 1 else clock.now().astimezone().tzinfo or UTC
 
 
 def _needs_a_model(workflow: model.Workflow) -> bool:
