@@ -9,10 +9,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from gatepress.text.output import readable
+from gatepress.text.output import readable, without_worktree
 
-_LONGEST_LINE, _MOST_LINES, _MOST_CAUSES = 1000, 300, 30
+_LONGEST_LINE, _MOST_LINES, _MOST_CAUSES = 1000, 100, 30
 _ASIDE = "-"
 # Patterns are kept as text, so that a night with no failure compiles none.
 _FILE = r"[\w-]\.[A-Za-z]\w{0,7}"
@@ -34,9 +35,9 @@ _POSITION = (
 _LEVEL = r"(?:error|err!|fatal|critical|warn(?:ing)?)"
 _PARTICULARS = (
     r"\[[A-Z][\w ]*: .*\]",  # A linter's details: [Expected: 80; Actual: 95].
-    r"\S+ → \S+",  # A collection and its entry.
+    r"(?<!\S)\S+ → \S+",  # A collection and its entry.
     r"(?<=… )\(\S+\)|(?<= )\([a-z]+\)",  # A field's value, or the word at fault.
-    r"\S+(?= is (?:not defined|undefined|not a function)\b)",
+    r"(?<!\S)\S+(?= is (?:not defined|undefined|not a function)\b)",
     _TIME,
     r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{7,}\b|\b[a-f]{7,}\b",
     r"\band \d+ more\b",
@@ -107,12 +108,13 @@ class Cause(Struct):
 
 def in_output(output: str, own: str = "", files: Collection[str] = ()) -> list[Cause]:
     """`own` has the step's name and command, which name no cause. `files` are the draft's."""
-    lines = _unwrapped(line[:_LONGEST_LINE].rstrip() for line in readable(output).split("\n"))
+    output = re.sub(r"(?<!\S)\S{250,}", "…", readable(output))  # Such as minified code.
+    lines = _unwrapped(line[:_LONGEST_LINE].rstrip() for line in output.split("\n"))
     echoed = (line for line in lines if line.startswith(("> ", "$ ")))
     # A script's own messages are in its command, so only the names of its programs count.
     programs = re.findall(r"(?:^|[;&|\n>$]|npx|exec|run)\s*([\w-]+)", "\n".join([own, *echoed]))
     empty = set(_words(" ".join([_EMPTY, *programs])))
-    lines = _without_asides(lines)
+    lines = _without_asides(_once_for_each_rule(lines))
     found: dict[str, Cause] = {}
     for at in _plainest(lines, empty):
         for cause in _with_details(lines, at, files):
@@ -126,12 +128,16 @@ def in_output(output: str, own: str = "", files: Collection[str] = ()) -> list[C
 def of_problems(problems: Iterable[str], files: Collection[str] = ()) -> list[Cause]:
     """Of a gate that lists its findings."""
     found = (of_line(each, files) for each in islice(problems, _MOST_LINES))
-    return list({each.key: each for each in found if each.key}.values())
+    # Its other paths stay in its words, since they may be the limit that it holds a draft to.
+    return [
+        replace(each, words=re.sub(rf"^[^:\"]*{_FILE}(?::\d+)?: ", "", without_worktree(each.line)))
+        for each in {each.key: each for each in found if each.key}.values()
+    ]
 
 
 def in_common(latest: str, others: Iterable[str]) -> str:
     """`latest`, less each word or quoted text that another lacks."""
-    token = rf"{_QUOTE}|\w+|\s+|."
+    token = rf"{_QUOTE}|{_PATH}|\w+|\s+|."
     theirs = [set(re.findall(token, each.casefold())) for each in others]
     shared = (
         each
@@ -228,6 +234,25 @@ def _unwrapped(lines: Iterable[str]) -> list[str]:
     return whole
 
 
+def _once_for_each_rule(lines: list[str]) -> list[str]:
+    """A linter may list one rule hundreds of times, and another only after those."""
+    seen: set[tuple[str, bool]] = set()
+    kept = []
+    for line in lines:
+        if re.match(r"\s*(?:\S+:)?\d+", line) and (rule := _rule_of(line)):
+            if (mark := (rule, "warn" in line)) in seen:
+                continue
+            seen.add(mark)
+        kept.append(line)
+    return kept
+
+
+def _rule_of(line: str) -> str | None:
+    """Its code, if that comes right after the place and the level, or else its last column."""
+    found = re.match(rf"\s*\S+\s+(?:{_LEVEL}:? )?({_CODE})", line) or re.search(_RULE_COLUMN, line)
+    return found[1] if found else None
+
+
 def _without_asides(lines: list[str]) -> list[str]:
     """Frames, quoted source, wrappers and advice become `_ASIDE`."""
     kept, advice, in_traceback = [], None, False
@@ -253,7 +278,7 @@ def _plainest(lines: list[str], empty: Collection[str]) -> list[int]:
     """A root cause, or else errors, or lines with a place, or with words of fault, or the last."""
 
     def bare(at: int) -> str:  # A post about errors has that word in its path and its title.
-        return re.sub(rf"{_QUOTE}|\S*[/\\]\S*|\S*{_FILE}\b", "…", lines[at])
+        return re.sub(rf"{_QUOTE}|(?<!\S)\S*(?:[/\\]\S*|{_FILE}\b)", "…", lines[at])
 
     def naming_a_cause(places: Iterator[int]) -> Iterator[int]:
         return (at for at in islice(places, _MOST_LINES) if _says_something(lines, at, empty))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 from typing import Literal
 
@@ -32,24 +32,32 @@ class Change(Struct):
 
 def between(before: str, after: str) -> Iterator[Change]:
     old, new = _sentences(before), _sentences(after)
-    matcher = SequenceMatcher(None, old, new, autojunk=False)
-    hunks = [each for each in matcher.get_opcodes() if each[0] != "equal"]
-    gone = [at for _, start, end, _, _ in hunks for at in range(start, end)]
+    gone, put_in = _only_in(old, new), _only_in(new, old)
     # After a rewrite, nothing in particular was objected to.
-    if len(gone) > min(max(len(old) / 2, 3), _MOST_CHANGED):
+    if max(len(gone), len(put_in)) > _MOST_CHANGED or len(gone) > max(len(old) / 2, 3):
         return
-    old_keys, new_keys = ({_key(each) for each in side} for side in (old, new))
-    for _, start, end, new_start, new_end in hunks:
-        put_in = new[new_start:new_end][:_MOST_CHANGED]
-        for at in range(start, end):
-            if reworded := _rewording(old[at], put_in):
-                put_in.remove(reworded)
-                yield from _replacements(old[at], reworded, before, after, str(at))
-            elif (key := _key(old[at])) and key not in new_keys:
-                yield Change("deleted", key, old[at], "", f"deleted {start}")
-        for sentence in put_in:
-            if (key := _key(sentence)) and key not in old_keys:
-                yield Change("added", key, "", sentence, f"added {start}")
+    old_words, new_words = (f" {_key(each)} " for each in (before, after))
+    for sentence, start in gone.items():
+        if reworded := _rewording(sentence, put_in):
+            del put_in[reworded]
+            yield from _replacements(sentence, reworded, before, after)
+        elif (key := _key(sentence)) and f" {key} " not in new_words:
+            yield Change("deleted", key, sentence, "", f"deleted {start}")
+    for sentence, start in put_in.items():
+        if (key := _key(sentence)) and f" {key} " not in old_words:
+            yield Change("added", key, "", sentence, f"added {start}")
+
+
+def _only_in(sentences: list[str], others: list[str]) -> dict[str, int]:
+    """Each with the place where its passage starts. One that was only moved is in both."""
+    found: dict[str, int] = {}
+    known, start = set(others), 0
+    for at, sentence in enumerate(sentences):
+        if sentence in known:
+            start = at + 1
+        else:
+            found.setdefault(sentence, start)
+    return found
 
 
 def _sentences(text: str) -> list[str]:
@@ -66,13 +74,13 @@ def _key(text: str) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", text.casefold()))
 
 
-def _rewording(sentence: str, others: list[str]) -> str | None:
+def _rewording(sentence: str, others: Iterable[str]) -> str | None:
     by_tokens = {tuple(_tokens(each)[:_MOST_TOKENS]): each for each in others}
     close = get_close_matches(tuple(_tokens(sentence)[:_MOST_TOKENS]), by_tokens, 1, 0.55)
     return by_tokens[tuple(close[0])] if close else None
 
 
-def _replacements(old: str, new: str, before: str, after: str, place: str) -> Iterator[Change]:
+def _replacements(old: str, new: str, before: str, after: str) -> Iterator[Change]:
     first, second = _tokens(old)[:_MOST_TOKENS], _tokens(new)[:_MOST_TOKENS]
     matcher = SequenceMatcher(None, first, second, autojunk=False)
     for tag, start, end, new_start, new_end in matcher.get_opcodes():
@@ -94,7 +102,7 @@ def _replacements(old: str, new: str, before: str, after: str, place: str) -> It
             is_short = len(given) <= _LONGEST_PHRASE and not recased & {*map(str.casefold, taken)}
             key = " ".join(telling).casefold()
             was = " ".join(taken if is_short and given else telling)
-            yield Change("replaced", key, was, " ".join(given) * is_short, f"{place} {start}")
+            yield Change("replaced", key, was, " ".join(given) * is_short, f"{old} {start}")
 
 
 def _is_telling(token: str) -> bool:

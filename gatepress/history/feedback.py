@@ -103,6 +103,7 @@ def are_alike(one: str, other: str) -> bool:
     stems, other_stems = stems_of(one), stems_of(other)
     shared, total = len(stems & other_stems), len(stems) + len(other_stems)
     if way != other_way and {way, other_way} not in ({"no", "with"}, {"no", "without"}):
-        # One that points no way fits another only if they have much in common.
-        return "" in (way, other_way) and shared > 1 and 2 * shared >= 0.75 * total
-    return 2 * shared >= 0.6 * total
+        # One that points no way fits another only if they are about the very same things.
+        return "" in (way, other_way) and shared > 1 and stems == other_stems
+    # With no way to agree on, a shared subject is not enough: a title can be wrong in many ways.
+    return 2 * shared >= 0.6 * total and bool(way or shared > 1 or stems == other_stems)

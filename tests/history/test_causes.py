@@ -10,8 +10,10 @@ import msgspec
 import pytest
 from harness import spoilt
 from harness.sites import step, write
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gatepress.history import causes, lessons
+from gatepress.history import causes, edits, feedback, lessons
 from gatepress.history.nights import night_of
 from gatepress.history.observations import quotation
 from gatepress.trace.masking import Masker
@@ -169,6 +171,12 @@ def test_what_every_night_prints_does_not_join_different_causes(tmp_path, form):
     assert (nights, faults[-1] in rule) == ([2, 3, 4], True)
 
 
+def test_a_rule_is_found_behind_hundreds_of_lines_of_another():
+    lines = [f"a.md:{n}:81 error MD013/line-length Line length" for n in range(500)]
+    found = causes.in_output("\n".join([*lines, "b.md:1 error MD040/fenced-code No language"]))
+    assert [each.key for each in found] == ["MD013", "MD040"]
+
+
 def test_a_rule_names_a_particular_only_if_every_night_had_it(tmp_path):
     line = 'a.md:3: unknown shortcode "{}"'
     [(_, rule)] = learnt(tmp_path / "same", map(line.format, ["note"] * 3))
@@ -194,3 +202,27 @@ def test_quoted_words_are_short_visible_and_stay_in_their_quotes(text):
 def test_a_long_odd_output_is_read(piece):
     output = "\n".join([f"error: odd {piece * 2000}"] * 20 + ["error: no title"])
     assert causes.in_output(output)[-1].words == "no title"
+
+
+PIECES = [
+    "error: ",
+    "a.md:1 ",
+    "\n",
+    "\n  ",
+    "'",
+    '"',
+    "[a] ",
+    " --> a:1",
+    "  ERROR  ",
+    "too long. ",
+]
+ODD = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=20).map("".join)
+
+
+@given(ODD, ODD)
+def test_no_text_can_break_the_end_of_a_run(one, other):
+    for cause in (*causes.in_output(one, other, [other]), *causes.of_problems([one])):
+        assert quotation(causes.in_common(cause.words, [other])).count('"') == 2
+    for _, gist in feedback.remarks_in(one):
+        assert feedback.are_alike(gist, gist)
+    assert all(each.key for each in edits.between(one, other))

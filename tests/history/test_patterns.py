@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness.agents import agent
+from harness.models import ENV, Model
 from harness.nights import ids, night, nightly
 from harness.sites import NEXT_DAY, step, write
 
@@ -173,7 +174,12 @@ def test_a_refused_edit_and_a_command_that_poses_as_a_reviewer_teach_nothing(sit
         (
             {"uses": "changes", "min_words": 50},
             ["One two.", "One two three.", "배를 세었다 오늘 밤에."],
-            "has … words; the fewest is 50.",
+            "… has … words; the fewest is 50.",
+        ),
+        (
+            {"uses": "changes", "only": ["content/day*.md"]},
+            ["One.", "Two.", "Three."],
+            "The draft changed …, and may change only content/day*.md.",
         ),
     ],
 )
@@ -185,6 +191,20 @@ def test_a_built_in_gate_groups_by_cause(site, check, drafts, said):
     assert [each["text"] for each in run.trace["lessons"]] == [
         f'In 3 runs, gate failed alike: "{said}"'
     ]
+
+
+def test_a_models_reasons_group_as_feedback_does(site, server):
+    for reasons in (
+        ["The introduction is too long.", "It is curt."],
+        ["The title has a typo."],
+        ["Shorten the intro."],
+        ["It cites no source.", "The opening is too wordy."],
+    ):
+        model = Model(server, json.dumps({"verdict": "fail", "reasons": reasons}))
+        nightly(site, checks=[model.step("gate", "llm_review", rubric="It is good.")])
+        run = night(site, TEXT, env=ENV).failed_at("gate")
+    [lesson] = run.trace["lessons"]
+    assert lesson["text"] == 'In 3 runs, gate failed alike: "The opening is too wordy."'
 
 
 def test_a_rule_that_an_earlier_release_promoted_is_still_its_lessons(site):
@@ -217,6 +237,10 @@ ALIKE = [
     ["The tone is too salesy", "Salesy tone again"],
     ["The tone is too dry"],
     ["Wrong date in the intro"],
+    ["The title is wrong", "Fix the title"],
+    ["The title has a typo", "Typo in the headline"],
+    ["Remove the last paragraph"],
+    ["The last paragraph is confusing"],
     ["The second paragraph repeats the first"],
     ["The second paragraph has a typo"],
     ["사진이 흐릿해요"],
