@@ -9,6 +9,7 @@ import click
 
 from gatepress.cli import output, readers
 from gatepress.errors import UsageError
+from gatepress.history.lessons import is_for_the_prompt
 from gatepress.memory import retrieval
 from gatepress.memory.messages import Messages
 from gatepress.memory.rules import CATEGORIES, Memory, Rule
@@ -131,6 +132,8 @@ def promote(
     with readers.queries(file) as queries:
         found = rules.find_lesson(lesson, queries.lessons())
     _added(rules.promote(file, _opened(file), found, text, category, list(forbid)), as_json)
+    if found.change and not (text or is_for_the_prompt(found)):
+        output.say(f"No rule can mend this by itself. {found.change}", to_stderr=True)
 
 
 @command.command(epilog=output.examples("memory remove no-hype"))

@@ -122,9 +122,10 @@ def _causes(trace: Trace, attempt: Attempt) -> list[Cause]:
     if attempt.uses == "command" and evidence.get("timed_out"):
         return [causes.of_line("It timed out.")]
     if attempt.uses == "command" and evidence.get("exit_code") and message.startswith("`"):
-        return causes.in_output(
-            _output(trace, attempt), f"{attempt.name}\n{evidence.get('command')}", files
-        )
+        if not (output := _output(trace, attempt)).strip() and attempt.phase == "checks":
+            # Such as `test -f cover.png`, which asks one thing and is its own cause.
+            return [Cause("silent", message, message, message)]
+        return causes.in_output(output, f"{attempt.name}\n{evidence.get('command')}", files)
     # What a model said last is no part of why it failed.
     return causes.of_problems([message.partition(". It said: ")[0]], files)
 

@@ -15,6 +15,11 @@ from gatepress.text.schedules import in_words, zone_named
 from gatepress.trace.model import Category, Lesson
 from gatepress.workflow.model import Workflow
 
+_CATEGORIES: dict[str, Category] = {
+    **dict.fromkeys(("failure", "repair", "refused"), "prohibition"),
+    **dict.fromkeys(("feedback", "edit", "unwritten", "budget"), "preference"),
+}
+
 
 class ChangedMeanwhile(UsageError):
     """The rule is no longer as its editor read it."""
@@ -54,7 +59,7 @@ def promote(
             remedy = "Edit that rule, or remove it first."
             raise UsageError(f"{lesson.id} is already the rule {rule.id}.", remedy)
         return rule
-    usual: Category = "prohibition" if lesson.kind in ("failure", "repair") else "context"
+    usual = _CATEGORIES.get(lesson.kind, "context")
     text, key = text or lesson.rule, lesson.workflow_key
     return add(
         file, memory, Rule("", text, category or usual, key, forbid or [], lesson.runs, lesson.id)

@@ -134,7 +134,6 @@ def test_a_cause_above_a_long_stack_trace_is_found_in_real_runs(site):
 @pytest.mark.parametrize(
     "output",
     [
-        "",
         "exit 1",
         "Checking links...",
         "Building the site\nTotal in 19 ms\nERROR error building site: logged 1 error(s)",

@@ -151,7 +151,7 @@ def test_a_steady_workflow_becomes_a_skill(site):
 
 
 def test_a_damaged_trace_is_named_and_hides_no_lesson(site):
-    site.workflow(checks=[step("lint", f'grep -q Absent {POST} || ! echo "error: no title"')])
+    site.workflow(checks=[step("lint", f"grep -q Absent {POST}")])
     runs = [site.run() for _ in range(4)]
     (runs[1].folder / "events.jsonl").write_text("garbage\n")
     done = site.gatepress("lessons", "--json")
