@@ -1,4 +1,4 @@
-"""A search over 100,000 messages of one workflow, as a chat's turn makes it: after a new one."""
+"""A search over 100,000 messages of one workflow, as a chat's turn makes it: after two new ones."""
 
 import itertools
 import random
@@ -45,6 +45,7 @@ def measure(folder):
     }
 
     def turn(query, setting, **options):
+        log.append("post", "assistant", chance.choice(texts[1::2]), f"run{chance.random()}")
         said = log.append("post", "user", query, f"run{chance.random()}")
         began = time.perf_counter()
         found = search(folder, query, "post", setting, Stop(), [said.id], **options)
@@ -94,13 +95,15 @@ def _conversation(chance):
 
 def _agreement(folder, stems, counts, queries):
     """The index scores only some messages, so it is held against scoring every one."""
-    asked, same = [each for some in queries.values() for each in some[:5]], 0
-    for query in asked:
-        scores = keywords.cosines(keywords.stems([query])[0], stems, counts, COUNT)
-        best = {f"m{n}" for n in sorted(range(COUNT), key=lambda n: (scores[n], n))[-5:]}
-        found = search(folder, query, "post", Memory(min_score=0), Stop())
-        same += len(best & {message.id for message, _ in found.hits})
-    return "Of the 5 best by keywords, those found", f"{same} of {5 * len(asked)}", "none"
+    same = Counter()
+    for name, some in queries.items():
+        for query in some[-5:]:
+            scores = keywords.cosines(keywords.stems([query])[0], stems, counts, COUNT)
+            best = {f"m{n}" for n in sorted(range(COUNT), key=lambda n: (scores[n], n))[-5:]}
+            found = search(folder, query, "post", Memory(min_score=0), Stop())
+            same[name] += len(best & {message.id for message, _ in found.hits})
+    result = "; ".join(f"{name} {count}" for name, count in same.items())
+    return "Of the 25 best by keywords for five queries, those found", result, "none"
 
 
 def _embed_the_rest(folder, file, texts):
@@ -109,8 +112,8 @@ def _embed_the_rest(folder, file, texts):
     real = embedder.embed(texts[:200])
     again = itertools.cycle(real)
     embedder.embed = lambda batch: [next(again) for _ in batch]
-    [place] = folder.glob(".gatepress/messages/post/*.sqlite")
+    [place] = folder.glob(".gatepress/messages/post.index/*.sqlite")
     with closing(sqlite3.connect(place)) as database:
         database.execute("PRAGMA synchronous = OFF")
         index = MessageIndex(database, file, Stop())
-        MessageVectors(index, embedder, real[0]).fill([], float("inf"))
+        MessageVectors(index, embedder, real[0]).fill([], float("inf"), {})

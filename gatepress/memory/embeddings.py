@@ -127,6 +127,8 @@ def _by_ollama(base_url: str, model: str, stop: Stop, texts: list[str]) -> Vecto
             f"Ollama gave {len(vectors)} vectors for {len(texts)} texts.",
             "Name an embedding model.",
         )
+    if not all(vectors):
+        raise Fault("Ollama gave an empty vector.", "Name an embedding model.")
     return vectors
 
 

@@ -10,6 +10,7 @@ DEFAULT = "sentence-transformers/paraphrase-multilingual-mpnet-base-v2"
 _ONNX = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _SAFETENSORS = "model.safetensors"
 _MOST_TOKENS = 256
+_BATCH = 16
 
 Embed = Callable[[list[str]], list[list[float]]]
 
@@ -63,11 +64,18 @@ def _by_ctranslate2(weights: Path, file: Callable[[str], Path]) -> Embed:
     )
     pooled = 1 if pooling.get("pooling_mode_cls_token") else None
 
-    def vector(encoded: Any) -> Any:
-        states = numpy.array(encoder.forward_batch([list(encoded.ids)]).last_hidden_state)
-        return states[0, :pooled].mean(axis=0).tolist()
+    def embed(texts: list[str]) -> list[list[float]]:
+        vectors = []
+        for at in range(0, len(texts), _BATCH):
+            batch = [list(encode(text).ids) for text in texts[at : at + _BATCH]]
+            states = numpy.array(encoder.forward_batch(batch).last_hidden_state)
+            vectors += [
+                padded[: pooled or len(ids)].mean(axis=0).tolist()
+                for ids, padded in zip(batch, states, strict=True)
+            ]
+        return vectors
 
-    return lambda texts: [vector(encode(text)) for text in texts]
+    return embed
 
 
 def _tokenizer(file: Path, most: int) -> Callable[[str], Any]:

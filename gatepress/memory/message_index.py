@@ -45,6 +45,7 @@ class MessageIndex:
 
     def __init__(self, database: sqlite3.Connection, file: Path, stop: Stop) -> None:
         self.database = database
+        database.execute(f"PRAGMA mmap_size = {2000 * files.MIB}")
         if not (version := database.execute("PRAGMA user_version").fetchone()[0]):
             database.executescript(_SCHEMA)
         elif version != _VERSION:
@@ -92,12 +93,13 @@ class MessageIndex:
     def _best(self, stems: list[str], joiner: str, since: float, most: int) -> set[int]:
         if not stems:
             return set()
+        limit = _MOST_MATCHES // len(stems) if joiner == "AND" else _MOST_MATCHES
         # A stem has only letters and digits, and in quotes it is no operator.
         rows = self.database.execute(
             "SELECT number FROM (SELECT rowid AS number, bm25(words) AS fit FROM words "
             "WHERE words MATCH ? AND rowid >= ? ORDER BY rowid DESC LIMIT ?) "
             "ORDER BY fit, number DESC LIMIT ?",
-            (f" {joiner} ".join(f'"{stem}"' for stem in stems), int(since), _MOST_MATCHES, most),
+            (f" {joiner} ".join(f'"{stem}"' for stem in stems), int(since), limit, most),
         )
         return {number for (number,) in rows}
 
@@ -124,11 +126,10 @@ class MessageIndex:
                 size, checksum = size + len(read), zlib.crc32(read, checksum)
                 with self.database:
                     self._add([(each, line) for line in lines if (each := parse(line))])
-                    self.database.execute("UPDATE source SET size=?, checksum=?", (size, checksum))
+                    state = (size, checksum, latest if size == now.st_size else "")
+                    self.database.execute("UPDATE source SET size=?, checksum=?, stamp=?", state)
                 if is_torn:
                     break
-        with self.database:
-            self.database.execute("UPDATE source SET stamp = ?", [latest])
 
     def _add(self, new: list[tuple[Message, bytes]]) -> None:
         stems = keywords.stems([message.text for message, _ in new])

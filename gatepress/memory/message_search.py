@@ -123,11 +123,11 @@ class _Search:
     def _drop_orphans(self, sources: list[Path]) -> None:
         """What was deleted by hand must not live on in an index."""
         folder = self._project / _FOLDER
-        for name in set(files.names_in(folder)) - {each.stem for each in sources}:
+        for name in set(files.names_in(folder)) - {f"{each.stem}.index" for each in sources}:
             files.remove(folder / name)
 
     def _with_index(self, source: Path, rank: "_Rank") -> Found:
-        folder = self._project / _FOLDER / source.stem
+        folder = self._project / _FOLDER / f"{source.stem}.index"
         with suppress(*_DAMAGE):
             return self._within(folder / "index.sqlite", source, rank)
         files.remove(folder)
@@ -172,7 +172,7 @@ class _Search:
                 by_words = index.scores(self._query, left_out)
                 first = sorted(by_words, key=lambda n: (by_words[n], n), reverse=True)[:8]
             deadline = deadline or time.monotonic() + self._embed_seconds
-            vectors.fill(first, deadline)
+            vectors.fill(first, deadline, {self._query: wanted})  # In a chat, it is a message too.
             if vectors.missing:
                 found.searched = max(found.searched - vectors.missing, 0)
                 found.warnings.append(

@@ -37,13 +37,15 @@ class MessageVectors:
     def missing(self) -> int:
         return self._has.count(0)
 
-    def fill(self, first: list[int], deadline: float) -> None:
+    def fill(self, first: list[int], deadline: float, known: dict[str, list[float]]) -> None:
         """One batch, and more until the deadline: those of `first`, and then the newest."""
         early = [number for number in first if not self._has[number]]
         waiting = chain(early, (number for number in self._newest() if number not in early))
         while numbers := list(islice(waiting, _BATCH)):
             texts = [each.text for each in self._index.messages(numbers)]
-            self._keep(dict(zip(numbers, map(unit, self._embedder.embed(texts)), strict=True)))
+            new = [text for text in texts if text not in known]
+            made = known | dict(zip(new, map(unit, self._embedder.embed(new)), strict=True))
+            self._keep({number: made[text] for number, text in zip(numbers, texts, strict=True)})
             if time.monotonic() > deadline:
                 break
 

@@ -142,12 +142,16 @@ def test_without_numpy_the_newer_messages_are_searched(tmp_path, ollama, monkeyp
     assert "NumPy" in found.warnings[0]
 
 
-def test_keywords_stand_in_for_a_model_that_is_down(tmp_path, ollama, server):
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [(data({"error": "no model"}, 404), "ollama pull"), (data({"embeddings": [[]]}), "empty")],
+)
+def test_keywords_stand_in_for_a_model_that_fails(tmp_path, ollama, server, answer, said):
     say(tmp_path, *SAID)
-    server.routes["/api/embed"] = data({"error": "model not found"}, 404)
+    server.routes["/api/embed"] = answer
     found = search(tmp_path, "image", setting=ollama)
     assert (found.search, len(found.hits)) == ("keywords", 1)
-    assert "ollama pull" in found.warnings[0]
+    assert said in found.warnings[0]
 
 
 def test_dropping_the_index_leaves_nothing_of_a_message(tmp_path, ollama):
