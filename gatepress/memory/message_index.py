@@ -29,7 +29,7 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _BATCH = 2000
-_CANDIDATES = 300
+_CANDIDATES = 1000
 # Ranking takes time for each message that holds a word of the query, so their number is bounded.
 _MOST_MATCHES = 30_000
 _MOST_WORDS = 64

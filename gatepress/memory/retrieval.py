@@ -110,6 +110,12 @@ def retrieve(
             f"The rules that are always loaded have {size_of(always):,} characters, and the budget "
             f"is {budget:,}, so no other is loaded. Shorten them, or raise `memory.budget`."
         )
+    warnings += [
+        f"The rule {rule.id} is longer than the whole budget, so it is never loaded. "
+        "Shorten it, or raise `memory.budget`."
+        for rule in others
+        if budget and size_of([rule]) > budget
+    ]
     if budget is not None and size_of(own) <= budget:
         found = hits = [(rule, 1.0) for rule in others]
         reason = "All the rules fit the budget."

@@ -180,6 +180,7 @@ def test_past_the_budget_the_room_is_filled(tmp_path):
     ]
     context = retrieved(tmp_path, rules, budget=35)
     assert (ids(context), list(context.passed_over)) == (["fits", "own", "new"], ["long", "old"])
+    assert [each.partition(" is ")[0] for each in context.warnings] == ["The rule long"]
     assert ids(retrieved(tmp_path, rules, "Why so brief?", budget=9)) == ["old"]
     assert ids(retrieved(tmp_path, rules, budget=35, top_k=2)) == ["fits", "own"]
     assert ids(retrieved(tmp_path, rules, budget=35, min_score=0.1)) == ["fits"]
