@@ -17,7 +17,16 @@ from gatepress.agents.presets import OTHER, PRESETS, Preset, PresetName, Start, 
 from gatepress.errors import Fault
 from gatepress.kinds.base import Kind
 from gatepress.kinds.confinement import Sandbox
-from gatepress.kinds.options import CommandLine, Environment, SecretName, Text, Url, argv_of, doc
+from gatepress.kinds.options import (
+    CommandLine,
+    Environment,
+    SecretName,
+    Text,
+    Url,
+    argv_of,
+    doc,
+    is_on,
+)
 from gatepress.net.api import check_credentials
 from gatepress.sandbox.runtime import LOOPBACK, Limits
 from gatepress.trace.model import Usage
@@ -82,7 +91,7 @@ class AgentOptions(Kind, kw_only=True):
         elif name == "opencode" and options.keys() & {"key_env", "base_url"} and not model:
             yield "agent", "OpenCode needs a `model`.", "Add one, such as anthropic/NAME."
         elif "key_env" in options and "base_url" not in options and "{" not in f"{name}{model}":
-            is_confined = str(options.get("sandbox")).lower() not in ("false", "no", "off")
+            is_confined = is_on(options.get("sandbox", True))
             if is_confined and not preset.base_url(model):
                 yield "key_env", "nothing says where this key may go.", "Add `base_url`."
         for key, server in _mapping(options.get("mcp_servers")).items():

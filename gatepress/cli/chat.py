@@ -1,5 +1,7 @@
 """`chat`."""
 
+import io
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -11,7 +13,7 @@ import click
 from gatepress.cli import completion, output, readers
 from gatepress.engine.notices import Notice, Progress
 from gatepress.engine.turn import Recalled
-from gatepress.errors import Stopped
+from gatepress.errors import Stopped, UsageError
 from gatepress.process.stop import stop_on_signals
 from gatepress.service.chat import Chat
 from gatepress.service.queries import Queries
@@ -42,7 +44,8 @@ class _Terminal:
             )
 
     def answering(self, text: str) -> None:
-        self._is_mid_line = True
+        start = r"\n" if self._is_mid_line else r"^|\n"
+        text, self._is_mid_line = re.sub(rf"({start})»", r"\1 »", text), True  # Only ours begin so.
         with suppress(OSError):
             click.echo(text, nl=False, err=self._to_stderr)
 
@@ -120,8 +123,12 @@ def _report(turn: Trace, terminal: _Terminal) -> None:
 
 
 def _piped() -> Iterator[str]:
-    for line in sys.stdin.buffer if sys.stdin else ():
-        yield line.decode("utf-8-sig", "replace")
+    lines = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape") if sys.stdin else ()
+    for number, line in enumerate(lines, 1):
+        if re.search("[\0\udc80-\udcff]", line):
+            cause = f"Line {number} of the input is not UTF-8, so it and the rest were not sent."
+            raise UsageError(cause, "Save it as UTF-8.")
+        yield line
 
 
 def _typed() -> Iterator[str]:

@@ -117,7 +117,8 @@ def _main(command: click.Command, name: str) -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     try:
         code = command.main(prog_name=name, standalone_mode=False, **_SETTINGS) or 0  # type: ignore[call-overload]
-        sys.stdout.flush()
+        if sys.stdout:
+            sys.stdout.flush()
     except click.ClickException as error:
         error.show()
         code = _report(UsageError(error.format_message()), said=True)

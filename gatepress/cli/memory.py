@@ -251,7 +251,10 @@ def forget(text: str, file: Path, as_json: bool) -> None:
     turns = f", and the traces of {counted(len(gone.turns), 'turn')}" * bool(gone.turns)
     output.say(f"Removed {counted(gone.messages, 'message')}{turns}.")
     for rule in gone.rules:
-        output.say(f"A rule still holds that text. To drop it: gatepress memory remove {rule}")
+        output.say(
+            "A rule still holds that text, as do the traces of the nights that loaded it. "
+            f"To drop it: gatepress memory remove {rule}"
+        )
 
 
 @command.command(name="open", epilog=output.examples("memory open"))

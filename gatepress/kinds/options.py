@@ -155,3 +155,8 @@ OnEmpty = Annotated[
     Literal["skip", "continue"],
     doc("When there is nothing to give: end the run as `skipped`, or skip only this step."),
 ]
+
+
+def is_on(typed: object) -> bool:
+    """Of a boolean option as it was typed. An expression may be true."""
+    return typed is not None and str(typed).lower() not in ("false", "no", "off")

@@ -10,18 +10,18 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date
-from itertools import groupby
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 from gatepress.errors import Fault
+from gatepress.memory import clauses
 from gatepress.memory.messages import comparable
-from gatepress.text.front_matter import without_code_blocks
 from gatepress.text.wording import printable, quoted, shortened
 from gatepress.trace.model import Category, LoadedRule
 
+T = TypeVar("T")
 LONGEST_RULE = 500
 _INSTRUCTIONS = """\
 A site's owner sends a message to the writer who drafts its posts each night. Find in it each \
@@ -51,29 +51,24 @@ Message: 독자는 대부분 교사야. 월요일마다 퀴즈를 넣어 줘.
 _KNOWN = """
 These rules exist already:
 {rules}
-If a rule in the message only repeats one of them, add "repeats" with its number. If it \
-contradicts or withdraws one, so that both cannot hold, add "replaces" with its number. Most do \
-neither.
+If a rule in the message says the same as one of them and nothing more, add "repeats" with that \
+number. If it contradicts one, so that both cannot hold, add "replaces" with the number. If the \
+owner only takes one back, add "withdraws" with the number. Most do none of these.
 """
-_SENTENCE = re.compile(r"\S.*?(?:[.!?…]+[\"'\u201d\u2019)]*(?=\s)|[\u3002\uff01\uff1f]|$)", re.M)
-_QUESTION = re.compile(
-    r"(?i)^\W*(?:(?:and|so|but|ok|okay)\W+)?"
-    r"(?:why|what|which|who|where|when|how|did|was|were|is|are|does|do you|has|have)\b.*\?\W*$"
-    r"|(?:^|\s)(?:왜|뭐|뭘|뭔|무엇|무슨|언제|어디|누가|누구|어떻게|어땠|어떤|몇).*\?\W*$"
-)
-# "Tell me about last night" asks for an answer now, unless it says that it is for good.
-_REQUEST = re.compile(
-    r"(?i)^(?!.*(?:\b(?:always|never|every|each|whenever|from now)\b|항상|앞으로|매번|마다))"
-    r"(?:\W*(?:please )?(?:tell|show|give|remind) me\b|.*(?:알려|보여|말해) ?(?:줘|주세요)\W*$)"
-)
-_JOINING = re.compile(
-    r"(?i)^(?:[\s,;*•-]|(?:and|but|also|oh|plus|그리고|또)(?!\S)|also,)+|(?:[\s,;]|\band)+$"
-)
-_HANGUL = re.compile("[\uac00-\ud7a3]")
 # "Never recommend a library" does not ban the word "library".
 _ABOUT_WORDS = re.compile(
     r"(?i)\b(?:words?|phrases?|terms?|expressions?|names?|say|saying|write|writing|use|using"
     r"|mention\w*|call|ban\w*|forbid\w*)\b|단어|표현|문구|용어|이름|라는|라고|언급|쓰지|사용|금지"
+)
+_ONLY_SOMETIMES = re.compile(
+    r"\b(?:start|begin|end|open|close|unless|except|when\w*|if|only|as|too|twice|more than|much"
+    r"|\w+days?|(?:in|on|at|for|to|after|before) (?!(?:\w+ ){,2}(?:posts?|drafts?|site|blog|all"
+    r"|articles?|writing|use|say|write|mention)\b))\b|제목|시작|끝|문장|요일|너무|때|[으하이]면|에서는"
+)
+# The gate heeds no case, and finds a Korean syllable inside any word: "Go" would stop "ships go".
+_IN_OTHER_WORDS = re.compile("[A-Z][a-z]|[\uac00-\ud7a3]")
+_ABOUT_TIME = re.compile(
+    r"(?i)\d|\b(?:until|till|through|this|next|for|before|to(?:day|night|morrow))\b|까지|동안|이번|오늘|내일"
 )
 _QUOTES = "\"'`\u201c\u201d\u2018\u2019\u300c\u300d\u00ab\u00bb"
 
@@ -85,10 +80,11 @@ class _Pointed(Struct):
     until: date | None = None
     repeats: int | list[int] | None = None
     replaces: int | list[int] | None = None
+    withdraws: int | list[int] | None = None
 
 
 class Wish(Struct):
-    """`source` is the whole of the sentences that `text` was cut from. The rest are rules' ids."""
+    """`source` is the sentence that `text` was cut from. `repeats` and `replaces` are ids."""
 
     text: str
     source: str
@@ -97,6 +93,7 @@ class Wish(Struct):
     until: date | None
     repeats: list[str]
     replaces: list[str]
+    only_withdraws: bool = False
 
 
 class _Span(Struct):
@@ -106,18 +103,8 @@ class _Span(Struct):
 
 
 def own_words(message: str) -> str:
-    """Less what it quotes in a block, and its plain questions. If that is all, it has no rule."""
-    lines = without_code_blocks(unicodedata.normalize("NFC", message)).split("\n")
-    kept = (
-        " ".join(each for each in _SENTENCE.findall(line) if not _asks(each))
-        for line in lines
-        if not line.lstrip().startswith(">")
-    )
-    return "\n".join(" ".join(line.split()) for line in kept if re.search(r"\w", line))
-
-
-def _asks(sentence: str) -> bool:
-    return bool(_QUESTION.search(sentence) or _REQUEST.match(sentence))
+    """A statement on each line. If there is none, it has no rule."""
+    return "\n".join(clauses.statements(message))
 
 
 def instructions(rules: Sequence[LoadedRule], today: date) -> str:
@@ -129,29 +116,36 @@ def instructions(rules: Sequence[LoadedRule], today: date) -> str:
 def wishes_in(words: str, answer: str, rules: Sequence[LoadedRule], today: date) -> list[Wish]:
     """An answer that is wrong in any part is a Fault, since its other parts are then in doubt."""
     spans = [_located(each, words) for each in _parse(answer)]
-    sentences = [found.span() for found in _SENTENCE.finditer(words)]
-
-    def around(span: _Span) -> tuple[int, int]:
-        touched = [(a, b) for a, b in sentences if a < span.end and span.start < b]
-        return touched[0][0], touched[-1][1]
-
     wishes = []
-    for (start, end), group in groupby(sorted(spans, key=lambda s: (s.start, -s.end)), around):
-        for text, pointed in _shared_out(words, start, end, list(group)):
+    for line in re.finditer(".+", words):
+        own = [
+            _Span(max(each.start - line.start(), 0), each.end - line.start(), each.pointed)
+            for each in spans
+            if each.start < line.end() and line.start() < each.end
+        ]
+        for text, pointed in _shared_out(line[0], sorted(own, key=lambda each: each.start)):
             if len(text) > LONGEST_RULE:
                 raise Fault(f"{quoted(text)} is longer than {LONGEST_RULE} characters.")
-            wishes.append(
-                Wish(
-                    text[:1].upper() + text[1:] if text.split()[0].islower() else text,
-                    words[start:end],
-                    pointed.category,
-                    _phrases(pointed, text, words[start:end]),
-                    _last_day(pointed.until, today),
-                    _ids(pointed.repeats, rules),
-                    _ids(pointed.replaces, rules),
-                )
-            )
+            wishes.append(_wish(text, line[0], pointed, rules, today))
     return wishes
+
+
+def _wish(
+    text: str, source: str, pointed: list[_Pointed], rules: Sequence[LoadedRule], today: date
+) -> Wish:
+    """Of one clause, in which the model may have seen several rules."""
+    categories = [each.category for each in pointed]
+    untils = {each.until for each in pointed} if _ABOUT_TIME.search(source) else {None}
+    return Wish(
+        clauses.tidied(text),
+        source,
+        "prohibition" if "prohibition" in categories else categories[0],
+        _phrases([phrase for each in pointed for phrase in _as_list(each.forbid)], text),
+        _last_day(untils.pop() if len(untils) == 1 else None, today),
+        _ids([e.repeats for e in pointed], rules) * all(each.repeats for each in pointed),
+        _ids([each.replaces or each.withdraws for each in pointed], rules),
+        all(each.withdraws for each in pointed),
+    )
 
 
 def _parse(answer: str) -> list[_Pointed]:
@@ -183,38 +177,34 @@ def _located(pointed: _Pointed, words: str) -> _Span:
     return _Span(*found.span(), pointed)
 
 
-def _shared_out(
-    words: str, start: int, end: int, spans: list[_Span]
-) -> Iterator[tuple[str, _Pointed]]:
+def _shared_out(sentence: str, spans: list[_Span]) -> Iterator[tuple[str, list[_Pointed]]]:
     """Each word of a sentence goes to one of its rules, so that no "never" is left behind."""
-    own = spans[0]
-    for following in spans[1:]:
-        if following.start < own.end:
-            continue
-        between = words[own.end : following.start]
-        if comma := re.search(r"[,;]\S*", between):
-            cut = own.end + comma.end()
-        elif _HANGUL.search(words[own.start : own.end]):  # Korean negates at a clause's end.
-            cut = own.end + between.rfind(" ") + 1
-        else:
-            cut = own.end + max(between.find(" "), 0)
-        yield _JOINING.sub("", words[start:cut]) or words[start:cut], own.pointed
-        start, own = cut, following
-    yield _JOINING.sub("", words[start:end]) or words[start:end], own.pointed
+    start = reached = 0
+    own: list[_Pointed] = []
+    for span in spans:
+        if own and (cut := clauses.split(sentence[start:], reached - start, span.start - start)):
+            yield sentence[start : start + cut[0]], own
+            start, own = start + cut[1], []
+        own.append(span.pointed)
+        reached = max(reached, span.end)
+    yield from [(sentence[start:], own)] if own else ()
 
 
-def _phrases(pointed: _Pointed, text: str, sentence: str) -> list[str]:
-    """A wrong one would fail good drafts, so each must stand in the rule, and be meant as words."""
-    given = [pointed.forbid] if isinstance(pointed.forbid, str) else pointed.forbid or []
-    said, kept = comparable(text), []
+def _phrases(given: list[str], text: str) -> list[str]:
+    """A wrong one would fail good drafts, so each must be banned as words, and everywhere."""
+    said = comparable(text)
+    others = re.sub("from now on|from here on|for good|in (?:the )?future|any ?more", "", said)
+    said = re.split("instead of|rather than|, not ", said)[-1].partition("대신")[0]
+    kept = []
     for phrase in (" ".join(each.split()).strip(_QUOTES) for each in given):
-        exact = re.escape(comparable(phrase))
+        exact = re.escape(plain := comparable(phrase))
         is_set_off = re.search(f"[{_QUOTES}]{exact}[.,!]?[{_QUOTES}]", said)
         is_there = re.search(rf"(?<![0-9a-z]){exact}(?![0-9a-z])", said)
-        is_all = len(phrase) >= len(said.rstrip(".!"))
-        if phrase and (is_set_off or (is_there and not is_all and _ABOUT_WORDS.search(sentence))):
-            kept.append(phrase)
-    return list(dict.fromkeys(kept))
+        is_named = is_there and len(plain) < len(text.rstrip(".!")) and _ABOUT_WORDS.search(text)
+        if phrase and (is_set_off or is_named):
+            others = others.replace(plain, " ")
+            kept += [phrase] * (not _IN_OTHER_WORDS.fullmatch(phrase))
+    return [] if _ONLY_SOMETIMES.search(others) else list(dict.fromkeys(kept))
 
 
 def _last_day(until: date | None, today: date) -> date | None:
@@ -223,8 +213,12 @@ def _last_day(until: date | None, today: date) -> date | None:
     return until
 
 
-def _ids(numbers: int | list[int] | None, rules: Sequence[LoadedRule]) -> list[str]:
-    numbers = [numbers] if isinstance(numbers, int) else numbers or []
+def _ids(given: list[int | list[int] | None], rules: Sequence[LoadedRule]) -> list[str]:
+    numbers = [number for each in given for number in _as_list(each)]
     if wrong := [each for each in numbers if not 1 <= each <= len(rules)]:
         raise Fault(f"The model named rule {wrong[0]}, which does not exist.")
     return [rules[each - 1].id for each in dict.fromkeys(numbers)]
+
+
+def _as_list(given: T | list[T] | None) -> list[T]:
+    return given if isinstance(given, list) else [] if given is None else [given]

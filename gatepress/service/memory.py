@@ -92,8 +92,7 @@ def forget(memory: Memory, text: str) -> Forgotten:
     if not (wanted := comparable(text)):
         raise BadArgument("text", "it is empty.", "Give the words to forget.", flag="TEXT")
     said = [each for each in Messages(memory.project).read() if wanted in comparable(each.text)]
-    # Our own wording is in every trace, so one goes only if some message has the text.
-    turns = [each for each in Store(memory.project).turns() if said and _holds(each, wanted)]
+    turns = [each for each in Store(memory.project).turns() if _quotes(each, said)]
     for folder in turns:
         try:
             if journal.has_writer(folder):
@@ -116,8 +115,13 @@ def forget(memory: Memory, text: str) -> Forgotten:
     return Forgotten(len(gone), [each.name for each in turns], rules)
 
 
-def _holds(turn: Path, wanted: str) -> bool:
-    return any(wanted in comparable(text) for text in _texts_in(turn))
+def _quotes(turn: Path, messages: list[Message]) -> bool:
+    """By how they begin, since a long one is sent cut short."""
+    if any(each.run_id == turn.name for each in messages):
+        return True
+    openings = {comparable(each.text)[:100] for each in messages}
+    texts = map(comparable, _texts_in(turn) if openings else ())
+    return any(opening in text for text in texts for opening in openings)
 
 
 def _texts_in(turn: Path) -> Iterator[str]:

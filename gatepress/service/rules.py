@@ -1,5 +1,6 @@
 """Making, changing and ending rules. Only a person does."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -12,6 +13,7 @@ from gatepress.memory.rules import Memory, Rule, end_of
 from gatepress.service.queries import workflows_if_readable
 from gatepress.text.durations import parse_duration
 from gatepress.text.schedules import in_words, zone_named
+from gatepress.text.secret_values import SHORTEST
 from gatepress.trace.model import Category, Lesson
 from gatepress.workflow.model import Workflow
 
@@ -42,8 +44,11 @@ def add(file: Path, memory: Memory, rule: Rule) -> Rule:
         remedy = "Rules are kept beside it: name it with --file."
         raise UsageError(f"The workflow file {file} does not exist.", remedy)
     _require_workflow(file, rule.workflow)
+    _refuse_secrets(file, rule.text)
+    is_for_good = (rule.expires or "").strip().lower() == "never"
     rule.expires = _expiry(file, rule.workflow, rule.expires or "")
-    return memory.add(rule)
+    rule = memory.add(rule)
+    return memory.change(rule, None, {"expires": None}) if is_for_good and rule.expires else rule
 
 
 def promote(
@@ -83,6 +88,7 @@ def edit(
     `expires` is `now`, `never`, a length, the rule's last day, or a time.
     """
     rule = _as_read(memory, reference, version)
+    _refuse_secrets(file, text or "")
     keys: dict[str, Any] = {"category": category, "forbid": forbid, "workflow": workflow}
     keys = {k: v for k, v in keys.items() if v is not None and v != getattr(rule, k)}
     _require_workflow(file, keys.get("workflow") or None)
@@ -116,6 +122,14 @@ def _as_read(memory: Memory, reference: str, version: str | None) -> Rule:
         cause = f"The rule {rule.id} has changed since you read it, so nothing was done."
         raise ChangedMeanwhile(cause, "Read it again.")
     return rule
+
+
+def _refuse_secrets(file: Path, text: str) -> None:
+    """A rule is committed, and sent to a model. A very short secret would match plain words."""
+    for workflow in (workflows_if_readable(file) or {}).values():
+        for name in workflow.secret_names():
+            if len(value := os.environ.get(name, "").strip()) >= SHORTEST and value in text:
+                raise UsageError(f"The rule holds the value of {name}.", "Leave the secret out.")
 
 
 def _require_workflow(file: Path, key: str | None) -> None:

@@ -20,9 +20,11 @@ _SETTING = re.compile(
     r"""([A-Za-z_][\w.-]*)["']?[ \t]*[:=][ \t]*(?:"((?:\\.|[^"\\])*)"|'([^']*)'|([^\s"']+))"""
 )
 _TOLD = re.compile(
-    r"(?i)(\bpass(?:word|phrase|code)|\btoken|\bsecret|\bkey|\bbearer|비밀번호|비번|암호|토큰|키)"
-    r"(?:[은는이가]|\b)(?:(?: \w+){0,4}? (?:is|was))?[\s:=]+[\"'`]?([!#-&(-_a-~]+)"
+    r"(?i)(\bpass(?:word|phrase|code)|\bpwd?|\btoken|\bsecret|\bkey|\bbearer|비밀번호|비번|암호|토큰|키)"
+    r"(?:[은는이가]|['\u2019]s|\b)(?:(?: \S+){0,5}? (?:is|was)\b)?[\s:=]*"
+    r"[\"'`\u2018\u201c]?([!#-&(-_a-~]+)"
 )
+_CURL_USER = re.compile(r"""(?:^|\s)(?:-u|--user)[ =]["']?[^\s:]+:([^\s"']{6,})""")
 _CHANGE_OF_CLASS = re.compile(r"(?<=\d)[A-Za-z]|(?<=[A-Za-z])\d|(?<=[a-z])[A-Z]")
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
@@ -58,9 +60,12 @@ def settings_in(text: str, *, is_dotenv: bool) -> Iterator[tuple[str, str]]:
 
 def told_in(text: str) -> Iterator[tuple[str, str]]:
     """As in "my password is …", in English or Korean."""
+    yield from (("password", value) for value in _CURL_USER.findall(text))
     for name, value in _TOLD.findall(text):
-        value, is_password = value.rstrip(".,!?)"), bool(re.match("(?i)pass|비|암호", name))
+        value, is_password = value.rstrip(".,!?)"), bool(re.match("(?i)p|비|암호", name))
         has_digits = re.search(r"\d", value) and len(value) >= SHORTEST - 2
+        if re.fullmatch(r"[A-Z]{3}-\d{3}", value):  # Such as SHA-256.
+            continue
         if looks_random(value) or (is_password and (has_digits or _is_secret("password", value))):
             yield "password" if is_password else "token", value
 

@@ -170,6 +170,41 @@ def test_a_repeat_adds_nothing_and_a_contradiction_replaces(site, server):
     assert list(rules(site)) == [lines[0]]
 
 
+def test_to_lift_one_ban_keeps_the_others_and_signs_tell_rules_apart(site, server):
+    model = Drafter(site, server)
+    lines = ['Never say "delve" or "tapestry".', 'You may say "tapestry".', "Use C++.", "Use C#."]
+    model.found = [
+        [rule(lines[0], "prohibition", forbid=["delve", "tapestry"])],
+        [rule(lines[1], withdraws=1)],
+        [rule(lines[2])],
+        [rule(lines[3], replaces=2)],
+    ]
+    assert "No longer a rule" in chat(site, *lines).out
+    assert {k: v["forbid"] for k, v in rules(site).items()} == {
+        'Avoid "delve".': ["delve"],
+        "Use C#.": [],
+    }
+
+
+def test_past_the_budget_a_rule_that_the_night_loads_can_be_contradicted(site, server):
+    model = Drafter(site, server, intent="British notes", memory={"budget": 30})
+    for text in ("Spell the British way", "Please cite English sources"):
+        site.gatepress("memory", "add", text, "--category", "preference")
+    chat(site, "American English please")
+    assert "Spell the British way" in model.looks[0][0]["content"]
+
+
+def test_piped_text_is_read_whatever_ends_its_lines_and_only_as_utf_8(site, server):
+    Drafter(site, server).replies = ["» New rule: none."]
+    done = (
+        site.start("chat", "post")
+        .type(b"\xef\xbb\xbfWhy?\rWho?\r\n" + "왜?".encode("cp949"))
+        .finish()
+    )
+    assert (done.code, "Line 3" in done.err, done.out[:2]) == (2, True, " »")
+    assert [text for role, text in saved(site) if role == "user"] == ["Why?", "Who?"]
+
+
 def test_a_rule_that_no_night_would_load_is_said_to_be_so(site, server):
     Drafter(site, server, memory={"top_k": 0}).found = [[rule("Be brief")]]
     assert "A night would leave it out" in chat(site, "Be brief.").out
@@ -304,6 +339,8 @@ def test_forget_leaves_the_text_in_no_file(site, server):
     assert (gone["messages"], len(gone["turns"]), len(saved(site))) == (2, 3, 6)
     assert files_with(site, "uillon") == []
     assert site.gatepress("memory", "forget", " ").code == 2
+    chat(site, "Who is the owner?")  # Every turn's own prompt has these words.
+    assert len(site.gatepress("memory", "forget", "the owner", "--json").json["turns"]) == 1
 
 
 def test_messages_stay_out_of_git_and_outlive_prune_and_a_torn_line(site, server):

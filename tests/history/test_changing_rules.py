@@ -27,6 +27,12 @@ def test_an_edit_keeps_the_files_other_lines(site):
     assert (changed["text"], changed["forbid"], changed["workflow"]) == ("No lamps.", [], None)
 
 
+def test_a_rule_may_not_hold_a_secret(site):
+    add = ("memory", "add", "Sign in with s3cr3t-value", "--category", "context")
+    done = site.workflow(secrets=["KEY"]).gatepress(*add, env={"KEY": "s3cr3t-value"})
+    assert (done.code, "KEY" in done.err, rules(site)) == (2, True, {})
+
+
 def test_an_expired_rule_is_not_loaded_until_it_is_brought_back(site):
     write(site.workflow().project, {"memory/beacons.md": RULE % "expires: 2020-01-01\n"})
     assert site.run("--dry-run").ended("dry_run").trace["rules"] == []

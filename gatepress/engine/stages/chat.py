@@ -19,10 +19,11 @@ from gatepress.engine.turn import Hit, Recalled, Turn
 from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopped, UsageError
 from gatepress.kinds import registry
 from gatepress.kinds.base import Verdict
+from gatepress.kinds.options import is_on
 from gatepress.kinds.talk import Question, Said, Talker
 from gatepress.memory import extraction, learning, message_search, retrieval
 from gatepress.memory.messages import Messages
-from gatepress.memory.rules import Memory
+from gatepress.memory.rules import Memory, Rule
 from gatepress.models.reasoning import without_reasoning
 from gatepress.text.wording import counted, listed, printable, rule_in_words, shortened
 from gatepress.trace import events, store
@@ -76,7 +77,7 @@ def recall(run: RunContext) -> Transition:
 
 def _recall(run: RunContext, call: Call) -> Verdict:
     plan, turn = run.plan, _turn(run)
-    memory = Memory(plan.project, _now(run))
+    memory = _memory(run)
     context = retrieval.retrieve(
         memory.rules, run.workflow, plan.key, plan.project, run.stop, turn.text
     )
@@ -148,60 +149,68 @@ def answer(run: RunContext) -> Transition:
 
 
 def learn(run: RunContext) -> Transition:
-    """The model that looks for rules is shown neither the answer nor any earlier message."""
-    turn, now, rules = _turn(run), _now(run), run.values.rules
-    made: list[learning.Learnt] = []
+    learnt: list[learning.Learnt] = []
 
-    def look(call: Call) -> Verdict:
-        said = [Said("user", f"Message: {words}")]
-        question = Question(extraction.instructions(rules, now.date()), said, is_exact=True)
-        verdict = _talk(run, call, question)
-        for wish in extraction.wishes_in(words, verdict.outputs["text"], rules, now.date()):
-            now_ = _now(run)
-            memory = Memory(run.plan.project, now_)
-            made.append(
-                one := learning.learn(memory, wish, run.plan.key, now_, is_alone=turn.is_alone)
-            )
-            call.decide(one.in_words, f"You said: {wish.source}")
-            turn.audience.note(one.in_words + _shortfall(run, memory, one))
-        new = [each.rule.id for each in made if each.is_new]
-        verdict.evidence |= {"made": new, "replaced": [r.id for m in made for r in m.replaced]}
-        if verdict.result == "pass":
-            verdict.message = f"Made {counted(len(new), 'rule')}."
-        return verdict
-
-    def or_warn(call: Call) -> Verdict:
+    def look_or_warn(call: Call) -> Verdict:
         try:
-            return look(call)
+            return _look_for_rules(run, call, words, learnt)
         except RecordError:
             raise
         except GatepressError as error:
             remedy = "If you meant one, say it again on its own, or use `gatepress memory add`."
-            return Verdict(
-                "warn", f"No {'more ' * bool(made)}rule was made. {error.message} {remedy}"
-            )
+            none = f"No {'more ' * bool(learnt)}rule was made."
+            return Verdict("warn", f"{none} {error.message} {remedy}")
 
-    if words := extraction.own_words(turn.text):
+    if words := extraction.own_words(_turn(run).text):
         before, uses = "No rule was looked for.", drafter_of(run.plan).uses
-        if end := _step(run, "draft", "learn", before, or_warn, uses):
+        if end := _step(run, "draft", "learn", before, look_or_warn, uses):
             return end
-    count = counted(sum(each.is_new for each in made), "rule")
+    count = counted(sum(bool(each.made) for each in learnt), "rule")
     warned = outcome.warnings(run.state.trace())
     return End("success", f"Answered in a chat, and made {count}; nothing was published{warned}.")
 
 
-def _shortfall(run: RunContext, memory: Memory, learnt: learning.Learnt) -> str:
+def _look_for_rules(
+    run: RunContext, call: Call, words: str, learnt: list[learning.Learnt]
+) -> Verdict:
+    """The model is shown neither the answer nor any earlier message."""
+    plan, turn, today = run.plan, _turn(run), _now(run).date()
+    rules = list({each.id: each for each in (*_night(run).rules, *run.values.rules)}.values())
+    told = call.masker.text(extraction.instructions(rules, today))
+    verdict = _talk(run, call, Question(told, [Said("user", f"Message: {words}")], is_exact=True))
+    for wish in extraction.wishes_in(words, verdict.outputs["text"], rules, today):
+        memory = _memory(run)  # As it is after the model's wait.
+        for each in learning.learn(memory, wish, plan.key, _now(run), is_alone=turn.is_alone):
+            learnt.append(each)
+            call.decide(each.in_words, f"You said: {wish.source}")
+            turn.audience.note(each.in_words + (_shortfall(run, each.made) if each.made else ""))
+    made = [each.made.id for each in learnt if each.made]
+    verdict.evidence |= {"made": made, "replaced": [i for each in learnt for i in each.ended]}
+    if verdict.result == "pass":
+        verdict.message = f"Made {counted(len(made), 'rule')}."
+    return verdict
+
+
+def _night(run: RunContext) -> retrieval.Context:
+    """What a run would load now."""
+    plan, memory = run.plan, _memory(run)
+    return retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
+
+
+def _memory(run: RunContext) -> Memory:
+    return Memory(run.plan.project, _now(run))
+
+
+def _shortfall(run: RunContext, rule: Rule) -> str:
     """Where the person would expect more of the rule than it will do."""
-    rule, plan = learnt.rule, run.plan
-    night = retrieval.retrieve(memory.rules, run.workflow, plan.key, plan.project, run.stop)
-    if rule.id in night.passed_over:
+    if rule.id in _night(run).passed_over:
         return " A night would leave it out, for lack of room: set a larger `memory.budget`."
-    is_reviewed = any("prohibitions" in step.options for step in run.workflow.checks)
-    if not learnt.is_new or rule.category != "prohibition" or rule.forbid or is_reviewed:
+    is_reviewed = any(is_on(step.options.get("prohibitions")) for step in run.workflow.checks)
+    if rule.category != "prohibition" or rule.forbid or is_reviewed:
         return ""
     return (
-        " The drafter is told, but no gate checks it: put banned words in quotes, or add an "
-        "`llm_review` check with `prohibitions: true`."
+        " The drafter is told, but no gate checks it. An `llm_review` check with "
+        "`prohibitions: true` would."
     )
 
 

@@ -12,7 +12,7 @@ from gatepress.gates.content.base import Posts, Report, nothing_to_judge, read_p
 from gatepress.kinds.base import Verdict
 from gatepress.kinds.context import StepContext
 from gatepress.kinds.model_step import ModelStep
-from gatepress.kinds.options import TextOrFile, doc, names_a_file
+from gatepress.kinds.options import TextOrFile, doc, is_on, names_a_file
 from gatepress.text.decoding import read_text_file
 from gatepress.text.wording import counted, printable, quoted, rule_in_words, sentence, shortened
 
@@ -54,12 +54,7 @@ class LlmReview(ModelStep, kw_only=True):
         cls, options: Mapping[str, Any], publishes: bool
     ) -> Iterator[tuple[str, str, str]]:
         yield from super().option_errors(options, publishes)
-        has_prohibitions = str(options.get("prohibitions", "no")).lower() not in (
-            "false",
-            "no",
-            "off",
-        )
-        if not ("rubric" in options or has_prohibitions):
+        if not ("rubric" in options or is_on(options.get("prohibitions"))):
             yield "uses", '"rubric" is missing.', "Add it, or set `prohibitions: true`."
 
     def run(self, step: StepContext) -> Verdict:
