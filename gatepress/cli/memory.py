@@ -54,11 +54,11 @@ def _added(rule: Rule, as_json: bool) -> None:
     if as_json:
         output.print_json(rule)
         return
-    when = "Every run" if retrieval.why_always(rule) else "A run whose `intent` or `title` it fits"
-    output.say(
-        f"Remembered {rule.id}, in {rule.file}.\n{when} will load "
-        f"it{f', in {rule.workflow}' if rule.workflow else ''}."
-    )
+    when = "Every run" + f" of {rule.workflow}" * bool(rule.workflow) + " will load it"
+    when += f" until {rule.expires}" * bool(rule.expires)
+    if not retrieval.why_always(rule):
+        when += ", if there is room: see `gatepress memory status`"
+    output.say(f"Remembered {rule.id}, in {rule.file}.\n{when}.")
 
 
 @command.command(
@@ -299,6 +299,7 @@ def status(file: Path, as_json: bool) -> int:
     counts = Counter(rule.category for rule in found.rules)
     loads = {
         key: {"search": each.search, "rules": [rule.id for rule in each.rules]}
+        | {"budget": each.budget, "size": each.size, "left_out": list(each.passed_over)}
         for key, each in contexts.items()
     }
     if as_json:
@@ -328,14 +329,19 @@ def status(file: Path, as_json: bool) -> int:
         lines += [f"  {category:12} {count}" for category, count in counts.most_common()]
         lines += [f"{len(found.expired)} more expired."] * bool(found.expired)
         lines.append(f"{counted(messages, 'message')} from chats.")
-        lines += [
-            f"{key} would load "
-            f"{listed([rule.id for rule in each.rules]) or 'none'} (by {each.search})."
-            for key, each in contexts.items()
-        ]
+        lines += [_would_load(key, each) for key, each in contexts.items()]
         lines += [
             f"{each.message} {each.remedy}{' Until then, it stops runs.' * each.may_forbid}"
             for each in found.damage
         ]
         output.say("\n".join([*lines, *dict.fromkeys(warnings)]))
     return 1 if found.damage else 0
+
+
+def _would_load(key: str, context: retrieval.Context) -> str:
+    line = f"{key} would load {listed([rule.id for rule in context.rules]) or 'none'}"
+    if context.budget is not None:
+        line += f" ({context.size:,} of {context.budget:,} characters)"
+    if context.passed_over:
+        line += f", and leave out {listed(list(context.passed_over))} (by {context.search})"
+    return f"{line}."

@@ -213,13 +213,14 @@ def test_a_rule_that_no_night_would_load_is_said_to_be_so(site, server):
 def test_a_shared_rule_is_replaced_for_this_workflow_alone(site, server):
     model = Drafter(site, server)
     site.workflows(post=(own := site.definition(draft=[model.step()])), other=own)
-    site.gatepress("memory", "add", "Be formal.", "--category", "preference")
+    site.gatepress("memory", "add", "Be formal.", "--category", "prohibition")
     model.found = [[rule("Be chatty", replaces=1)]]
     assert 'It replaces "Be formal."' in chat(site, "Be chatty.").out
     assert [list(rules(site, "--workflow", key)) for key in ("post", "other")] == [
         ["Be chatty."],
         ["Be formal."],
     ]
+    assert site.run("--dry-run").results("memory") == ["pass"]
 
 
 def test_a_rule_for_a_while_sets_another_aside_until_its_last_day(site, server):

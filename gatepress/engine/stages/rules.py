@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +29,8 @@ def run(run: RunContext) -> Transition:
 
 def _load(run: RunContext, call: Call) -> Verdict:
     plan, recorder = run.plan, run.recorder
-    memory = Memory(plan.project, clock.now().astimezone(plan.zone))
+    now = datetime.fromisoformat(plan.time) if plan.looks_ahead else clock.now()
+    memory = Memory(plan.project, now.astimezone(plan.zone))
 
     def is_ours(owner: str | None) -> bool:
         return (owner or plan.key).lower() == plan.key.lower() or not _is_defined(
@@ -52,7 +54,7 @@ def _load(run: RunContext, call: Call) -> Verdict:
         f'{rule.file} is for "{rule.workflow}", which is no workflow, so no run keeps to it.'
         for rule in memory.rules
         if (rule.forbid or rule.category == "prohibition")
-        and not rule.applies_to(plan.key)
+        and (rule.workflow or plan.key).lower() != plan.key.lower()
         and is_ours(rule.workflow)
     ]
     if context.rules != run.values.rules:
