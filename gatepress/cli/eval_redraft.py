@@ -117,6 +117,8 @@ def _summary(nights: Sequence[Redrafted], totals: Totals) -> Iterator[str]:
     yield ""
     if unknown := len(nights) - judged:
         yield f"Not counted, for lack of a verdict then or now: {counted(unknown, 'night')}."
+    if unchecked := sorted({name for night in nights for name in night.unchecked}):
+        yield f"Skipped in a dry run, so a real night may yet fail there: {listed(unchecked)}."
     for gate in totals.gates:
         counts = {"newly fails": gate.newly_failing, "no longer fails": gate.no_longer_failing}
         said = (f"{words} {counted(count, 'night')}" for words, count in counts.items() if count)

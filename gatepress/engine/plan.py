@@ -42,7 +42,8 @@ class Replay(Struct):
     """A kept draft to judge in place of drafting: the `patch` artifact of the run in `folder`.
 
     With `inputs`, that night is drafted again instead. Only those steps give what they gave, with
-    the files listed for each.
+    the files listed for each. One that `is_control` is judged on such a night's site, and its
+    `patch` may be empty.
     """
 
     folder: str
@@ -51,6 +52,7 @@ class Replay(Struct):
     files: list[str]
     judged_at: str
     inputs: dict[str, list[str]] | None = None
+    is_control: bool = False
 
     @property
     def run_id(self) -> str:
@@ -63,7 +65,7 @@ class Replay(Struct):
     @property
     def home(self) -> Path:
         """In the project, for its trace."""
-        return files.REDRAFTS if self.redrafts else files.EVALUATIONS
+        return files.REDRAFTS if self.redrafts or self.is_control else files.EVALUATIONS
 
 
 class Reverted(Struct):

@@ -1,7 +1,6 @@
 """`eval --redraft`: kept nights are drafted again, and each is compared with what happened."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from msgspec import Struct
@@ -14,12 +13,13 @@ from gatepress.engine.night_inputs import Roles, roles_in
 from gatepress.engine.nights import KeptNight, LeftOut, nights_of, read_night
 from gatepress.engine.notices import Listener
 from gatepress.engine.plan import Plan, Replay, given_variables
+from gatepress.engine.redraft_control import is_the_sites_fault
 from gatepress.engine.rounds import Judgement, Round, whole_usage
 from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.process.stop import Stop
 from gatepress.text.wording import listed
 from gatepress.trace.masking import MASK
-from gatepress.trace.model import Usage
+from gatepress.trace.model import Trace, Usage
 
 # After so many nights in a row with no verdict, the rest would only be paid for.
 MOST_UNJUDGED = 3
@@ -42,7 +42,10 @@ class Showing(Struct):
 
 
 class Redrafted(Struct):
-    """`gates` has each gate whose result changed. `trace` is the folder of the new run's own."""
+    """`gates` has each gate whose result changed. `trace` is the folder of the new run's own.
+
+    The checks in `unchecked` run only on a real night.
+    """
 
     run_id: str
     time: str
@@ -52,6 +55,7 @@ class Redrafted(Struct):
     gates: list[dict[str, str | None]]
     drafters: list[str]
     live_inputs: list[str]
+    unchecked: list[str]
     trace: str
 
     @property
@@ -120,15 +124,22 @@ class Redrafting:
         """It ends early at a signal, or when night after night cannot be judged."""
         unjudged = 0
         with evaluating(self._plan, files.REDRAFTS, stop, listener) as (lock, home):
+
+            def start(plan: Plan) -> Trace:
+                run = read_night(home / lock.start(plan).run_id)
+                self.spent += [usage for each in run.rounds for usage in each.spent.values()]
+                return run.trace
+
             for chosen in self._chosen:
                 if stop.signal or unjudged == MOST_UNJUDGED:
                     return
-                trace = lock.start(chosen.plan)
-                again = read_night(home / trace.run_id)
-                self.spent += [usage for each in again.rounds for usage in each.spent.values()]
+                trace = start(chosen.plan)
                 if trace.outcome == "interrupted":
                     return
-                yield (compared := _compared(chosen, again, home / trace.run_id))
+                compared = _compared(chosen, read_night(home / trace.run_id), start)
+                if stop.signal and compared.after.result == "fail":  # Its cause is not known yet.
+                    return
+                yield compared
                 unjudged = unjudged + 1 if compared.after.result == "inconclusive" else 0
 
 
@@ -180,14 +191,35 @@ def change_of(before: Judgement, after: Judgement) -> Change:
     return "better" if after == "pass" else "worse"
 
 
-def _compared(chosen: Chosen, again: KeptNight, folder: Path) -> Redrafted:
-    before, rounds = chosen.before, _until_settled(again.rounds)
-    after = _showing(rounds, chosen.roles)
+def _unchecked(plan: Plan, now: Round) -> list[str]:
+    own = (step.name for step in plan.workflow.checks if "dry_run" in (step.condition or ""))
+    return [name for name in own if now.verdict == "pass" and now.results.get(name) == "skipped"]
+
+
+def _why_unlike(chosen: Chosen, rounds: list[Round], start: Callable[[Plan], Trace]) -> str | None:
+    """Why the new verdict, whichever it is, says nothing of the drafting."""
     for name in chosen.roles.afresh:
         then, now = chosen.rounds[0].steps.get(name), rounds[0].steps.get(name)
         if then and now and now.result != "fail" and then.moved != now.moved:
-            message = f"{name} took {listed(now.moved) or 'nothing'}, and not what it took then."
-            after = replace(after, first="inconclusive", result="inconclusive", message=message)
+            return f"{name} took {listed(now.moved) or 'nothing'}, and not what it took then."
+    last = rounds[-1]
+    for name in _unchecked(chosen.plan, last):
+        if any(each.results.get(name) == "fail" for each in chosen.rounds):
+            return f"{name} failed a draft then, and its `if` keeps it out of a dry run."
+    check = last.ended_by if last.verdict == "fail" else None
+    if check and is_the_sites_fault(check, chosen.plan, chosen.rounds[-1], start):
+        return (
+            "It fails with that night's own draft too, and with none: today's tools do not take "
+            "that night's content."
+        )
+    return None
+
+
+def _compared(chosen: Chosen, again: KeptNight, start: Callable[[Plan], Trace]) -> Redrafted:
+    before, rounds = chosen.before, _until_settled(again.rounds)
+    after = _showing(rounds, chosen.roles)
+    if after.result != "inconclusive" and (message := _why_unlike(chosen, rounds, start)):
+        after = replace(after, first="inconclusive", result="inconclusive", message=message)
     if after.result == "inconclusive" and not after.message:
         after.message = again.trace.summary
     first, last = (changed_gates(chosen.rounds[at].results, rounds[at].results) for at in (0, -1))
@@ -203,5 +235,6 @@ def _compared(chosen: Chosen, again: KeptNight, folder: Path) -> Redrafted:
         [] if after.first == "inconclusive" else gates,
         chosen.roles.drafters,
         chosen.roles.live,
-        str(folder),
+        _unchecked(chosen.plan, rounds[-1]),
+        str(again.folder),
     )

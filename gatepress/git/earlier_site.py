@@ -25,6 +25,19 @@ def commit_as_of(draft: Draft, earlier: str) -> str:
     return draft.commit_of(f"{today}^{{tree}}", earlier, "Today's tools")
 
 
+def forget_later(draft: Draft) -> None:
+    """Or `git log --all` and the reflog would show the later posts. Each run makes these anew.
+
+    A branch is moved back, since a check may compare with it.
+    """
+    git, later = draft.worktree.plumbing, ("for-each-ref", "--no-merged=HEAD")
+    tags = git.check(*later, "--format=delete %(refname)", "refs/tags")
+    move = f"--format=update %(refname) {draft.base}"
+    branches = git.check(*later, move, "refs/heads", "refs/remotes")
+    git.check("update-ref", "--no-deref", "--stdin", stdin=tags.out + branches.out)
+    git.check("reflog", "expire", "--expire=all", "--all")
+
+
 def _is_post_near(path: str, globs: Sequence[str]) -> bool:
     """At the root and in hidden folders, Markdown is rather a guide for the drafter."""
     folder, _, rest = path.partition("/")

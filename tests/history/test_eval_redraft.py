@@ -126,7 +126,7 @@ def test_a_night_has_its_own_inputs_and_nothing_of_later_nights(site, server, cl
 
 
 def test_an_agent_sees_todays_guide_and_no_later_post(site):
-    looks = "sh('cat AGENTS.md; ls content/* public; git log --all --format=%s')"
+    looks = "sh('cat AGENTS.md; ls content/* public; git log --all --reflog --format=%s')"
     writes = "write(prompt.split()[0], '# Notes\\n')"
 
     def drafting(turn):
@@ -140,6 +140,8 @@ def test_an_agent_sees_todays_guide_and_no_later_post(site):
     drafting(writes).run().ended("success")
     git(site.checkout, "pull", "-q", "origin", "main")
     site.commit({"AGENTS.md": "Be brief.\n", "content/blog/later.md": "# Later\n"}, "By hand")
+    git(site.checkout, "tag", "later")
+    git(site.checkout, "push", "-q", "--tags", "origin", "main:other")
     drafting(f"{looks}; {writes}; cost(0.25)")
     done = redrafted(site, 0)
     assert done.json["totals"]["cost"] == {"nights": 1, "before": 0.5, "after": 0.25}
@@ -267,3 +269,27 @@ def test_ctrl_c_reports_what_was_done(site):
 def test_it_takes_six_nights_that_all_change_one_way_to_rule_out_chance():
     assert [sign_test(*each) for each in ((0, 0), (5, 0), (0, 6), (3, 3))] == [1, 1 / 16, 1 / 32, 1]
     assert sign_test(9, 1) == 22 / 1024
+
+
+def test_a_check_that_a_dry_run_skips_makes_no_night_better(site):
+    nightly(site, checks=[LINT | {"if": "not run.dry_run"}])
+    night(site, "Fine").ended("success")
+    night(site, "BAD").failed_at("lint")
+    done = redrafted(site, 1, env={"SAY": "BAD"})
+    assert verdicts(done) == [("pass", "pass"), ("fail", "inconclusive")]
+    assert (done.json["better"], done.json["nights"][1]["unchecked"]) == (0, ["lint"])
+
+
+def test_a_layout_that_needs_a_later_page_makes_no_night_worse(site):
+    site.commit({"build.sh": "true"})
+    needs_a_draft = step("written", "test -s content/day1.md")
+    nightly(site, checks=[needs_a_draft, step("build", "sh build.sh")])
+    night(site, "Fine").ended("success")
+    git(site.checkout, "pull", "-q", "origin", "main")
+    for build, result in (
+        ("test -f content/later.md", "inconclusive"),
+        ("! grep -r Fine content/day1.md", "fail"),  # It has become stricter.
+        ("grep -x Fine content/day1.md", "fail"),  # It fails with no draft too.
+    ):
+        site.commit({"build.sh": build, "content/later.md": "# Later\n"})
+        assert verdicts(redrafted(site, 1, env={"SAY": "Fine again"})) == [("pass", result)]

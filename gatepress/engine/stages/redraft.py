@@ -23,8 +23,9 @@ def rewind(run: RunContext) -> Transition:
         assert run.plan.replay
         before = earlier_site.commit_as_of(run.site.draft, run.plan.replay.base)
         isolate.reset_worktree(run, before, call)
-        if remote := run.workspace.remote:  # Or `git log --all` would show the later posts.
+        if remote := run.workspace.remote:
             remote.repository.pin(remote.tracking_ref, before)
+        earlier_site.forget_later(run.site.draft)
         run.record_draft()
         return isolate.worktree_is_at(run, before)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gatepress.engine import steps
 from gatepress.engine.context import RunContext
-from gatepress.engine.stages import isolate
+from gatepress.engine.stages import isolate, redraft
 from gatepress.engine.transitions import Next, Transition
 from gatepress.kinds.base import Verdict
 from gatepress.text.wording import counted
@@ -16,6 +16,9 @@ from gatepress.trace.recorder import Call
 
 
 def rewind(run: RunContext) -> Transition:
+    if run.plan.replay and run.plan.replay.is_control:
+        return redraft.rewind(run)
+
     def reset(call: Call) -> Verdict:
         assert run.plan.replay
         before = run.site.draft.commit_with_old_paths(run.plan.replay.files, run.plan.replay.base)
@@ -34,6 +37,8 @@ def apply_draft(run: RunContext) -> Transition:
     steps.restore_outputs(
         run, [each for each in earlier.finished.values() if each.phase == "draft"]
     )
+    if not replay.patch:
+        return Next()
 
     def apply(_: Call) -> Verdict:
         masked = (folder / replay.patch).read_bytes().decode(errors="surrogateescape")
