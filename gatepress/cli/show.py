@@ -11,7 +11,8 @@ from gatepress import files
 from gatepress.cli import completion, output
 from gatepress.cli.outline import brief, outline
 from gatepress.cli.progress import diff_lines, label
-from gatepress.errors import UsageError
+from gatepress.errors import Fault, UsageError
+from gatepress.process.stop import stop_on_signals
 from gatepress.service.evidence import attempts_of
 from gatepress.service.queries import Queries
 from gatepress.text.durations import format_duration
@@ -65,8 +66,7 @@ def command(
     elif markdown:
         from gatepress.cli.handover import report
 
-        output.emit(report.of_step(folder, attempts) if step else report.of_run(queries, folder))
-        output.say("It may quote logs and drafts: read it before you share it.", to_stderr=True)
+        _hand_over(report.of_step(folder, attempts) if step else report.of_run(queries, folder))
     elif html or export:
         wrote = " and ".join(str(path) for path in (html, export) if path)
         holds = "logs and drafts" if export else "commands and verdicts"
@@ -74,6 +74,20 @@ def command(
     else:
         lines = _explain_step(trace, attempts) if step else explain_run(trace, folder)
         output.emit("\n".join(lines))
+
+
+def _hand_over(report: str) -> None:
+    from gatepress.engine.sharing import without_credentials
+    from gatepress.git.command import standalone_children
+    from gatepress.kinds.credentials import Scanner
+
+    with stop_on_signals() as stop, standalone_children(stop) as (children, scratch):
+        try:
+            report = without_credentials(report, Scanner(children, scratch))
+        except (Fault, OSError) as error:
+            output.say(f"Undeclared credentials are not masked in it. {error}", to_stderr=True)
+    output.emit(report)
+    output.say("It may quote logs and drafts: read it before you share it.", to_stderr=True)
 
 
 def _export(folder: Path, target: Path) -> None:

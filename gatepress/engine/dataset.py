@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,21 @@ from gatepress import files
 from gatepress.engine.context import Environment
 from gatepress.engine.nights import KeptNight, LeftOut, nights_of
 from gatepress.engine.rounds import Cause, Gate, Judgement, Round, gates_of, is_prompt, whole_usage
-from gatepress.errors import Fault, RecordError
+from gatepress.engine.sharing import without_credentials
+from gatepress.errors import RecordError
 from gatepress.git.command import standalone_children
 from gatepress.kinds.credentials import Scanner
 from gatepress.process.stop import Stop
-from gatepress.trace import events, messages
-from gatepress.trace.masking import Masker
+from gatepress.trace import backend, events, journal, messages
 from gatepress.trace.model import Failure, Id, LoadedRule, Outcome, Usage
+from gatepress.trace.recent import Recent
+from gatepress.trace.store import Store
 from gatepress.trace.usage import usage_of
 
 # JSON allows these in a string, and some readers of lines break at them.
 _LINE_BREAKS = {each.encode(): b"\\u%04x" % ord(each) for each in "\x85\u2028\u2029"}
+# The scanner of credentials takes most of a second to start.
+_SCANNED_AT_ONCE = 50
 
 
 class Said(Struct):
@@ -94,6 +99,7 @@ class Line(Struct):
     outcome: Outcome
     summary: str
     failure: Failure | None
+    reverted_by: Id | None
     usage: Usage
 
 
@@ -112,39 +118,45 @@ def lines_of(
     project: Path, key: str, secret_names: list[str], stop: Stop
 ) -> Iterator[bytes | LeftOut]:
     """Newest first. They are masked again, since a secret may have been declared only later."""
-    masker = Environment(secret_names).masker()
+    masker, lines = Environment(secret_names).masker(), _lines(project, key, stop)
     with standalone_children(stop) as (children, scratch):
-        scanner = Scanner(children, scratch)
-        for night in nights_of(project, key):
-            stop.check()
-            if isinstance(night, LeftOut):
-                yield night
-                continue
-            try:
-                yield _encoded(_line(night, scanner), masker)
-            except (RecordError, Fault) as error:
-                yield LeftOut(night.folder.name, error.message)
+        while some := masker.data(list(islice(lines, _SCANNED_AT_ONCE))):
+            for each in without_credentials(some, Scanner(children, scratch)):
+                yield each if isinstance(each, LeftOut) else _encoded(each)
 
 
-def _encoded(line: Line, masker: Masker) -> bytes:
-    text = msgspec.json.encode(masker.data(line))
+def _lines(project: Path, key: str, stop: Stop) -> Iterator[Line | LeftOut]:
+    backend.current.refresh([key])
+    reverts = _reverts(project, key)
+    for night in nights_of(project, key):
+        stop.check()
+        if isinstance(night, LeftOut):
+            yield night
+            continue
+        try:
+            yield _line(night, reverts.get(night.folder.name))
+        except RecordError as error:
+            yield LeftOut(night.folder.name, error.message)
+
+
+def _reverts(project: Path, key: str) -> dict[str, str]:
+    """By a night's id, the run that has set out to take it back, and was not called off."""
+    starts = filter(None, map(journal.first_event, Store(project).folders(key)))
+    asked = {each.reverts for each in starts if each.reverts}
+    found = {run_id: Recent(project, key).revert_of(run_id) for run_id in asked}
+    return {run_id: revert.run_id for run_id, revert in found.items() if revert}
+
+
+def _encoded(line: Line) -> bytes:
+    text = msgspec.json.encode(line)
     for sign, escaped in _LINE_BREAKS.items():
         text = text.replace(sign, escaped)
     return text + b"\n"
 
 
-def _without_credentials(conversations: list[Conversation], scanner: Scanner) -> list[Conversation]:
-    """An answer is stored before the `secrets` gate reads the draft, and may have what it found."""
-    masker = Masker({})
-    said = {str(at): "\n".join(s.content for s in c.messages) for at, c in enumerate(conversations)}
-    for _, credential in scanner.scan(said):
-        masker.add_undeclared(credential.rule, credential.value)
-    return list(masker.data(conversations))
-
-
-def _line(night: KeptNight, scanner: Scanner) -> Line:
+def _line(night: KeptNight, reverted_by: str | None) -> Line:
     trace, history, edits = night.trace, night.history, _edits(night)
-    conversations = _without_credentials([*_conversations(night), *_prompts(night)], scanner)
+    conversations = [*_conversations(night), *_prompts(night)]
     drafts = [_draft(night, each) for each in night.rounds]
     final = next(d for d in reversed(drafts) if d.cause != "edit" or d.verdict == "pass")
     return Line(
@@ -175,6 +187,7 @@ def _line(night: KeptNight, scanner: Scanner) -> Line:
         outcome=trace.outcome,
         summary=trace.summary,
         failure=trace.failure,
+        reverted_by=reverted_by,
         usage=usage_of(trace),
     )
 

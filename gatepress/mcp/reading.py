@@ -10,7 +10,7 @@ from gatepress.history.tables import Summary
 from gatepress.mcp import runs, sizes
 from gatepress.mcp.tool import AnyKey, Call, Tool
 from gatepress.memory.rules import Memory
-from gatepress.service import calendar, memory, requests
+from gatepress.service import calendar, memory, requests, rules
 from gatepress.service.requests import about
 from gatepress.service.status import Overview
 from gatepress.text.wording import shortened
@@ -64,8 +64,8 @@ def _known(call: Call, key: str | None) -> str | None:
 
 
 def _warnings(call: Call, kept: Memory | None = None) -> list[str]:
-    rules = [f"{each.message} {each.remedy}" for each in (kept.damage if kept else ())]
-    return [shortened(each, 400) for each in [*call.queries.damage[:5], *rules[:5]]]
+    files = [f"{each.message} {each.remedy}" for each in (kept.damage if kept else ())]
+    return [shortened(each, 400) for each in [*call.queries.damage[:5], *files[:5]]]
 
 
 def _status(call: Call, asked: OfWorkflow) -> Overview:
@@ -101,7 +101,8 @@ def _stats(call: Call, asked: OfPeriod) -> Stats:
 
 
 def _lessons(call: Call, asked: OfWorkflow) -> Lessons:
-    found, kept = call.queries.lessons(_known(call, asked.workflow)), Memory(call.queries.project)
+    found = call.queries.lessons(key := _known(call, asked.workflow))
+    kept = rules.read(call.allowed.file, key)
     promoted = {rule.lesson: rule.id for rule in kept.rules}
     lessons = [msgspec.to_builtins(each) | {"promoted_as": promoted.get(each.id)} for each in found]
     return Lessons(lessons, _warnings(call, kept))
@@ -109,7 +110,7 @@ def _lessons(call: Call, asked: OfWorkflow) -> Lessons:
 
 def _search_memory(call: Call, asked: Search) -> Hits:
     """By the workflow's own `memory`: no argument names a model, or an address to send it to."""
-    key, kept = _known(call, asked.workflow), Memory(call.queries.project)
+    kept = rules.read(call.allowed.file, key := _known(call, asked.workflow))
     found = memory.search(call.allowed.file, kept, asked.query, key, call.stop, top_k=asked.limit)
     return Hits(found.listed, [*found.warnings, *_warnings(call, kept)])
 

@@ -18,6 +18,7 @@ from gatepress.text.output import readable
 from gatepress.text.wording import listed, quoted
 from gatepress.trace import journal, store
 from gatepress.trace.model import Attempt, Failure, Outcome, Trace
+from gatepress.trace.recent import Recent
 from gatepress.trace.state import RunState
 
 EVERY = 0.2
@@ -49,6 +50,9 @@ class DraftedFile(Struct):
 
 
 class Shown(Standing, omit_defaults=True):
+    """`reverted_by` is a later run that has taken this one's commit back, or is about to."""
+
+    reverted_by: str | None = None
     files: list[DraftedFile] = []
     trace: dict[str, Any] | None = None
     attempts: list[Attempt] = []
@@ -95,7 +99,10 @@ def show(call: Call, asked: Show) -> Shown:
         wait_until(lambda: not is_at_work(folder), call.stop, every=EVERY, timeout=asked.wait)
         call.queries.find_run(folder.name)  # A cluster has new artifacts by now.
     trace = (state := store.load_state(folder)).trace()
-    shown = Shown(*msgspec.structs.astuple(standing(call, state)))
+    shown, project = Shown(*msgspec.structs.astuple(standing(call, state))), call.queries.project
+    if state.landed() and (revert := Recent(project, trace.workflow_key).revert_of(trace.run_id)):
+        shown.reverted_by = revert.run_id
+        shown.summary += f" Since then, run {revert.run_id} was started to take it back."
     if asked.step is not None:
         attempts = evidence.attempts_of(trace, asked.step)
         shown.attempts = [] if asked.offset else attempts[::-1]

@@ -104,7 +104,7 @@ def test_every_tool(site):
 
         taken_back = ask("revert", run_id=first["run_id"])
         assert (taken_back["outcome"], "content/nets.md" in site.files) == ("success", False)
-        assert taken_back["run_id"] != first["run_id"]
+        assert ask("show_run", run_id=first["run_id"])["reverted_by"] == taken_back["run_id"]
 
         assert ask("stats") == site.gatepress("stats", "--json").json | {"warnings": []}
         page = ask("list_runs", outcome="failed", limit=2)

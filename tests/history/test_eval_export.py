@@ -128,3 +128,20 @@ def test_the_runs_of_a_release_export(site, release):
     (failed_folder / "messages.jsonl").write_text("")
     done = site.gatepress("eval", "failed", "--export", "-")
     assert (failed["run_id"] in done.out, "messages.jsonl is missing" in done.err) == (False, True)
+
+
+def test_a_credential_that_a_person_typed_is_masked_and_a_revert_is_named(site):
+    letters = string.ascii_letters + string.digits
+    tokens = ["ghp_" + "".join(random.Random(n).choices(letters, k=36)) for n in (1, 2, 3)]
+    write(site.project, {"edited.md": f"Use {tokens[1]} today.\n"})
+    nightly(site, review="manual", repair=1)
+    run_id = night(site, "One", "--var", f"topic={tokens[0]}").ended("waiting", 4).json["run_id"]
+    site.gatepress("edit", run_id, "--from", "edited.md")
+    site.gatepress("reject", run_id, "--feedback", f"Mine is {tokens[2]}", env={"SAY": "Two"})
+    assert site.gatepress("approve", run_id).code == 0
+    revert = site.gatepress("revert", run_id, "--json").json["run_id"]
+    [line], report = exported(site), site.gatepress("show", run_id, "--markdown").out
+    assert (line["outcome"], line["reverted_by"]) == ("success", revert)
+    assert line["edits"][0]["text"].startswith("Use ***GITHUB_PAT")
+    assert "Mine is `***GITHUB_PAT" in report
+    assert [each for each in tokens if each in f"{line}{report}"] == []
