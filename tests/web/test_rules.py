@@ -60,6 +60,9 @@ def test_what_the_api_does_to_a_rule_is_what_the_next_run_keeps_to(site, served)
     assert "It was a rule" in words(served.page("/workflows/post").css_first("#lessons"))
     assert not served.post(edit, {"expires": "never"}).json["rule"]["has_expired"]
     night(site, "A dull night").failed_at("rules")
+    file = site.project / made["file"]
+    file.write_text(file.read_text().replace("post", "other"))
+    assert "does not load" in words(served.page("/workflows/post").css_first("#lessons"))
     assert served.post(f"/api/rules/{made['id']}/remove").json["removed"] == made["file"]
     night(site, "A dull night").ended("success")
 
@@ -237,3 +240,36 @@ def test_without_a_script(site, served, browser):
         page.get_by_label("Its words").fill("Be brief.")
         press(page, "Save")
         expect(page.locator("#standing")).to_contain_text("For every workflow")
+
+
+def test_what_is_shown_as_holding_is_what_each_workflow_loads(site, clock):
+    def rule(text, **keys):
+        head = "".join(f"{key}: {value}\n" for key, value in keys.items())
+        return f"---\ncategory: routine\n{head}---\n{text}\n"
+
+    def held(path):
+        return {words(each) for each in served.page(path).css("#in-force .words")}
+
+    files = {
+        "seoul.md": rule("Seoul.", workflow="post", expires="2027-03-01"),
+        "lima.md": rule("Lima.", workflow="other", expires="2027-03-01T15:00"),
+        "emoji.md": rule("Emoji."),
+        "none.md": rule("No emoji.", workflow="post", overrides="[emoji]", expires="soon"),
+        "twin.md": rule("One."),
+        "twin.txt": rule("Two."),
+    }
+    write(site.project, {f"memory/{name}": text for name, text in files.items()})
+    zones = {"post": "Asia/Seoul", "other": "America/Lima"}
+    site.workflows(**{key: site.definition(timezone=zone) for key, zone in zones.items()})
+    served = Served(site, env=(env := clock.set("2027-03-01T16:00Z") | {"TZ": "UTC"}))
+    loaded = {each["text"] for each in site.run(env=env).trace["rules"]}
+    assert held("/workflows/post") == loaded == {"No emoji.", "One.", "Two."}
+    assert held("/rules") == loaded | {"Lima.", "Emoji."}
+    assert "While it holds, post does not load Emoji." in words(served.page("/rules").body)
+
+    form = {"version": stored(served, "none")["version"], "workflow": "", "expires": ""}
+    assert served.submit("/rules/none/edit", form, **BEARER).status == 303
+    assert stored(served, "none")["expires"] is None
+    assert "Runs load both" in words(served.page("/rules/none").body)
+    refused = served.post("/api/rules/twin/remove")
+    assert (refused.status, "twin.md, memory/twin.txt" in refused.json["error"]) == (409, True)

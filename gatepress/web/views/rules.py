@@ -50,6 +50,11 @@ class RulesView:
     def has_expired(self, rule: Rule) -> bool:
         return rule in self.memory.expired
 
+    def replaced_by(self, rule: Rule) -> list[Rule]:
+        """Those in force that it was made to stand in for."""
+        own = [] if self.has_expired(rule) else rule.overrides
+        return [each for each in self.memory.rules if each.id in own and each is not rule]
+
     def is_for_nobody(self, rule: Rule) -> bool:
         known = {key.lower() for key in self.workflows}
         return bool(known and rule.workflow and rule.workflow.lower() not in known)
@@ -99,20 +104,29 @@ class RulesView:
     def fields(self, rule: Rule) -> dict[str, str]:
         """As a browser sends the rule's form back if nothing is changed."""
         end = self._end(rule)
+        # A browser sends an expiry that is no date back empty, and so saving removes it.
+        day = (end - timedelta(microseconds=1)).date().isoformat() if end else rule.expires
         return {
             "text": lines_of(rule.text),
             "category": rule.category,
             "forbid": lines_of("\n".join(rule.forbid)),
             "workflow": rule.workflow or "",
-            "expires": (end - timedelta(microseconds=1)).date().isoformat() if end else "",
+            "expires": day or "",
         }
 
     def _end(self, rule: Rule) -> datetime | None:
-        with suppress(BadValue, OverflowError, ValueError):
-            if rule.expires:
-                zone = zone_of(self.workflows, rule.workflow or self.key)
-                return end_of(rule.expires, zone).astimezone(zone)
-        return None
+        return last_moment(rule, self.workflows, self.key)
+
+
+def last_moment(
+    rule: Rule, workflows: Mapping[str, model.Workflow], key: str | None
+) -> datetime | None:
+    """In its workflow's zone, or else in that of `key`. None if it has none that can be read."""
+    with suppress(BadValue, OverflowError, ValueError):
+        if rule.expires:
+            zone = zone_of(workflows, rule.workflow or key)
+            return end_of(rule.expires, zone).astimezone(zone)
+    return None
 
 
 def _needs_a_model(workflow: model.Workflow) -> bool:
