@@ -159,7 +159,7 @@ def _opened(file: Path, key: str | None = None) -> Memory:
 
 def _line(rule: Rule, *, has_expired: bool = False) -> str:
     notes = [f"only {rule.workflow}"] * bool(rule.workflow)
-    notes += [f"not for {listed(rule.not_for)}"] * bool(rule.not_for)
+    notes += [f"not for {listed(rule.not_for).replace('*', 'any workflow')}"] * bool(rule.not_for)
     notes += [f"forbids {listed([quoted(each) for each in rule.forbid])}"] * bool(rule.forbid)
     notes += [f"from {listed(rule.runs, 3)}"] * bool(rule.runs)
     notes += [f"{'expired' if has_expired else 'expires'} {rule.expires}"] * bool(rule.expires)

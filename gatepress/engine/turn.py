@@ -39,15 +39,23 @@ class Audience(Protocol):
     def note(self, message: str) -> None: ...
 
 
+class Brief(Struct):
+    """`text` tells of the workflow and its nights. `latest` names the last run, and its ending."""
+
+    text: str
+    latest: str | None
+
+
 class Turn(Struct):
     """It is in no journal, since `text` is as it was typed until the first stage has masked it.
 
-    `brief` tells of the workflow and its nights, and of any run that the text names.
+    `brief` is given the masked text, which may name a run.
     """
 
     text: str
     earlier: list[Message]
-    brief: Callable[[str], str]
+    brief: Callable[[str], Brief]
     audience: Audience
     is_alone: bool
     instructions: str = ""
+    latest: str | None = None

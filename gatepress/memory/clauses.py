@@ -24,8 +24,8 @@ _ASKS_OF_THE_PAST = re.compile(
     r"|(?:어제|어젯밤|지난).*(?:알려|보여|말해) ?(?:줘|주세요)\W*$"
 )
 _MAY_BE_A_WISH = re.compile(
-    r"(?i)\b(?:always|never|every|each|from now|can|could|would|please|not|don.t)\b"
-    r"|what (?:if|about)|항상|앞으로|매번|마다|이든|[줄줘주][래라실]"
+    r"(?i)\b(?:from now|(?:can|could|would) (?:you|we)|why (?:not|don.t)|what (?:if|about))\b"
+    r"|항상|앞으로|매번|마다|이든|[줄줘주][래라실]"
 )
 _CONDITION = re.compile(
     r"(?i)^\W*(?:on|in|at|for|when\w*|if|unless|until|during|only|every|this|next|while)\b|:"

@@ -3,7 +3,7 @@
 import os
 import re
 import typing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from pathlib import Path
@@ -42,7 +42,7 @@ class Rule(Struct):
     """`source` has the person's own words, if it was made from what they said.
 
     While it holds, its workflow does not get the rules that it `overrides`. Those name that
-    workflow in `not_for`.
+    workflow in `not_for`, or have "*" there if it is for all.
     """
 
     id: str
@@ -62,7 +62,8 @@ class Rule(Struct):
     def applies_to(self, key: str | None) -> bool:
         if key is None:
             return True
-        return (self.workflow or key).lower() == key.lower() and key.lower() not in self.not_for
+        is_set_aside = {key.lower(), "*"} & {*self.not_for}
+        return (self.workflow or key).lower() == key.lower() and not is_set_aside
 
 
 class UnreadableFile(Struct):
@@ -84,11 +85,19 @@ def end_of(expires: str, zone: tzinfo) -> datetime:
 
 
 class Memory:
-    """`rules` are those in force at `now`, whose zone is that of an expiry which names none."""
+    """`rules` are those in force at `now`.
 
-    def __init__(self, project: Path, now: datetime | None = None) -> None:
+    An expiry that names no zone is in the `zone_of` its rule's workflow, or else in that of `now`.
+    """
+
+    def __init__(
+        self,
+        project: Path,
+        now: datetime | None = None,
+        zone_of: Callable[[str | None], tzinfo] | None = None,
+    ) -> None:
         self.project, self.folder = project, project / "memory"
-        self._now = now
+        self._now, self._zone_of = now, zone_of
         self.rules: list[Rule] = []
         self.expired: list[Rule] = []
         self.warnings: list[str] = []
@@ -107,14 +116,14 @@ class Memory:
         return set().union(*(rule.runs for rule in rules), *(each.runs for each in self.damage))
 
     def add(self, rule: Rule) -> Rule:
-        """Adding the same rule again returns the existing one, brought back if it had expired."""
+        """Adding the same rule again returns the existing one, with the new expiry."""
         rule.text = rule.text.strip()
         _require_words(rule.text, rule.forbid)
         same = (rule.text, rule.category, rule.workflow, rule.forbid)
         for known in (*self.rules, *self.expired):
             if (known.text, known.category, known.workflow, known.forbid) == same:
-                if rule.expires or rule.overrides or known in self.expired:
-                    keys = {"expires": rule.expires, "overrides": rule.overrides}
+                if rule.expires != known.expires or rule.overrides:
+                    keys = {"expires": rule.expires, "overrides": rule.overrides or known.overrides}
                     return self.change(known, None, keys)
                 return known
         words = "rule"
@@ -165,6 +174,8 @@ class Memory:
         names = [each.file for each in (*self.rules, *self.expired)]
         names += [each.file for each in self.damage if each.file != "memory"]
         known = {_id_of(file): file for file in names}
+        if len(twins := [file for file in names if _id_of(file) == reference]) > 1:
+            raise UsageError(f"These files have the same id: {listed(twins)}.", "Rename one.")
         found = [name for name in known if reference and name.startswith(reference)]
         if reference not in known and len(found) != 1:
             if found:
@@ -197,10 +208,10 @@ class Memory:
         return rule
 
     def _note_overrides(self) -> None:
-        overriding = [each for each in self.rules if each.overrides and each.workflow]
+        overriding = [each for each in self.rules if each.overrides]
         for rule in self.rules:
             rule.not_for = [
-                str(o.workflow).lower()
+                (o.workflow or "*").lower()
                 for o in overriding
                 if rule.id in o.overrides and o is not rule
             ]
@@ -215,7 +226,8 @@ class Memory:
         if rule.expires:
             now = self._now or clock.now().astimezone()
             try:
-                is_over = end_of(rule.expires, now.tzinfo or UTC) <= now
+                zone = self._zone_of(rule.workflow) if self._zone_of else now.tzinfo or UTC
+                is_over = end_of(rule.expires, zone) <= now
             except BadValue as error:
                 self.warnings.append(
                     f"{rule.file}: expires: {error.message} {error.remedy} Until then, it holds."

@@ -11,7 +11,7 @@ from gatepress.engine.lock import WorkflowLock
 from gatepress.engine.notices import Listener
 from gatepress.engine.plan import Plan
 from gatepress.engine.stages.chat import drafter_of
-from gatepress.engine.turn import Audience, Turn
+from gatepress.engine.turn import Audience, Brief, Turn
 from gatepress.errors import Fault, GatepressError, NotFound, RecordError, UsageError
 from gatepress.history import briefing, lessons
 from gatepress.memory.messages import Message, Messages
@@ -60,13 +60,14 @@ class Chat:
         plan = self._queries.plan_of(self._key)
         return replace(plan, dry_run=True, trigger=Trigger("chat"), requester=user_here())
 
-    def _brief(self, plan: Plan, said: str) -> str:
+    def _brief(self, plan: Plan, said: str) -> Brief:
         try:
             [status] = self._queries.statuses(plan.key)
             nights = self._nights(plan, said)
         except GatepressError as error:
             raise Fault(error.message, error.remedy) from None
-        return f"{briefing.of_workflow(plan.project, plan.workflow, status)}\n\n{nights}"
+        own, last = briefing.of_workflow(plan.project, plan.workflow, status), status.last
+        return Brief(f"{own}\n\n{nights}", f"{last.run_id}: {last.summary}" if last else None)
 
     def _nights(self, plan: Plan, said: str) -> str:
         queries, named = self._queries, []

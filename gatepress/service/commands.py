@@ -252,9 +252,13 @@ def rerun(project: Project, folder: Path, *, dry_run: bool, requester: str | Non
     state = store.load_state(folder)
     if "rerun" not in state.allowed_actions:
         what = "is a revert" if state.header.reverts else "is unfinished"
+        what = "is a turn of a chat" if store.is_turn_id(folder.name) else what
         raise UsageError(f"Run {folder.name} {what}.", allowed_in_words(state))
     if MASK in str(variables := given_variables(state.start)):
         raise UsageError("That run's variables were not kept whole.", "Use `gatepress run`.")
+    if state.start.plan.data.get("repo_path") and not dry_run:
+        cause = "That run was given --repo, and this one would publish to the workflow's own."
+        raise UsageError(cause, "Use `gatepress run`.")
     key = state.header.workflow_key
     given: dict[str, Any] = {"variables": variables, "dry_run": dry_run, "requester": requester}
     if not state.landed():  # Or its draft has left the queue.

@@ -33,10 +33,11 @@ def zone_of(workflows: Mapping[str, Workflow], key: str | None) -> tzinfo:
     return zone_named(zones.pop()) if len(zones) == 1 else clock.now().astimezone().tzinfo or UTC
 
 
-def read(file: Path, key: str | None = None) -> Memory:
-    """As a run of that workflow would now."""
-    now = clock.now().astimezone(zone_of(workflows_if_readable(file) or {}, key))
-    return Memory(file.absolute().parent.resolve(), now)
+def read(file: Path, key: str | None = None, known: Mapping[str, Workflow] | None = None) -> Memory:
+    """As a run of that workflow would now. A rule of another's ends in that one's zone."""
+    workflows = (workflows_if_readable(file) or {}) if known is None else known
+    project = file.absolute().parent.resolve()
+    return Memory(project, zone_of=lambda own: zone_of(workflows, own or key))
 
 
 def add(file: Path, memory: Memory, rule: Rule) -> Rule:
@@ -45,10 +46,8 @@ def add(file: Path, memory: Memory, rule: Rule) -> Rule:
         raise UsageError(f"The workflow file {file} does not exist.", remedy)
     _require_workflow(file, rule.workflow)
     _refuse_secrets(file, rule.text)
-    is_for_good = (rule.expires or "").strip().lower() == "never"
     rule.expires = _expiry(file, rule.workflow, rule.expires or "")
-    rule = memory.add(rule)
-    return memory.change(rule, None, {"expires": None}) if is_for_good and rule.expires else rule
+    return memory.add(rule)
 
 
 def promote(

@@ -1,16 +1,15 @@
 """The project's rules and lessons, as the pages and the API both reach them."""
 
+import os
 import threading
 from typing import Any
 
-from gatepress import clock
-from gatepress.errors import NotFound, UsageError
+from gatepress.errors import NotFound
 from gatepress.memory.rules import Memory, Rule
 from gatepress.service import rules
 from gatepress.service.queries import Queries
-from gatepress.text.wording import listed, quoted
+from gatepress.text.wording import quoted
 from gatepress.trace import backend
-from gatepress.web.views.rules import last_moment
 
 
 class Rulebook:
@@ -31,13 +30,7 @@ class Rulebook:
         )
 
     def read(self, key: str | None = None) -> Memory:
-        """As a run of that workflow would now. A rule of another's ends in that one's zone."""
-        workflows, now = self._queries.workflows, clock.now()
-        memory = Memory(self._queries.project, now.astimezone(rules.zone_of(workflows, key)))
-        ends = [(r, last_moment(r, workflows, key)) for r in (*memory.rules, *memory.expired)]
-        memory.rules = [rule for rule, end in ends if not end or end > now]
-        memory.expired = [rule for rule, end in ends if end and end <= now]
-        return memory
+        return rules.read(self._queries.file, key, self._queries.workflows)
 
     def add(self, rule: Rule) -> Rule:
         with self._changing:
@@ -64,13 +57,8 @@ class Rulebook:
 
 
 def find(memory: Memory, rule_id: str) -> Rule:
-    found = [each for each in (*memory.rules, *memory.expired) if each.id == rule_id]
-    if len(found) > 1:
-        names = listed([each.file for each in found])
-        raise UsageError(f"These files have the same id: {names}.", "Rename one of them.")
-    if found:
-        return found[0]
-    for file in memory.damage:
-        if file.file.rpartition(".")[0] == f"memory/{rule_id}":
-            return memory.find(rule_id)  # It says why the file cannot be read.
-    raise NotFound(f"There is no rule {quoted(rule_id)}.", "Someone may have removed it.")
+    files = [each.file for each in (*memory.rules, *memory.expired)]
+    files += [each.file for each in memory.damage]
+    if f"memory/{rule_id}" not in (os.path.splitext(each)[0] for each in files):
+        raise NotFound(f"There is no rule {quoted(rule_id)}.", "Someone may have removed it.")
+    return memory.find(rule_id)

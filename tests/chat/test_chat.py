@@ -92,7 +92,10 @@ def test_it_knows_the_nights_and_is_not_one_of_them(site, server, request, store
     views = [("list",), ("stats",), ("show", "last"), ("lessons",)]
     before = [site.gatepress(*each, "--json").json for each in views], snapshot(site.checkout)
 
-    [turn] = chat(site, "Why did last night fail?", flags=["--json"]).json
+    model.replies = ["A check failed.", f"Run {night} failed."]
+    done = chat(site, *["Why did last night fail?"] * 2, flags=["--json"])
+    turn, _ = done.json
+    assert done.err.count(f"The answer names no run. The latest is {night}: lint failed") == 1
     told = model.chats[0][0]["content"]
     for fact in (night, "a heading ends in a colon", "A nightly note", "Write about lighthouses"):
         assert fact in told
@@ -221,6 +224,8 @@ def test_a_shared_rule_is_replaced_for_this_workflow_alone(site, server):
         ["Be formal."],
     ]
     assert site.run("--dry-run").results("memory") == ["pass"]
+    site.gatepress("memory", "edit", "be-chatty", "--workflow", "")
+    assert list(rules(site, "--workflow", "other")) == ["Be chatty."]
 
 
 def test_a_rule_for_a_while_sets_another_aside_until_its_last_day(site, server):

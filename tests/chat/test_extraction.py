@@ -122,6 +122,7 @@ def test_a_password_is_found_however_it_is_told(text):
         "Why did last night fail?",
         "어젯밤에 왜 실패했어?",
         "Tell me about last night.",
+        "What did I ask you never to do?",
         "어제 결과 알려 줘",
         "> Always link to us.",
         "```\nNever stop.\n```",

@@ -264,6 +264,14 @@ def test_running_again_keeps_the_variables_and_odd_traces_still_show(site):
     assert f'value="/runs/{run_id}"' in served.submit(f"/runs/{run_id}/reject", {}).text
 
 
+def test_a_run_on_another_repository_is_not_run_again_on_the_real_one(site):
+    trial = site.workflow().run("--dry-run", "--repo", site.checkout).trace["run_id"]
+    again = Served(site).submit(
+        "/workflows/post/runs", {"like": trial}, authorization=f"Bearer {TOKEN}"
+    )
+    assert (again.status, "was given --repo" in again.text, site.subjects) == (409, True, [])
+
+
 def test_the_api_and_the_command_line_take_the_same_arguments(site, clock):
     site.env = clock.set("2026-03-01T04:10Z")
     served = Served(nightly(site, schedule="0 4 * * *", vars={"topic": "tides"}), env={"SAY": "Hi"})

@@ -270,6 +270,6 @@ def test_what_is_shown_as_holding_is_what_each_workflow_loads(site, clock):
     form = {"version": stored(served, "none")["version"], "workflow": "", "expires": ""}
     assert served.submit("/rules/none/edit", form, **BEARER).status == 303
     assert stored(served, "none")["expires"] is None
-    assert "Runs load both" in words(served.page("/rules/none").body)
+    assert "a run does not load Emoji." in words(served.page("/rules/none").body)
     refused = served.post("/api/rules/twin/remove")
     assert (refused.status, "twin.md, memory/twin.txt" in refused.json["error"]) == (409, True)

@@ -1,5 +1,6 @@
 """A turn of `chat`: save the message, recall, answer, and make rules of what the person said."""
 
+import re
 import time
 import typing
 from collections.abc import Callable, Iterable
@@ -38,6 +39,7 @@ CUT_SHORT = "[cut short]"
 _LONGEST_RECALLED, _LONGEST_EARLIER = 600, 4000
 # A person is waiting, so a model that is down is given up within seconds.
 _PAUSE = 0.25
+_OF_A_NIGHT = re.compile(r"(?i)last (?:night|run)|\bfail|어젯밤|지난밤|실패")
 _ROLE = """\
 You draft the posts of a site, and its owner is talking with you. Answer briefly, in the owner's \
 language. When you speak of a night, cite its run id as it stands below; if the facts below do not \
@@ -105,22 +107,22 @@ def _recall(run: RunContext, call: Call) -> Verdict:
     with store.writing(path := run.recorder.folder / "artifacts" / "memory_context.json"):
         files.replace_atomically(path, msgspec.json.format(msgspec.json.encode(document)))
     turn.audience.recalled(recalled)
-    turn.instructions = _instructions(run, hits)
+    brief = turn.brief(turn.text)
+    turn.instructions, turn.latest = _instructions(run, brief.text, hits), brief.latest
     loaded = f"{counted(len(context.rules), 'rule')} and {counted(len(hits), 'earlier message')}"
     evidence = {"loaded": [each.id for each in context.rules], "context": call.link("report", path)}
     message = " ".join([f"Recalled {loaded}.", *context.warnings[:1]])
     return Verdict("warn" if warnings else "pass", message, evidence)
 
 
-def _instructions(run: RunContext, hits: list[Hit]) -> str:
-    turn = _turn(run)
+def _instructions(run: RunContext, brief: str, hits: list[Hit]) -> str:
     rules = [f"- ({r.category}) {rule_in_words(r.text, r.forbid)}" for r in run.values.rules]
     said = [
         f"- {each.created_at[:10]}, {'the owner' if each.role == 'user' else 'you'}: "
         + shortened(each.text, _LONGEST_RECALLED)
         for each in hits
     ]
-    parts = [_ROLE, turn.brief(turn.text), "\n".join(["The owner's rules:", *(rules or ["None."])])]
+    parts = [_ROLE, brief, "\n".join(["The owner's rules:", *(rules or ["None."])])]
     parts += ["\n".join(["Earlier messages that may bear on this one:", *said])] * bool(said)
     return run.recorder.masker.text("\n\n".join(parts))
 
@@ -138,11 +140,13 @@ def answer(run: RunContext) -> Transition:
         try:
             verdict = _talk(run, call, question)
             is_whole = True
-            return verdict
         finally:
             if text := shown.close(is_whole=is_whole):
                 text += f" {CUT_SHORT}" * (not is_whole)
                 Messages(run.plan.project).append(run.plan.key, "assistant", text, run.id)
+        if turn.latest and _OF_A_NIGHT.search(turn.text) and not store.RUN_ID.search(text):
+            turn.audience.note(f"The answer names no run. The latest is {turn.latest}")
+        return verdict
 
     uses = drafter_of(run.plan).uses
     return _step(run, "draft", "answer", "There was no answer.", ask, uses) or Next()

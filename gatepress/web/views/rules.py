@@ -39,7 +39,9 @@ class RulesView:
         self.memory, self.workflows, self.key, self.caveat = memory, workflows, key, caveat
         self.in_force = [each for each in memory.rules if each.applies_to(key)]
         self.expired = [each for each in memory.expired if each.applies_to(key)]
-        self.overridden = [each for each in memory.rules if key and key.lower() in each.not_for]
+        self.overridden = [
+            each for each in memory.rules if key and {key.lower(), "*"} & {*each.not_for}
+        ]
 
     def rule_of(self, lesson: Lesson) -> Rule | None:
         return rule_of(lesson, self.memory)
