@@ -1,4 +1,4 @@
-"""`llm` and a repair against a real model: `make test-model MODEL=FILE.gguf`, with llama-server."""
+"""`llm` and `chat` against a real model: `make test-model MODEL=FILE.gguf`, with llama-server."""
 
 import os
 import socket
@@ -6,6 +6,7 @@ import subprocess
 import urllib.request
 
 import pytest
+from harness.chats import rules
 from harness.command import wait_for
 from harness.models import messages_of
 from harness.sites import POST, step, write
@@ -77,3 +78,14 @@ def test_a_real_model_drafts_and_mends(site, base_url):
 def test_a_real_answer_that_is_cut_off_is_not_published(site, base_url):
     run = drafting(site, base_url, "Write a long story about the sea.", 8).failed_at("post")
     assert ("truncated" in run.failure["message"], site.subjects) == (True, [])
+
+
+def test_a_real_model_makes_rules_of_what_is_said(site, base_url):
+    """It needs a model of about 1.7 billion parameters."""
+    drafting(site, base_url, "Write one short sentence about the sea.", 200)
+    talking = site.start("chat", "post").type('Keep intros short, and never use the word "sea".\n')
+    talking.process.communicate(timeout=600)
+    assert {text: each["forbid"] for text, each in rules(site).items()} == {
+        "Keep intros short": [],
+        'Never use the word "sea".': ["sea"],
+    }
