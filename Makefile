@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NEWEST := .tools/python3.14
+WORKERS := -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 export PATH := $(abspath $(BIN)):$(PATH)
 
 .PHONY: demo test test-all test-agents test-model test-newest test-sites lint docs promises fuzz bench
@@ -10,7 +11,7 @@ demo: $(VENV)/.installed
 	$(BIN)/gatepress demo .
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal $(ARGS)
+	$(BIN)/pytest $(WORKERS) $(ARGS)
 
 test-all:
 	EVERY_CELL=1 $(MAKE) test
@@ -29,7 +30,7 @@ test-model: $(VENV)/.installed-dev
 
 # The web server on the newest Python, which evaluates annotations late. It needs micromamba.
 test-newest: $(NEWEST)/.installed
-	$(NEWEST)/bin/pytest $(or $(ARGS),tests/web)
+	$(NEWEST)/bin/pytest $(WORKERS) $(or $(ARGS),tests/web)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -66,5 +67,5 @@ $(NEWEST)/bin/python:
 
 $(NEWEST)/.installed: pyproject.toml | $(NEWEST)/bin/python
 	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check --root-user-action ignore \
-		-e '.[browser,cluster,images,notify,web]' jsonschema pytest schemathesis
+		-e '.[browser,cluster,images,notify,web]' jsonschema pytest pytest-xdist schemathesis
 	touch $@
