@@ -6,7 +6,7 @@ import click
 
 from gatepress import cluster
 from gatepress.cli import completion, eval_export, eval_redraft, output
-from gatepress.engine.evaluate import Replayed, evaluate
+from gatepress.engine.evaluation.replay import Replayed, evaluate
 from gatepress.engine.notices import Notice, Progress
 from gatepress.engine.plan import Plan
 from gatepress.errors import UsageError

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gatepress.cli import output
-from gatepress.engine import dataset
-from gatepress.engine.nights import LeftOut
+from gatepress.engine.evaluation import dataset
+from gatepress.engine.evaluation.nights import LeftOut
 from gatepress.errors import BadArgument, GatepressError
 from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import click
 
 from gatepress.cli import output
-from gatepress.engine import redraft
+from gatepress.engine.evaluation import redraft
+from gatepress.engine.evaluation.redraft import Chosen, Redrafted, Redrafting, Showing
+from gatepress.engine.evaluation.rounds import whole_usage
+from gatepress.engine.evaluation.totals import Amount, Passes, Totals, totals_of
 from gatepress.engine.notices import Listener
 from gatepress.engine.plan import Plan
-from gatepress.engine.redraft import Chosen, Redrafted, Redrafting, Showing
-from gatepress.engine.redraft_totals import Amount, Passes, Totals, totals_of
-from gatepress.engine.rounds import whole_usage
 from gatepress.process.stop import stop_on_signals
 from gatepress.text.wording import counted, dollars, listed, printable, shortened
 from gatepress.trace.model import Usage

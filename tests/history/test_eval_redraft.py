@@ -12,7 +12,7 @@ from harness.models import ENV, Model
 from harness.nights import LINT, SAY, ids, night, nightly
 from harness.sites import NEXT_DAY, Hold, git, snapshot, step, write
 
-from gatepress.engine.redraft_totals import sign_test
+from gatepress.engine.evaluation.totals import sign_test
 
 REFUSAL = "I'm sorry, but I can't help with that request."
 

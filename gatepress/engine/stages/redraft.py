@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gatepress.engine import checkpoints, steps
 from gatepress.engine.context import RunContext
-from gatepress.engine.nights import KeptNight, read_night
+from gatepress.engine.evaluation.nights import KeptNight, read_night
 from gatepress.engine.stages import commit, isolate
 from gatepress.engine.transitions import Next, Transition
 from gatepress.errors import Fault

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress.engine.context import Environment
-from gatepress.engine.nights import KeptNight
+from gatepress.engine.evaluation.nights import KeptNight
 from gatepress.engine.plan import Plan
 from gatepress.errors import Fault
 from gatepress.kinds.options import PROJECT_FILE

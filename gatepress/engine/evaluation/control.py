@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from gatepress.engine.evaluation.rounds import Round
 from gatepress.engine.plan import Plan
-from gatepress.engine.rounds import Round
 from gatepress.trace.model import Trace
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gatepress import files
-from gatepress.engine.rounds import Round, rounds_of
+from gatepress.engine.evaluation.rounds import Round, rounds_of
 from gatepress.errors import RecordError
 from gatepress.trace import backend, events, journal, store
 from gatepress.trace.model import Artifact, Trace

@@ -12,8 +12,16 @@ from msgspec import Struct
 
 from gatepress import files
 from gatepress.engine.context import Environment
-from gatepress.engine.nights import KeptNight, LeftOut, nights_of
-from gatepress.engine.rounds import Cause, Gate, Judgement, Round, gates_of, is_prompt, whole_usage
+from gatepress.engine.evaluation.nights import KeptNight, LeftOut, nights_of
+from gatepress.engine.evaluation.rounds import (
+    Cause,
+    Gate,
+    Judgement,
+    Round,
+    gates_of,
+    is_prompt,
+    whole_usage,
+)
 from gatepress.engine.sharing import without_credentials
 from gatepress.errors import RecordError
 from gatepress.git.command import standalone_children

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from gatepress import files
 from gatepress.engine.context import Environment
-from gatepress.engine.evaluate import changed_gates, evaluating, require_commit
-from gatepress.engine.night_inputs import Roles, roles_in
-from gatepress.engine.nights import KeptNight, LeftOut, nights_of, read_night
+from gatepress.engine.evaluation.control import is_the_sites_fault
+from gatepress.engine.evaluation.night_inputs import Roles, roles_in
+from gatepress.engine.evaluation.nights import KeptNight, LeftOut, nights_of, read_night
+from gatepress.engine.evaluation.replay import changed_gates, evaluating, require_commit
+from gatepress.engine.evaluation.rounds import Judgement, Round, whole_usage
 from gatepress.engine.notices import Listener
 from gatepress.engine.plan import Plan, Replay, given_variables
-from gatepress.engine.redraft_control import is_the_sites_fault
-from gatepress.engine.rounds import Judgement, Round, whole_usage
 from gatepress.errors import Fault, RecordError, UsageError
 from gatepress.process.stop import Stop
 from gatepress.text.wording import listed

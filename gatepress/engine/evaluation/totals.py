@@ -5,8 +5,8 @@ from math import comb
 
 from msgspec import Struct
 
-from gatepress.engine.redraft import Redrafted, Showing
-from gatepress.engine.rounds import Judgement
+from gatepress.engine.evaluation.redraft import Redrafted, Showing
+from gatepress.engine.evaluation.rounds import Judgement
 
 _PASSED = ("pass", "warn")
 

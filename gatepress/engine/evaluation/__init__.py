@@ -1,0 +1,1 @@
+"""`eval`: kept nights, replayed through the checks, drafted again, or exported."""
