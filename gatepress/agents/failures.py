@@ -80,12 +80,9 @@ def of_answer(preset: Preset, said: str) -> Fault | None:
 
 def of_bare_error(preset: Preset, said: str) -> Fault | None:
     """In a chat, where an answer may well explain last night's 401."""
-    if re.match(r"(?i)\W*(?:(?:\w+ ){,2}error\b|not logged in|invalid api key)", said):
-        return (
-            of_words(preset, f"{preset.title} failed: {said}", said)
-            if of_answer(preset, said)
-            else None
-        )
+    is_bare = re.match(r"(?i)\W*(?:(?:\w+ ){,2}error\b|not logged in|invalid api key)", said)
+    if is_bare and of_answer(preset, said):
+        return of_words(preset, f"{preset.title} failed: {said}", said)
     return None
 
 

@@ -66,7 +66,7 @@ def prune(
         for key, setting in settings.items()
         for run in _expired(runs.get(key, []), setting, cited, pruned)
     ]
-    expired = [run for run in expired if not _is_alive(traces.root / run.key / run.id)]
+    expired = [run for run in expired if not journal.is_at_work(traces.root / run.key / run.id)]
     with standalone_git(project, stop) as git:
         _unpin(
             git, project, [run for key in settings for run in runs.get(key, [])], expired, pruned
@@ -148,19 +148,13 @@ def _old_turns(turns: list[Path], setting: Prune) -> list[Path]:
         return []
     age = timedelta(seconds=min(setting.older_than or 0, clock.now().timestamp()))
     before = f"{clock.now() - age:%Y%m%d-%H%M%S}~"
-    return [e for e in turns[setting.keep or 0 :] if e.name < before and not _is_alive(e)]
+    return [e for e in turns[setting.keep or 0 :] if e.name < before and not journal.is_at_work(e)]
 
 
 def _time_of(slot: str) -> float:
     with suppress(ValueError):
         return clock.seconds_of(slot)
     return 0
-
-
-def _is_alive(folder: Path) -> bool:
-    with suppress(OSError):
-        return journal.has_writer(folder)
-    return False
 
 
 def _in_use(runs: list[_Run], is_defined: bool) -> set[str | None]:

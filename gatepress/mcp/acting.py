@@ -13,7 +13,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, astuple, fields, replace
 
 from gatepress.errors import GatepressError
-from gatepress.mcp.runs import EVERY, Standing, is_at_work, standing
+from gatepress.mcp.runs import EVERY, Standing, standing
 from gatepress.mcp.tool import Call, Key, Permissions, RunId, Tool, Wait
 from gatepress.process.polling import wait_until
 from gatepress.service import commands, executor
@@ -190,7 +190,7 @@ def _followed(
 
         def has_ended() -> bool:
             backend.current.refresh([folder.parent.name])
-            return not (is_queued(folder) or is_at_work(folder))
+            return not (is_queued(folder) or journal.is_at_work(folder))
 
         wait_until(has_ended, call.stop, every=EVERY, timeout=seconds)
         was_queued, state = is_queued(folder), store.load_state(folder)

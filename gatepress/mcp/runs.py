@@ -84,19 +84,15 @@ def standing(call: Call, state: RunState) -> Standing:
     )
 
 
-def is_at_work(folder: Path) -> bool:
-    with suppress(OSError):  # Whoever loads the run will say what is wrong with it.
-        return journal.has_writer(folder)
-    return False
-
-
 def show(call: Call, asked: Show) -> Shown:
     """The patch's id and its diff come from one reading of the journal, so they belong together."""
     if asked.step is not None and asked.path is not None:
         raise BadArgument("path", "it cannot be given with `step`.", "Choose one.")
     folder = call.queries.find_run(asked.run_id)
     if asked.wait:
-        wait_until(lambda: not is_at_work(folder), call.stop, every=EVERY, timeout=asked.wait)
+        wait_until(
+            lambda: not journal.is_at_work(folder), call.stop, every=EVERY, timeout=asked.wait
+        )
         call.queries.find_run(folder.name)  # A cluster has new artifacts by now.
     trace = (state := store.load_state(folder)).trace()
     shown, project = Shown(*msgspec.structs.astuple(standing(call, state))), call.queries.project

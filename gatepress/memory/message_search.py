@@ -18,7 +18,8 @@ from gatepress.memory.message_vectors import MessageVectors
 from gatepress.memory.messages import Message, Messages
 from gatepress.memory.retrieval import min_score_of
 from gatepress.process.locks import try_lock
-from gatepress.process.stop import POLL_INTERVAL, Stop
+from gatepress.process.polling import wait_until
+from gatepress.process.stop import Stop
 from gatepress.text.wording import counted
 from gatepress.workflow.model import Memory
 
@@ -200,8 +201,7 @@ def _locked(project: Path, stop: Stop) -> Iterator[None]:
     files.make_ignored_folder(project / _FOLDER.parent)
     descriptor = os.open(project / _FOLDER.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        while not try_lock(descriptor):
-            stop.sleep(POLL_INTERVAL)
+        wait_until(lambda: try_lock(descriptor), stop)
         yield
     finally:
         os.close(descriptor)

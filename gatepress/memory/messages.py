@@ -77,10 +77,10 @@ class Messages:
             os.fsync(stream.fileno())
         return message
 
-    def forget(self, text: str, key: str | None = None) -> list[Message]:
+    def forget(self, text: str) -> list[Message]:
         """Removes those that hold the text, and any unreadable line that does."""
         wanted, gone = comparable(text), []
-        for file in self.files(key):
+        for file in self.files():
             with self._writing():
                 kept, lines = [], file.read_bytes().splitlines(keepends=True)
                 for line in lines:

@@ -36,9 +36,9 @@ class Chat:
         self.turns: list[Trace] = []
         loader.load(queries.file).workflow(key)
         plan = self._plan()
-        self.drafter = drafter_of(plan)
+        drafter = drafter_of(plan)
         try:
-            Environment(plan.secret_names).require(self.drafter.secrets)
+            Environment(plan.secret_names).require(drafter.secrets)
         except Fault as fault:
             raise UsageError(fault.message, fault.remedy) from None
 

@@ -44,9 +44,10 @@ def add(file: Path, memory: Memory, rule: Rule) -> Rule:
     if not file.exists():
         remedy = "Rules are kept beside it: name it with --file."
         raise UsageError(f"The workflow file {file} does not exist.", remedy)
-    _require_workflow(file, rule.workflow)
-    _refuse_secrets(file, rule.text)
-    rule.expires = _expiry(file, rule.workflow, rule.expires or "")
+    workflows = workflows_if_readable(file) or {}
+    _require_workflow(file, workflows, rule.workflow)
+    _refuse_secrets(workflows, rule.text)
+    rule.expires = _expiry(workflows, rule.workflow, rule.expires or "")
     return memory.add(rule)
 
 
@@ -87,12 +88,13 @@ def edit(
     `expires` is `now`, `never`, a length, the rule's last day, or a time.
     """
     rule = _as_read(memory, reference, version)
-    _refuse_secrets(file, text or "")
+    workflows = workflows_if_readable(file) or {}
+    _refuse_secrets(workflows, text or "")
     keys: dict[str, Any] = {"category": category, "forbid": forbid, "workflow": workflow}
     keys = {k: v for k, v in keys.items() if v is not None and v != getattr(rule, k)}
-    _require_workflow(file, keys.get("workflow") or None)
+    _require_workflow(file, workflows, keys.get("workflow") or None)
     if expires is not None and expires != rule.expires:
-        keys["expires"] = _expiry(file, keys.get("workflow", rule.workflow), expires)
+        keys["expires"] = _expiry(workflows, keys.get("workflow", rule.workflow), expires)
     return memory.change(rule, text, keys)
 
 
@@ -123,24 +125,24 @@ def _as_read(memory: Memory, reference: str, version: str | None) -> Rule:
     return rule
 
 
-def _refuse_secrets(file: Path, text: str) -> None:
+def _refuse_secrets(workflows: Mapping[str, Workflow], text: str) -> None:
     """A rule is committed, and sent to a model. A very short secret would match plain words."""
-    for workflow in (workflows_if_readable(file) or {}).values():
+    for workflow in workflows.values():
         for name in workflow.secret_names():
             if len(value := os.environ.get(name, "").strip()) >= SHORTEST and value in text:
                 raise UsageError(f"The rule holds the value of {name}.", "Leave the secret out.")
 
 
-def _require_workflow(file: Path, key: str | None) -> None:
-    if key is not None and (known := workflows_if_readable(file)) and key not in known:
+def _require_workflow(file: Path, known: Mapping[str, Workflow], key: str | None) -> None:
+    if key is not None and known and key not in known:
         raise NotFound(f'{file} has no workflow "{key}".', suggest(key, known))
 
 
-def _expiry(file: Path, key: str | None, typed: str) -> str | None:
+def _expiry(workflows: Mapping[str, Workflow], key: str | None, typed: str) -> str | None:
     """As a time with its offset, so that it means the same on every machine."""
     if (word := typed.strip().lower()) in ("", "never"):
         return None
-    zone = zone_of(workflows_if_readable(file) or {}, key)
+    zone = zone_of(workflows, key)
     end = now = clock.now().astimezone(zone)
     if word != "now":
         try:

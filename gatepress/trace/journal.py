@@ -117,6 +117,13 @@ def first_event(folder: Path) -> RunStarted | None:
         return None
 
 
+def is_at_work(folder: Path) -> bool:
+    """As `has_writer`, for a caller who leaves a journal that cannot be read to its reader."""
+    with suppress(OSError):
+        return has_writer(folder)
+    return False
+
+
 def has_writer(folder: Path) -> bool:
     with (folder / FILE_NAME).open("rb") as stream:
         is_written_here = not try_lock(stream.fileno(), fcntl.LOCK_SH)

@@ -26,6 +26,7 @@ from gatepress.engine.sharing import without_credentials
 from gatepress.errors import RecordError
 from gatepress.git.command import standalone_children
 from gatepress.kinds.credentials import Scanner
+from gatepress.kinds.talk import Said
 from gatepress.process.stop import Stop
 from gatepress.trace import backend, events, journal, messages
 from gatepress.trace.model import Failure, Id, LoadedRule, Outcome, Usage
@@ -37,11 +38,6 @@ from gatepress.trace.usage import usage_of
 _LINE_BREAKS = {each.encode(): b"\\u%04x" % ord(each) for each in "\x85\u2028\u2029"}
 # The scanner of credentials takes most of a second to start.
 _SCANNED_AT_ONCE = 50
-
-
-class Said(Struct):
-    role: messages.Role
-    content: str
 
 
 class Conversation(Struct):

@@ -11,10 +11,11 @@ from itertools import groupby
 
 import msgspec
 
-from gatepress import clock, files
+from gatepress import clock
 from gatepress.engine import attempts, outcome, undeclared
 from gatepress.engine.context import RunContext
 from gatepress.engine.plan import Plan
+from gatepress.engine.stages.rules import save_context
 from gatepress.engine.transitions import End, Next, Transition
 from gatepress.engine.turn import Hit, Recalled, Turn
 from gatepress.errors import BadValue, Fault, GatepressError, RecordError, Stopped, UsageError
@@ -101,11 +102,8 @@ def _recall(run: RunContext, call: Call) -> Verdict:
     damage = [f"{each.message} {each.remedy}" for each in memory.damage]
     warnings = [*context.warnings, *found.warnings, *memory.warnings, *damage]
     context.warnings = list(dict.fromkeys(warnings))
-    document = run.recorder.masker.data(msgspec.to_builtins(context)) | msgspec.to_builtins(
-        recalled
-    )
-    with store.writing(path := run.recorder.folder / "artifacts" / "memory_context.json"):
-        files.replace_atomically(path, msgspec.json.format(msgspec.json.encode(document)))
+    masked = run.recorder.masker.data(msgspec.to_builtins(context))
+    path = save_context(run, masked | msgspec.to_builtins(recalled))
     turn.audience.recalled(recalled)
     brief = turn.brief(turn.text)
     turn.instructions, turn.latest = _instructions(run, brief.text, hits), brief.latest

@@ -2,12 +2,12 @@
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from gatepress.engine import checkpoints, steps
 from gatepress.engine.context import RunContext
-from gatepress.engine.evaluation.nights import KeptNight, read_night
 from gatepress.engine.stages import commit, isolate
 from gatepress.engine.transitions import Next, Transition
 from gatepress.errors import Fault
@@ -16,6 +16,9 @@ from gatepress.kinds.base import Verdict
 from gatepress.text.wording import listed
 from gatepress.trace.recorder import Call
 from gatepress.workflow.rendering import Nulls
+
+if TYPE_CHECKING:
+    from gatepress.engine.evaluation.nights import KeptNight
 
 
 def rewind(run: RunContext) -> Transition:
@@ -34,6 +37,8 @@ def rewind(run: RunContext) -> Transition:
 
 def restore_inputs(run: RunContext) -> Transition:
     """They count as finished, so the draft passes them over. After a repair they must again."""
+    from gatepress.engine.evaluation.nights import read_night  # Every run imports this module.
+
     replay = run.plan.replay
     assert replay
     night = read_night(Path(replay.folder))
@@ -58,7 +63,7 @@ def restore_inputs(run: RunContext) -> Transition:
     return Next()
 
 
-def _restore_files(run: RunContext, night: KeptNight, paths: list[str], _: Call) -> Verdict:
+def _restore_files(run: RunContext, night: "KeptNight", paths: list[str], _: Call) -> Verdict:
     draft, masker, kept = run.site.draft, run.recorder.masker, night.rounds[0].patch
     assert kept
     patch = masker.unmask(night.content_of(kept).decode(errors="surrogateescape"))

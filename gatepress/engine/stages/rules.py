@@ -60,11 +60,7 @@ def _load(run: RunContext, call: Call) -> Verdict:
     if context.rules != run.values.rules:
         recorder.emit(events.RulesLoaded(context.rules))
     run.values.rules = context.rules
-    path = recorder.folder / "artifacts" / "memory_context.json"
-    with store.writing(path):
-        files.replace_atomically(
-            path, msgspec.json.format(msgspec.json.encode(recorder.masker.data(context)))
-        )
+    path = save_context(run, recorder.masker.data(context))
     names = [rule.id for rule in context.rules]
     evidence = {
         "loaded": names,
@@ -87,6 +83,13 @@ def _load(run: RunContext, call: Call) -> Verdict:
             "warn", f"{message} {context.warnings[0]}", evidence | {"warnings": context.warnings}
         )
     return Verdict("pass", message if memory.rules else "No rule is remembered yet.", evidence)
+
+
+def save_context(run: RunContext, masked: object) -> Path:
+    path = run.recorder.folder / "artifacts" / "memory_context.json"
+    with store.writing(path):
+        files.replace_atomically(path, msgspec.json.format(msgspec.json.encode(masked)))
+    return path
 
 
 def _query(run: RunContext) -> str | None:
